@@ -1,0 +1,1 @@
+"""Kubernetes probe results as a stream of true state changes."""

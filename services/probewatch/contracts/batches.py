@@ -1,0 +1,114 @@
+"""The records of `transitions`. Their times are Unix seconds."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import ConfigDict, Field, TypeAdapter, model_validator
+
+from probewatch.contracts.records import Details, Model
+from probewatch.contracts.times import LATEST_TIME
+
+MAX_BATCH_BYTES = 4 * 1024 * 1024
+
+Seconds = Annotated[float, Field(ge=0, le=LATEST_TIME)]
+Natural = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class PodName(Model):
+    namespace: str
+    name: str
+    workload: str | None = None
+    labels: dict[str, str] = Field(default_factory=dict)
+
+
+class Transition(Details):
+    """Has the kinds of a change, and three that only the compactor reads: `found`, `listed` and `node_deleted`."""
+
+    kind: str
+    time: Seconds
+    pod_uid: str | None = None
+    container: str | None = None
+    probe: str | None = None
+    routine: bool = Field(default=False, description="The first pass of a pod's probe.")
+    ready: bool | None = Field(default=None, description="Of a pod that was `found` when watching began.")
+    wants_evidence: bool = Field(default=False, description="An Event may still correct this restart's cause.")
+
+
+class Count(Model):
+    """One probe's totals for one hour of one epoch. A later one replaces an earlier one."""
+
+    pod_uid: str
+    container: str
+    probe: str
+    hour: Annotated[int, Field(ge=0, le=int(LATEST_TIME), multiple_of=3600)]
+    failures: Natural = 0
+    successes: Natural = 0
+    errors: Natural = 0
+    flakes: Natural = 0
+    exact: bool = True
+    complete: bool = Field(default=False, description="The hour or the pod has ended, so nothing more will come.")
+    unready_seconds: float = 0
+    observed_seconds: float = 0
+    state: str = "passing"
+    classes: dict[str, Natural] = Field(default_factory=dict)
+    counted_since: Seconds | None = None
+
+
+class EventReport(Model):
+    """A kubelet's Event, reduced to what it says about probes and restarts."""
+
+    name: str
+    what: str = Field(description="failed, errored, warning, or the cause of a kill")
+    pod_uid: str
+    container: str | None = None
+    probe: str | None = None
+    count: Natural = 1
+    first: Seconds
+    last: Seconds
+    message: str = ""
+    listed: bool = Field(default=False, description="It comes from a list, so it may be old news.")
+
+
+class Batch(Model):
+    schema_name: Literal["batch.v1"] = Field(default="batch.v1", alias="schema")
+    cluster: str
+    node: str
+    source: str = Field(description="agent, or collector")
+    epoch: str = Field(description="Changes when the sender loses its state.")
+    sequence: Natural
+    watermark: Seconds = Field(description="The sender has reported what it knows up to here.")
+    counts_failures: bool = Field(default=False, description="The sender has had the log or the counters.")
+    replay: str | None = Field(default=None, description="Names the recording. The live clock does not apply to it.")
+    end: bool = Field(default=False, description="The recording ends here.")
+    pods: dict[str, PodName] = Field(default_factory=dict, description="By UID, every pod that the batch mentions.")
+    transitions: list[Transition] = Field(default_factory=list)
+    counts: list[Count] = Field(default_factory=list)
+    events: list[EventReport] = Field(default_factory=list)
+
+    @model_validator(mode="after")
+    def _names_its_pods(self) -> Self:
+        for items in (self.transitions, self.counts, self.events):
+            for item in items:
+                if item.pod_uid is not None and item.pod_uid not in self.pods:
+                    raise ValueError(f"pod {item.pod_uid[:64]} is mentioned but not named in `pods`")
+        return self
+
+    def key(self) -> bytes:
+        return f"{self.cluster}/{self.node}".encode()
+
+    def encode(self) -> bytes:
+        return b'{"schema":"batch.v1",' + self.__pydantic_serializer__.to_json(self, exclude_defaults=True)[1:]
+
+
+class Tick(Model):
+    """Moves one partition's clock to this record's broker time, so that silent nodes' hours close."""
+
+    schema_name: Literal["tick.v1"] = Field(default="tick.v1", alias="schema")
+
+
+_INPUT: TypeAdapter[Batch | Tick] = TypeAdapter(
+    Annotated[Batch | Tick, Field(discriminator="schema_name")], config=ConfigDict(defer_build=True)
+)
+
+
+def decode_input(value: bytes) -> Batch | Tick:
+    return _INPUT.validate_json(value)

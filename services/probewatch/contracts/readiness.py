@@ -1,0 +1,107 @@
+"""The readiness view: its answers, its Redis keys and the records of `readiness`."""
+
+from functools import lru_cache
+from ipaddress import ip_address
+from typing import Literal
+from urllib.parse import quote
+
+from pydantic import Field
+
+from probewatch.contracts.records import Model
+from probewatch.contracts.times import Timestamp
+
+State = Literal["ready", "not ready", "unknown"]
+
+
+class ContainerAnswer(Model):
+    name: str
+    sidecar: bool = False
+    running: bool
+    started: bool
+    ready: bool
+    restart_count: int = 0
+
+
+class Answer(Model):
+    state: State
+    reason: str = Field(description="Why, in words.")
+    source: str | None = Field(default=None, description="log, pods_api, api_server or counters")
+    confirmed_at: Timestamp | None = None
+    node: str | None = None
+    namespace: str | None = None
+    pod: str | None = None
+    pod_uid: str | None = None
+    workload: str | None = None
+    serving: bool | None = Field(default=None, description="Ready, whether or not it is terminating.")
+    terminating: bool = False
+    ips: tuple[str, ...] = ()
+    conditions: dict[str, bool] = Field(default_factory=dict)
+    resize: str | None = None
+    containers: tuple[ContainerAnswer, ...] = ()
+
+    @property
+    def ready(self) -> bool:
+        return self.state == "ready"
+
+
+class Entry(Model):
+    answer: Answer
+    confirmed: float = Field(description="Unix time from which the lease runs.")
+    created: float = Field(description="Of two pods with one name or address, the later one owns it.")
+    owns_ips: bool
+
+
+class Snapshot(Model):
+    """Every pod of a node. Sent on a change and on a timer, so it is also the node's heartbeat."""
+
+    schema_name: Literal["readiness.v1"] = Field(default="readiness.v1", alias="schema")
+    cluster: str
+    node: str
+    version: int = Field(description="Rises with each snapshot of the node.")
+    sent: float
+    entries: list[Entry]
+
+    def key(self) -> bytes:
+        return f"{self.cluster}/{self.node}".encode()
+
+
+class Notice(Model):
+    """One message on a node's channel."""
+
+    type: str = Field(description="change, gone or heartbeat")
+    stream: str = Field(description="Changes when the sequence starts again.")
+    sequence: int
+    lease_seconds: float
+    valid_until: float | None = Field(
+        default=None, description="Of a heartbeat: when the first lease ends, in Unix time."
+    )
+    pod: str | None = Field(default=None, description="namespace/name")
+    pod_uid: str | None = None
+    answer: Answer | None = None
+
+
+@lru_cache(maxsize=4096)
+def _escape(name: str) -> str:
+    return quote(name, safe="")
+
+
+class Keys:
+    """Names are percent-encoded, so none can reach into another's keys or act as a pattern."""
+
+    def __init__(self, cluster: str) -> None:
+        self.prefix = f"probewatch:{_escape(cluster)}:"
+
+    def pod(self, namespace: str, name: str) -> str:
+        return f"{self.prefix}pod:{_escape(namespace)}/{_escape(name)}"
+
+    def uid(self, uid: str) -> str:
+        return f"{self.prefix}uid:{_escape(uid)}"
+
+    def ip(self, address: str) -> str:
+        return f"{self.prefix}ip:{ip_address(address)}"
+
+    def node(self, node: str) -> str:
+        return f"{self.prefix}node:{_escape(node)}"
+
+    def channel(self, node: str) -> str:
+        return f"{self.prefix}changes:{_escape(node)}"

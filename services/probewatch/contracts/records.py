@@ -1,0 +1,150 @@
+"""The public records: `changes`, `summaries` and `dead-letters`."""
+
+from hashlib import blake2b
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, TypeAdapter
+
+from probewatch.contracts.times import Timestamp
+
+KINDS = (
+    "failing", "failed", "never_ready", "passed", "cause_changed", "errored", "warning", "stalled", "recovered",
+    "flapping", "settled", "restarted", "pod_ready", "pod_unready", "found_unready", "resize", "finished",
+    "terminating", "gone",
+    "kubelet_restarted", "node_silent", "node_back", "gap",
+)  # fmt: skip
+
+
+def digest(*parts: object) -> str:
+    return blake2b("\0".join(map(str, parts)).encode(), digest_size=12).hexdigest()
+
+
+class Model(BaseModel):
+    """Unknown fields are ignored, so a writer can be upgraded before its readers."""
+
+    model_config = ConfigDict(validate_by_name=True, serialize_by_alias=True, defer_build=True, allow_inf_nan=False)
+
+    def encode(self) -> bytes:
+        return self.__pydantic_serializer__.to_json(self)
+
+
+class Record(Model):
+    schema_name: str = Field(alias="schema")
+    id: str = Field(default="", description="A hash of the rest of the record. Drop repeats by it.")
+    cluster: str
+    node: str | None = None
+    namespace: str | None = None
+    pod: str | None = None
+    pod_uid: str | None = None
+    workload: str | None = None
+    container: str | None = None
+    probe: str | None = Field(default=None, description="startup, readiness or liveness")
+    labels: dict[str, str] = Field(default_factory=dict)
+
+    def sealed(self) -> Self:
+        """Hashing the content makes it impossible for one id to have two."""
+        self.__dict__["id"] = blake2b(self.encode(), digest_size=16).hexdigest()
+        return self
+
+    def key(self) -> bytes:
+        return f"{self.cluster}/{self.namespace or ''}/{self.pod or self.node or ''}".encode()
+
+
+class Details(Model):
+    """What a transition knows, and its change repeats."""
+
+    episode_id: str | None = Field(default=None, description="Shared by a run's records and the restart it causes.")
+    failures: int | None = Field(default=None, description="In the run so far.")
+    exact: bool = Field(default=True, description="False: `failures` is a lower bound, or the change is inferred.")
+    message: str | None = None
+    failure_class: str | None = None
+    threshold: int | None = None
+    duration_seconds: float | None = Field(default=None, description="Of the state that ends, or of a gap.")
+    terminating: bool = False
+    cause: str | None = None
+    evidence: tuple[str, ...] = ()
+    container_id: str | None = None
+    image: str | None = None
+    time_error_seconds: float | None = Field(default=None, description="How far `time` may be off, if it is estimated.")
+    restart_count: int | None = None
+    exit_code: int | None = None
+    during_initialization: bool | None = Field(default=None, description="Set on a sidecar's restart.")
+    resize: str | None = Field(default=None, description="pending, deferred, infeasible or in_progress")
+
+
+class Change(Details, Record):
+    """One thing that happened. It is never rewritten."""
+
+    schema_name: Literal["change.v1"] = Field(default="change.v1", alias="schema")
+    time: Timestamp = Field(description="When it happened, not when it was learnt.")
+    kind: str = Field(description="Readers must accept kinds that they do not know.", examples=list(KINDS))
+    replayed: bool = Field(default=False, description="It comes from a recording, not from a live node.")
+
+
+class Hourly(Record):
+    hour: Timestamp
+    revision: int = Field(description="A higher one replaces a lower one. Additions have 0.")
+    final: bool = Field(description="The hour is closed.")
+    addition: bool = Field(default=False, description="Came too late for a revision: add it to the hour's figures.")
+
+
+class Summary(Hourly):
+    """One probe in one UTC hour."""
+
+    schema_name: Literal["summary.v1"] = Field(default="summary.v1", alias="schema")
+    failures: int
+    successes: int
+    errors: int
+    exact: bool = Field(description="False: `failures` is a lower bound.")
+    flakes: int
+    changes: int
+    restarts: int
+    unready_seconds: float
+    observed_seconds: float
+    state: str
+    classes: dict[str, int] = Field(default_factory=dict, description="The commonest classes of failure.")
+    counted_since: Timestamp | None = Field(
+        default=None, description="Set when some of `failures` may have happened before the hour, back to this time."
+    )
+
+
+class WorkloadTotals(Model):
+    namespace: str
+    workload: str | None
+    probes: int = 0
+    successes: int = 0
+    restarts: int = 0
+
+
+class NodeSummary(Hourly):
+    """The probes of one node that had nothing to report in one hour."""
+
+    schema_name: Literal["node-summary.v1"] = Field(default="node-summary.v1", alias="schema")
+    probes: int
+    successes: int
+    exact: bool = Field(description="False: some of these probes may have failed unseen.")
+    workloads: list[WorkloadTotals]
+
+
+class DeadLetter(Model):
+    """An input that could not be used, kept so that it can be fed back."""
+
+    schema_name: Literal["dead-letter.v1"] = Field(default="dead-letter.v1", alias="schema")
+    id: str
+    topic: str
+    partition: int
+    offset: int
+    reason: str
+    key_base64: str | None
+    value_base64: str
+
+
+Output = Change | Summary | NodeSummary
+_OUTPUT: TypeAdapter[Output] = TypeAdapter(
+    Annotated[Output, Field(discriminator="schema_name")], config=ConfigDict(defer_build=True)
+)
+
+
+def decode_record(value: bytes | str) -> Output:
+    """Reads a record of `changes` or `summaries`. Raises `pydantic.ValidationError`."""
+    return _OUTPUT.validate_json(value)

@@ -1,0 +1,45 @@
+"""Times are Unix seconds inside probewatch and RFC 3339 in public records."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AwareDatetime, PlainSerializer
+
+HOUR = 3600
+LATEST_TIME = 253_402_214_400.0  # the last day that a datetime can hold
+
+
+def hour_of(seconds: float) -> int:
+    return int(seconds // HOUR) * HOUR
+
+
+def to_datetime(seconds: float) -> datetime:
+    return datetime.fromtimestamp(round(seconds, 3), UTC)
+
+
+def rfc3339(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="milliseconds")[:-6] + "Z"
+
+
+Timestamp = Annotated[AwareDatetime, PlainSerializer(rfc3339, return_type=str, when_used="json")]
+
+
+_UNITS = {"d": 24 * HOUR, "h": HOUR, "m": 60, "s": 1}
+
+
+def parse_duration(text: str) -> float:
+    if not re.fullmatch(r"(?:\d{1,9}(?:\.\d+)?[dhms])+", text):
+        raise ValueError(f"{text!r} is not a duration such as 90s, 5m or 1h30m")
+    return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(r"([\d.]+)(\w)", text))
+
+
+def spoken_duration(seconds: float) -> str:
+    whole = round(seconds)
+    if whole < 120:
+        return f"{whole}s"
+    for large, small in ("dh", "hm", "ms"):
+        if whole >= _UNITS[large]:
+            amount, rest = divmod(whole, _UNITS[large])
+            return f"{amount}{large}" + (f"{rest // _UNITS[small]}{small}" if rest >= _UNITS[small] else "")
+    raise AssertionError

@@ -1,0 +1,15 @@
+"""A token bucket."""
+
+from msgspec import Struct
+
+
+class Budget(Struct, array_like=True, gc=False):
+    tokens: float
+    at: float
+
+    def spend(self, now: float, per_second: float, burst: float) -> bool:
+        self.tokens, self.at = min(burst, self.tokens + max(0, now - self.at) * per_second), now
+        if self.tokens < 1:
+            return False
+        self.tokens -= 1
+        return True

@@ -1,0 +1,53 @@
+"""Gathers Event reports into one batch per node."""
+
+from probewatch.contracts.batches import Batch, EventReport, PodName, Transition
+
+HEARTBEAT_EVERY = 60.0
+HEARTBEAT_FOR = 3600.0  # after a node's last Event, so that the ledger can tell quiet from a dead collector
+MAX_REPORTS = 500
+
+
+class EventBatcher:
+    def __init__(self, cluster: str, epoch: str) -> None:
+        self._cluster, self._epoch, self._sequence = cluster, epoch, 0
+        self._open: list[Batch] = []
+        self._latest: dict[str, Batch] = {}
+        self._active: dict[str, float] = {}
+        self._beat_at = 0.0
+
+    def add(self, node: str, pod: PodName, report: EventReport, at: float) -> None:
+        batch = self.batch_for(node, at)
+        batch.pods[report.pod_uid] = pod
+        batch.events.append(report)
+        self._active[node] = at
+
+    def add_transition(self, node: str, transition: Transition) -> None:
+        self.batch_for(node, transition.time).transitions.append(transition)
+
+    def batch_for(self, node: str, at: float) -> Batch:
+        batch = self._latest.get(node)
+        if batch is None or len(batch.events) >= MAX_REPORTS:
+            self._sequence += 1
+            batch = self._latest[node] = Batch(
+                cluster=self._cluster,
+                node=node,
+                source="collector",
+                epoch=self._epoch,
+                sequence=self._sequence,
+                watermark=at,
+            )
+            self._open.append(batch)
+        batch.watermark = max(batch.watermark, at)
+        return batch
+
+    def heartbeat(self, at: float) -> None:
+        """Call it only while Events are being watched."""
+        if at - self._beat_at >= HEARTBEAT_EVERY:
+            self._beat_at = at
+            self._active = {node: last for node, last in self._active.items() if at - last < HEARTBEAT_FOR}
+            for node in self._active:
+                self.batch_for(node, at)
+
+    def take(self) -> list[Batch]:
+        batches, self._open, self._latest = self._open, [], {}
+        return batches

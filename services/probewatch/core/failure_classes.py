@@ -1,0 +1,34 @@
+"""A short, stable name for the way a probe failed."""
+
+import re
+
+MAX_CLASSES = 8
+
+_HTTP = re.compile(r"HTTP probe failed with statuscode: (\d{3})")
+_GRPC = re.compile(r'service unhealthy \(responded with "(\w{1,32})"\)|error: health rpc probe failed:.*?code = (\w+)')
+_EXEC_TIMEOUT = re.compile(r'command (?:".*" )?timed out', re.DOTALL)
+_NETWORK = re.compile(r'Get "?https?://|dial tcp|read tcp|timeout: |error: |context deadline exceeded')
+_TIMEOUT = re.compile(r"deadline exceeded|i/o timeout|Client\.Timeout|handshake timeout|timed out|^timeout")
+
+
+def classify(message: str, is_exec: bool | None = None) -> str:
+    """A command's own output is never interpreted: it may quote any error of its own."""
+    if _EXEC_TIMEOUT.match(message):
+        return "timeout"
+    if is_exec:
+        return "exec"
+    if found := _HTTP.match(message):
+        return f"http_{found[1]}"
+    if found := _GRPC.match(message):
+        return f"grpc_{(found[1] or found[2]).lower()[:32]}"
+    if is_exec is None and not _NETWORK.match(message):
+        return "other"
+    if "connection refused" in message:
+        return "refused"
+    return "timeout" if _TIMEOUT.search(message) else "other"
+
+
+def count_class(classes: dict[str, int], name: str, failures: int) -> None:
+    if name not in classes and len(classes) >= MAX_CLASSES:
+        name = "other"
+    classes[name] = classes.get(name, 0) + failures

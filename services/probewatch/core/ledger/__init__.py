@@ -1,0 +1,1 @@
+"""Decides which of a node's transitions to announce, and keeps its hours."""

@@ -1,0 +1,58 @@
+"""A node's ledger together with the records that it has produced."""
+
+from typing import Any, NamedTuple
+
+from probewatch.contracts.batches import Transition
+from probewatch.contracts.records import Change, Details, Output
+from probewatch.contracts.times import HOUR, to_datetime
+from probewatch.core.ledger.state import LedgerState, Name, PodStory, ProbeStory
+
+_DETAILS = frozenset(Details.model_fields) | {"kind", "pod_uid", "container", "probe"}
+MAX_PROBES = 512  # of one pod
+
+
+class Policy(NamedTuple):
+    flap_changes: int = 6
+    flap_seconds: float = 600
+    silent_seconds: float = 180
+    close_after: float = 300
+    revise_for: float = 6 * HOUR
+    evidence_wait: float = 30
+
+
+class Ledger:
+    def __init__(self, state: LedgerState, policy: Policy, outputs: list[Output]) -> None:
+        self.state, self.policy, self.outputs = state, policy, outputs
+
+    def identity(self, name: Name | None) -> dict[str, Any]:
+        fields: dict[str, Any] = {"cluster": self.state.cluster, "node": self.state.node or None}
+        if name:
+            fields.update(namespace=name.namespace, pod=name.name, workload=name.workload, labels=name.labels or {})
+        return fields
+
+    def announce(self, kind: str, time: float, pod_uid: str | None = None, **details: Any) -> None:
+        pod = self.state.pods.get(pod_uid or "")
+        identity = self.identity(pod.name if pod else None)
+        identity["replayed"] = self.state.replay
+        self.outputs.append(Change(kind=kind, time=to_datetime(time), pod_uid=pod_uid, **identity, **details).sealed())
+
+    def repeat(self, transition: Transition, **changed: Any) -> None:
+        """Announces a transition as it is, but for `changed`."""
+        values = transition.__dict__
+        details = {name: values[name] for name in transition.__pydantic_fields_set__ & _DETAILS}
+        self.announce(time=transition.time, **details | changed)
+
+
+def story_of(pod: PodStory, container: str | None, probe: str | None) -> ProbeStory:
+    key = f"{container or ''}/{probe or ''}"
+    story = pod.probes.get(key)
+    if story is None:
+        story = ProbeStory()
+        if len(pod.probes) < MAX_PROBES:
+            pod.probes[key] = story
+    return story
+
+
+def place_of(key: str) -> dict[str, Any]:
+    container, _, probe = key.partition("/")
+    return {"container": container or None, "probe": probe or None}

@@ -1,0 +1,1 @@
+"""Finds one node's transitions in what its sources observed."""

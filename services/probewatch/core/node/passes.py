@@ -1,0 +1,79 @@
+"""Finds the container of a passing verdict, which the log gives only by pod."""
+
+from probewatch.core.node.context import Node, Subject, remember
+from probewatch.core.node.state import LoosePass, Pod
+from probewatch.core.node.verdicts import LOG, succeed
+
+PATIENCE = 30.0
+
+
+def add(node: Node, pod: Pod, kind: str, at: float) -> None:
+    remember(pod.loose_passes, LoosePass(kind, at))
+    resolve(node, pod)
+
+
+def rule_out(subject: Subject, failed_at: float) -> None:
+    """A container that passed is next probed a whole period later, so one that fails sooner did not pass."""
+    _, pod, container, probe = subject
+    for loose in pod.loose_passes:
+        if loose.probe == probe.kind and probe.spec and failed_at - loose.at < probe.spec.period / 2:
+            loose.ruled_out.append(container.name)
+    resolve(subject.node, pod)
+
+
+def claim(subject: Subject, not_before: float = 0) -> bool:
+    """Another source says that this probe passed. Returns whether a logged verdict fits."""
+    for loose in subject.pod.loose_passes:
+        if loose.at >= not_before and _may_own(subject, loose):
+            _assign(subject, loose)
+            resolve(subject.node, subject.pod)
+            return True
+    return False
+
+
+def resolve(node: Node, pod: Pod) -> None:
+    for loose in list(pod.loose_passes):
+        candidates = [subject for subject in node.subjects(pod, loose.probe) if _may_own(subject, loose)]
+        if len(candidates) > 1:
+            candidates = [subject for subject in candidates if _went_quiet(subject, loose)] or candidates
+        verdicts = sum(other.probe == loose.probe for other in pod.loose_passes)
+        if 0 < len(candidates) <= verdicts:  # each gets one, in the order in which they were due
+            _assign(min(candidates, key=_next_probe_at), loose)
+        elif node.state.now - loose.at > PATIENCE + sum(_longest_wait(subject) for subject in candidates):
+            pod.loose_passes.remove(loose)
+            pod.log_is_unclear |= any(not subject.probe.passing for subject in candidates)
+
+
+def _assign(subject: Subject, loose: LoosePass) -> None:
+    subject.pod.loose_passes.remove(loose)
+    succeed(subject, loose.at, LOG)
+
+
+def _may_own(subject: Subject, loose: LoosePass) -> bool:
+    _, _, container, probe = subject
+    if probe.kind != loose.probe or container.name in loose.ruled_out or probe.changed_at > loose.at:
+        return False
+    could_run = container.running is not False and (probe.kind == "startup" or _startup_may_be_over(subject))
+    return could_run and (probe.resumed or not probe.passing)
+
+
+def _startup_may_be_over(subject: Subject) -> bool:
+    startup = subject.container.probes.get("startup")
+    undecided = any(loose.probe == "startup" for loose in subject.pod.loose_passes)
+    return startup is None or startup.passing is not False or undecided
+
+
+def _longest_wait(subject: Subject) -> float:
+    spec = subject.probe.spec
+    return spec.period + spec.timeout + 1 if spec else PATIENCE
+
+
+def _next_probe_at(subject: Subject) -> float:
+    run, spec = subject.probe.run, subject.probe.spec
+    return run.last_at + spec.period if run and spec else subject.container.changed_at
+
+
+def _went_quiet(subject: Subject, loose: LoosePass) -> bool:
+    run, probe = subject.probe.run, subject.probe
+    waited = subject.node.sources.log_line_at - loose.at > _longest_wait(subject)
+    return waited and run is not None and run.last_at < loose.at and probe.errored_at is None

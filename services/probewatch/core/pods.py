@@ -1,0 +1,72 @@
+"""A pod as one report of its status shows it."""
+
+from msgspec import Struct
+
+
+class ProbeSpec(Struct, frozen=True, gc=False):
+    threshold: int = 3
+    success_threshold: int = 1
+    period: float = 10
+    timeout: float = 1
+    initial_delay: float = 0
+    is_exec: bool = False
+
+
+class Exit(Struct, frozen=True, gc=False):
+    container_id: str | None = None
+    code: int | None = None
+    reason: str | None = None
+    started_at: float | None = None
+    finished_at: float | None = None
+
+
+class Condition(Struct, frozen=True, gc=False):
+    holds: bool
+    since: float | None = None
+
+
+class ContainerView(Struct, frozen=True):
+    name: str
+    image: str = ""
+    sidecar: bool = False
+    probes: dict[str, ProbeSpec] = {}
+    restarting_resources: str = ""  # the desired resources that cannot change without a restart
+    id: str | None = None
+    running: bool = False
+    started: bool = False
+    ready: bool = False
+    restart_count: int = 0
+    started_at: float | None = None
+    waiting: str | None = None
+    exit: Exit | None = None  # of the container that `id` names
+    previous_exit: Exit | None = None
+
+
+class PodView(Struct, frozen=True):
+    uid: str
+    namespace: str
+    name: str
+    node: str = ""
+    workload: str | None = None
+    labels: dict[str, str] = {}
+    static: bool = False
+    created_at: float = 0
+    deleted_at: float | None = None
+    phase: str = "Pending"
+    host_network: bool = False
+    ips: tuple[str, ...] = ()
+    gates: tuple[str, ...] = ()
+    conditions: dict[str, Condition] = {}
+    resize: str | None = None
+    containers: tuple[ContainerView, ...] = ()
+    undecided: bool = False  # a starting kubelet says that it does not know yet
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    def holds(self, condition: str) -> bool:
+        return condition in self.conditions and self.conditions[condition].holds
+
+    def since(self, condition: str) -> float | None:
+        return self.conditions[condition].since if condition in self.conditions else None

@@ -1,0 +1,1 @@
+"""Kafka, Redis, settings and telemetry."""

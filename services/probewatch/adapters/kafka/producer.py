@@ -1,0 +1,113 @@
+"""Sends records and waits for their acknowledgements."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.partitioner import murmur2
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka import connection
+from probewatch.adapters.service import Dependency
+from probewatch.adapters.settings import Settings
+
+BATCH_BYTES = 512 * 1024
+MAX_REQUEST_BYTES = 16 * 1024 * 1024
+
+
+class Message(NamedTuple):
+    topic: str  # without the prefix
+    key: bytes | None
+    value: bytes | None
+    partition: int | None = None
+
+
+@lru_cache(maxsize=200_000)
+def _hash(key: bytes) -> int:
+    return int(murmur2(key)) & 0x7FFFFFFF
+
+
+def partition_of(key: bytes, partitions: int) -> int:
+    """The partition that Kafka's Java client would choose."""
+    return _hash(key) % partitions
+
+
+class Producer:
+    """It is not idempotent: every reader drops repeats, and a resend after a restart would repeat anyway."""
+
+    def __init__(self, settings: Settings) -> None:
+        connection.client_options(settings)  # a mistake in the settings shows at once
+        self._settings, self.dependency = settings, Dependency("kafka")
+        self._client: Any = None
+        self._partitions: dict[str, int] = {}
+        self._turn = asyncio.Lock()
+
+    async def __aenter__(self) -> "Producer":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def send(self, messages: Iterable[Message]) -> None:
+        """One try. Order is kept within a partition. After an error any of them may have been stored."""
+        async with self._turn, connection.explained(self._settings):
+            try:
+                await self._send(messages)
+            except BaseException:
+                await self.close()
+                raise
+
+    async def deliver(self, messages: list[Message]) -> None:
+        """Tries until all are stored."""
+        if messages:
+            await self.dependency.retry(lambda: self.send(messages))
+
+    async def close(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await connection.stop(client)
+
+    async def _send(self, messages: Iterable[Message]) -> None:
+        if self._client is None:
+            self._client, self._partitions = self._new_client(), {}
+            await asyncio.wait_for(self._client.start(), connection.TIMEOUT)
+        queues: dict[tuple[str, int], list[Message]] = defaultdict(list)
+        for message in messages:
+            if message.topic not in self._partitions:
+                topic = self._settings.topic(message.topic)
+                self._partitions[message.topic] = await connection.partition_count(
+                    self._settings, self._client.client, topic
+                )
+            partition = message.partition
+            if partition is None:
+                partition = partition_of(message.key or b"", self._partitions[message.topic])
+            queues[message.topic, partition].append(message)
+        sends = (self._send_in_order(*place, queue) for place, queue in queues.items())
+        for result in await asyncio.gather(*sends, return_exceptions=True):
+            if result is not None:
+                raise result
+
+    def _new_client(self) -> Any:
+        return AIOKafkaProducer(
+            acks="all",
+            compression_type="zstd",
+            max_batch_size=BATCH_BYTES,
+            max_request_size=MAX_REQUEST_BYTES,
+            **connection.client_options(self._settings),
+        )
+
+    async def _send_in_order(self, topic: str, partition: int, queue: list[Message]) -> None:
+        """Whole batches cost a fraction of what a future for each record does."""
+        client, position = self._client, 0
+        while position < len(queue):
+            batch = client.create_batch()
+            while position < len(queue) and batch.append(
+                key=queue[position].key, value=queue[position].value, timestamp=None
+            ):
+                position += 1
+            async with asyncio.timeout(connection.TIMEOUT):
+                await (await client.send_batch(batch, self._settings.topic(topic), partition=partition))
+        metrics.PRODUCED.labels(topic).inc(len(queue))

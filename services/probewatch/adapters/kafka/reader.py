@@ -1,0 +1,102 @@
+"""Reads topics from given offsets, outside any consumer group."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from aiokafka import AIOKafkaConsumer, TopicPartition
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka import connection
+from probewatch.adapters.settings import Settings
+
+IDLE_CHECK = 5.0
+
+
+class Stored(NamedTuple):
+    partition: int
+    offset: int
+    time: float
+    key: bytes | None
+    value: bytes | None
+
+
+class Reader:
+    def __init__(self, settings: Settings, topic: str, *, prefixed: bool = True) -> None:
+        self._settings, self._label = settings, topic
+        self.topic = settings.topic(topic) if prefixed else topic
+        self.partitions: list[int] = []
+        self._client: Any = None
+
+    async def __aenter__(self) -> "Reader":
+        options = connection.client_options(self._settings)
+        self._client = AIOKafkaConsumer(enable_auto_commit=False, auto_offset_reset="earliest", **options)
+        try:
+            async with connection.explained(self._settings), asyncio.timeout(connection.TIMEOUT):
+                await self._client.start()
+                count = await connection.partition_count(self._settings, self._client._client, self.topic)
+        except BaseException:
+            await connection.stop(self._client)
+            raise
+        self.partitions = list(range(count))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await connection.stop(self._client)
+
+    async def starts(self, partitions: Iterable[int] | None = None) -> dict[int, int]:
+        return await self._ask(self._client.beginning_offsets(self._places(partitions)))
+
+    async def ends(self, partitions: Iterable[int] | None = None) -> dict[int, int]:
+        return await self._ask(self._client.end_offsets(self._places(partitions)))
+
+    async def offsets_at(self, since: float, partitions: Iterable[int] | None = None) -> dict[int, int]:
+        """Where the records that were written from that time on begin."""
+        ends = await self.ends(partitions)
+        found = await self._ask(
+            self._client.offsets_for_times(dict.fromkeys(self._places(ends), max(0, int(since * 1000))))
+        )
+        return {partition: found[partition].offset if found[partition] else end for partition, end in ends.items()}
+
+    async def read(
+        self, starts: Mapping[int, int], ends: Mapping[int, int] | None = None
+    ) -> AsyncIterator[list[Stored]]:
+        """Without `ends` it follows for ever, and yields an empty list each second that nothing comes."""
+        left = {partition: start for partition, start in starts.items() if ends is None or start < ends[partition]}
+        self._client.assign(self._places(left))
+        for partition, start in left.items():
+            self._client.seek(TopicPartition(self.topic, partition), start)
+        heard_at = time.monotonic()
+        while left:
+            async with connection.explained(self._settings):
+                fetched = await self._client.getmany(*self._places(left), timeout_ms=1000, max_records=2000)
+            records = [
+                Stored(place.partition, record.offset, record.timestamp / 1000, record.key, record.value)
+                for place, batch in fetched.items()
+                for record in batch
+                if ends is None or record.offset < ends[place.partition]
+            ]
+            if records:
+                heard_at = time.monotonic()
+                metrics.CONSUMED.labels(self._label).inc(len(records))
+            elif time.monotonic() - heard_at > IDLE_CHECK:
+                await self.ends(left)  # the consumer itself would wait in silence for a broker that is gone
+                heard_at = time.monotonic()
+            if ends is None:
+                metrics.LAG.labels(self._label).set(max(0, time.time() - records[-1].time) if records else 0)
+            yield records
+            for place in self._places(left) if ends else ():
+                if ends and await self._position(place) >= ends[place.partition]:
+                    del left[place.partition]
+
+    async def _position(self, place: TopicPartition) -> int:
+        async with connection.explained(self._settings), asyncio.timeout(connection.TIMEOUT):
+            return int(await self._client.position(place))
+
+    def _places(self, partitions: Iterable[int] | None) -> list[TopicPartition]:
+        return [TopicPartition(self.topic, each) for each in (self.partitions if partitions is None else partitions)]
+
+    async def _ask(self, request: Any) -> dict[int, Any]:
+        async with connection.explained(self._settings), asyncio.timeout(connection.TIMEOUT):
+            return {place.partition: answer for place, answer in (await request).items()}

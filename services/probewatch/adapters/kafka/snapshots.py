@@ -1,0 +1,62 @@
+"""Keeps snapshots of a service's state in a compacted topic.
+
+Each snapshot has keys of its own, and the furthest complete one is loaded. So a worker that was frozen and
+wakes can add an old snapshot, but cannot damage a newer one.
+"""
+
+import zlib
+from collections import defaultdict
+from hashlib import blake2b
+
+from probewatch.adapters.kafka.producer import Message, Producer
+from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.settings import Settings
+
+CHUNK_BYTES = 500_000
+
+
+class Snapshots:
+    def __init__(self, settings: Settings, producer: Producer, topic: str, name: str, partition: int = 0) -> None:
+        self._settings, self._producer = settings, producer
+        self._topic, self._name, self._partition = topic, name, partition
+        self._stored: dict[bytes, int] = {}  # the position of each key's snapshot
+
+    async def load(self) -> tuple[int, bytes] | None:
+        """The furthest position that has a snapshot, and its content."""
+        found: dict[tuple[int, str, int], dict[int, bytes]] = defaultdict(dict)
+        async with Reader(self._settings, self._topic) as reader:
+            only = [self._partition]
+            async for records in reader.read(await reader.starts(only), await reader.ends(only)):
+                for record in records:
+                    if record.key and record.key.startswith(f"{self._name}/".encode()):
+                        self._note(found, record.key, record.value)
+        complete = [snapshot for snapshot, chunks in found.items() if len(chunks) == snapshot[2]]
+        if not complete:
+            return None
+        chunks = found[max(complete)]
+        return max(complete)[0], zlib.decompress(b"".join(chunks[index] for index in sorted(chunks)))
+
+    def _note(self, found: dict[tuple[int, str, int], dict[int, bytes]], key: bytes, value: bytes | None) -> None:
+        position, content, total, index = key.decode().rsplit("/", 4)[1:]
+        chunks = found[int(position), content, int(total)]
+        if value is None:
+            chunks.pop(int(index), None)
+            self._stored.pop(key, None)
+        else:
+            chunks[int(index)], self._stored[key] = value, int(position)
+
+    async def save(self, position: int, content: bytes) -> None:
+        """`position` must rise with the state. Older snapshots go only once this one is stored."""
+        packed = zlib.compress(content, 1)
+        chunks = [packed[start : start + CHUNK_BYTES] for start in range(0, len(packed), CHUNK_BYTES)]
+        prefix = f"{self._name}/{position}/{blake2b(packed, digest_size=6).hexdigest()}/{len(chunks)}"
+        keys = [f"{prefix}/{index}".encode() for index in range(len(chunks))]
+        await self._write(dict(zip(keys, chunks, strict=True)))
+        older = [key for key, stored in self._stored.items() if stored < position]
+        await self._write(dict.fromkeys(older))
+        self._stored = {key: at for key, at in self._stored.items() if at >= position} | dict.fromkeys(keys, position)
+
+    async def _write(self, values: dict[bytes, bytes | None]) -> None:
+        await self._producer.deliver(
+            [Message(self._topic, key, value, self._partition) for key, value in values.items()]
+        )

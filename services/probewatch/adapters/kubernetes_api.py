@@ -1,0 +1,148 @@
+"""Requests to the API server and the kubelet. The `kubernetes` package is loaded only to read a kubeconfig."""
+
+import asyncio
+import os
+import time
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import aiohttp
+
+from probewatch.adapters.settings import Settings, read_secret
+from probewatch.adapters.tls import client_context
+from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
+
+HEADERS_LIFE = 30.0  # tokens are rotated on disk, or by an exec plugin
+
+
+class Credentials(NamedTuple):
+    server: str
+    ca: Path | None
+    cert: Path | None
+    key: Path | None
+    authorization: Callable[[], str | None]
+    verify: bool = True
+    server_name: str | None = None
+    proxy: str | None = None
+
+
+class StatusError(UnavailableError):
+    def __init__(self, message: str, status: int, retry_after: float = 1) -> None:
+        super().__init__(message)
+        self.status, self.retry_after = status, retry_after
+
+
+def find_credentials(settings: Settings) -> Credentials:
+    token = settings.service_account_dir / "token"
+    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    if settings.kubeconfig or not token.exists() or not (settings.api_server or host):
+        return _from_kubeconfig(settings)
+    server = settings.api_server or f"https://{f'[{host}]' if ':' in (host or '') else host}:{port}"
+    ca = settings.service_account_dir / "ca.crt"
+    return Credentials(server, ca, None, None, lambda: f"Bearer {read_secret(None, token)}")
+
+
+def _from_kubeconfig(settings: Settings) -> Credentials:
+    path = str(settings.kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
+    if not any(Path(each).expanduser().is_file() for each in path.split(os.pathsep)):
+        raise ProbewatchError(f"there is no kubeconfig at {path}. Give --kubeconfig FILE or set KUBECONFIG.")
+    from kubernetes import client, config  # a second and 50 MiB, which a pod need not pay
+
+    loaded = client.Configuration()
+    try:
+        config.load_kube_config(path, settings.context, loaded, persist_config=False)
+    except Exception as error:  # it raises whatever the YAML parser, the file system or a plugin does
+        reason = error if isinstance(error, config.ConfigException | OSError) else "it is not a valid kubeconfig"
+        raise ProbewatchError(f"cannot use {path}: {reason}") from error
+    ca, cert, key = (Path(file) if file else None for file in (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file))
+
+    def authorization() -> str | None:
+        return next((str(each["value"]) for each in loaded.auth_settings().values()), None)
+
+    server = settings.api_server or loaded.host
+    return Credentials(server, ca, cert, key, authorization, loaded.verify_ssl, loaded.tls_server_name, loaded.proxy)
+
+
+def kubelet_credentials(settings: Settings, cluster: Credentials, url: str) -> Credentials:
+    secure = url.startswith("https://")
+    return cluster._replace(
+        server=url,
+        ca=settings.kubelet_ca or cluster.ca,
+        authorization=cluster.authorization if secure else lambda: None,
+        verify=not settings.kubelet_insecure,
+        server_name=settings.kubelet_server_name,
+        proxy=None,
+    )
+
+
+class Api:
+    def __init__(self, credentials: Credentials, label: str = "the API server") -> None:
+        self.credentials, self.where = credentials, f"{label} at {credentials.server}"
+        self._tls = client_context(credentials.ca, credentials.cert, credentials.key, verify=credentials.verify)
+        self._headers: dict[str, str] = {}
+        self._headers_at = -HEADERS_LIFE
+
+    async def __aenter__(self) -> "Api":
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=self._tls, limit=0))
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    @asynccontextmanager
+    async def request(
+        self, method: str, path: str, *, seconds: float = 30, anonymous: bool = False, **options: Any
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        """Raises `RefusedError`, `StatusError` or `UnavailableError`, each with the cause and the remedy."""
+        credentials = self.credentials
+        try:
+            async with self._session.request(
+                method,
+                credentials.server.rstrip("/") + path,
+                headers=options.pop("headers", {}) | ({} if anonymous else await self._authorized()),
+                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=min(seconds, 5)),
+                server_hostname=credentials.server_name,
+                proxy=credentials.proxy,
+                allow_redirects=False,
+                **options,
+            ) as reply:
+                if reply.status >= 300:
+                    raise await self._refusal(reply, f"{method} {path}")
+                yield reply
+        except aiohttp.ClientConnectorCertificateError as error:
+            reason = getattr(error.certificate_error, "verify_message", error.certificate_error)
+            remedy = "Check --kubelet-ca and --kubelet-server-name." if "kubelet" in self.where else "Check its CA."
+            raise RefusedError(f"cannot verify the certificate of {self.where}: {reason}. {remedy}") from error
+        except (aiohttp.ClientError, TimeoutError) as error:
+            number = getattr(error, "errno", None)
+            reason = os.strerror(number) if number and number > 1 else str(error) or "no answer in time"
+            raise UnavailableError(f"cannot reach {self.where}: {reason}") from error
+
+    async def json(self, method: str, path: str, **options: Any) -> Any:
+        async with self.request(method, path, **options) as reply:
+            try:
+                return await reply.json(content_type=None)
+            except ValueError as error:
+                raise UnavailableError(f"{self.where} did not answer {path} with JSON") from error
+
+    async def _authorized(self) -> dict[str, str]:
+        if time.monotonic() - self._headers_at >= HEADERS_LIFE:
+            value = await asyncio.to_thread(self.credentials.authorization)
+            self._headers, self._headers_at = {"Authorization": value} if value else {}, time.monotonic()
+        return self._headers
+
+    async def _refusal(self, reply: aiohttp.ClientResponse, request: str) -> ProbewatchError:
+        try:
+            message = str((await reply.json())["message"])
+        except (aiohttp.ContentTypeError, ValueError, KeyError, TypeError):
+            message = await reply.text(errors="replace")
+        message = " ".join(message.split())[:300]
+        if reply.status == 401:
+            return RefusedError(f"{self.where} refused the login (401). Check the token or the client certificate.")
+        if reply.status == 403:
+            return RefusedError(f"{self.where} denied permission: {message}. Grant the role in docs/install.md.")
+        wait = reply.headers.get("Retry-After", "")
+        retry_after = min(int(wait), 300) if wait.isdecimal() else 1
+        return StatusError(f"{self.where} answered {request} with {reply.status}: {message}", reply.status, retry_after)

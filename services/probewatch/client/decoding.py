@@ -1,0 +1,24 @@
+"""Reads what Redis returns."""
+
+from typing import Any
+
+from redis import RedisError
+
+from probewatch.contracts.readiness import Answer, Keys
+
+FAILURES = (RedisError, OSError)
+TIMEOUT = 2.0
+_ABSENT = "no live agent vouches for this pod: it does not exist, or its agent is dead or not yet synced"
+
+
+def answer_from(value: Any, **identity: Any) -> Answer:
+    return Answer.model_validate_json(value) if value else Answer(state="unknown", reason=_ABSENT, **identity)
+
+
+def pod_keys(keys: Keys, node_fields: dict[bytes, bytes]) -> list[str]:
+    return [keys.uid(field[4:].decode()) for field in sorted(node_fields) if field.startswith(b"pod:")]
+
+
+def listed(values: list[Any]) -> list[Answer]:
+    answers = (Answer.model_validate_json(value) for value in values if value)
+    return sorted(answers, key=lambda answer: (answer.namespace or "", answer.pod or ""))

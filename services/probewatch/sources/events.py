@@ -1,0 +1,112 @@
+"""Reduces Events, in either API and in exporters' envelopes, to what they say about probes and restarts."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from probewatch.contracts.batches import EventReport, PodName
+from probewatch.contracts.text import clean_message
+from probewatch.sources.kill_messages import parse_kill
+from probewatch.sources.values import Json, name, natural, parse_time, text
+
+_COMBINED = "(combined from similar events): "
+_PROBE = re.compile(
+    r"(Startup|Readiness|Liveness) probe (failed|errored|warning)"
+    r"(?: and resulted in unknown state| \([^)]*\))?(?::\s?|$)"
+)
+_FIELD_PATH = re.compile(r"spec\.\w+\{(.+)\}")
+_ENVELOPES = (
+    "object",
+    "event",
+)  # a watch's, and eventrouter's; kubernetes-event-exporter adds fields beside the Event's
+
+
+class PodEvent(NamedTuple):
+    node: str
+    pod: PodName
+    report: EventReport
+
+
+class KubeletStart(NamedTuple):
+    node: str
+    at: float
+
+
+def unwrap(document: object) -> Iterator[Json]:
+    """Every Event in a document. Raises `ValueError` if it is something else."""
+    if isinstance(document, list):
+        for item in document:
+            yield from unwrap(item)
+    elif not isinstance(document, dict):
+        raise ValueError("it is not an Event")
+    elif "involvedObject" in document or "regarding" in document:
+        yield document
+    elif "items" in document:
+        yield from unwrap(document["items"] or [])
+    elif document.get("type") not in ("BOOKMARK", "ERROR", "DISCONNECTED"):
+        yield from unwrap(next((document[key] for key in _ENVELOPES if key in document), None))
+
+
+def parse_event(event: Json) -> PodEvent | KubeletStart | None:
+    """None for an Event about something else, probewatch's own among them."""
+    about = event.get("involvedObject") or event.get("regarding") or {}
+    source = event.get("source") or event.get("deprecatedSource") or {}
+    reporter = source.get("component") or event.get("reportingComponent") or event.get("reportingController")
+    if reporter not in (None, "", "kubelet", "kubernetes.io/kubelet"):
+        return None
+    reason, kind = event.get("reason"), about.get("kind", "Pod")
+    if kind == "Node" and reason == "Starting" and reporter:
+        return KubeletStart(name(about["name"]), _times(event)[1])
+    if kind != "Pod" or reason not in ("Unhealthy", "ProbeWarning", "Killing", "SandboxChanged"):
+        return None
+    meaning = _meaning(reason, text(event.get("message") or event.get("note") or ""), about.get("fieldPath") or "")
+    if meaning is None:
+        return None
+    metadata = event.get("metadata") or {}
+    namespace, pod = name(about.get("namespace") or metadata.get("namespace") or "default"), name(about["name"])
+    first, last = _times(event)
+    count = (event.get("series") or {}).get("count") or event.get("count") or event.get("deprecatedCount") or 1
+    report = EventReport(
+        # An Event that expired is written again under its name, with its count but another UID.
+        name=name(metadata.get("name") or metadata.get("uid") or f"{reason} {about.get('fieldPath')} {first}"),
+        pod_uid=name(about.get("uid") or f"{namespace}/{pod}"),
+        count=natural(count),
+        first=first,
+        last=last,
+        **meaning,
+    )
+    node = name(source.get("host") or event.get("reportingInstance") or "")
+    return PodEvent(node, PodName(namespace=namespace, name=pod), report)
+
+
+def _meaning(reason: str, message: str, field_path: str) -> Json | None:
+    combined = message.startswith(_COMBINED)
+    message = message.removeprefix(_COMBINED)
+    if reason == "SandboxChanged":
+        return {"what": "sandbox_changed", "message": clean_message(message)}
+    if reason == "Killing":
+        kill = parse_kill(message)
+        if kill is None:
+            return None
+        probe = kill[1].removesuffix("_probe") if kill[1].endswith("_probe") else None
+        return {"what": kill[1], "container": name(kill[0]), "probe": probe, "message": clean_message(message)}
+    found = _PROBE.match(message)
+    if not found:
+        return None
+    meaning: Json = {"what": found[2], "message": clean_message(message[found.end() :])}
+    if not combined:  # a combined Event's count mixes containers and probes, and its fieldPath may be wrong
+        container = _FIELD_PATH.fullmatch(field_path)
+        meaning |= {"container": name(container[1]) if container else None, "probe": found[1].lower()}
+    return meaning
+
+
+def _times(event: Json) -> tuple[float, float]:
+    created = (event.get("metadata") or {}).get("creationTimestamp")
+    firsts = (event.get("firstTimestamp"), event.get("deprecatedFirstTimestamp"), event.get("eventTime"))
+    lasts = ((event.get("series") or {}).get("lastObservedTime"), event.get("lastTimestamp"))
+    first = next(filter(None, map(parse_time, firsts)), None)
+    last = next(filter(None, map(parse_time, (*lasts, event.get("deprecatedLastTimestamp")))), None)
+    last = last or first or parse_time(created)
+    if last is None:
+        raise ValueError("the Event has no time")
+    return min(first or last, last), last

@@ -1,0 +1,138 @@
+"""Reduces a core/v1 Pod to a `PodView`."""
+
+import re
+from collections.abc import Sequence
+from ipaddress import ip_address
+
+from probewatch.core.pods import Condition, ContainerView, Exit, PodView, ProbeSpec
+from probewatch.sources.values import Json, name, natural, parse_time
+
+MIRROR = "kubernetes.io/config.mirror"
+_RESIZE_FIELD = {"Proposed": "pending", "Deferred": "deferred", "Infeasible": "infeasible", "InProgress": "in_progress"}
+
+
+def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
+    metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
+    annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
+    conditions = {name(each["type"]): each for each in status.get("conditions") or ()}
+    reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    statuses = {each["name"]: each for each in reported}
+    sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    deadline = parse_time(metadata.get("deletionTimestamp"))
+    addresses = [each["ip"] for each in status.get("podIPs") or ()] or filter(None, [status.get("podIP")])
+    static = MIRROR in annotations or annotations.get("kubernetes.io/config.source") in ("file", "http")
+    return PodView(
+        uid=name(annotations.get(MIRROR) or metadata["uid"]),
+        namespace=name(metadata["namespace"]),
+        name=name(metadata["name"]),
+        node=name(spec.get("nodeName") or ""),
+        workload=_workload(metadata, labels),
+        labels={key: name(labels[key]) for key in label_keys if key in labels},
+        static=static,
+        created_at=parse_time(metadata.get("creationTimestamp")) or 0,
+        deleted_at=deadline and max(0, deadline - natural(metadata.get("deletionGracePeriodSeconds") or 0)),
+        phase=name(status.get("phase") or "Pending"),
+        host_network=bool(spec.get("hostNetwork")),
+        ips=tuple(str(ip_address(name(address))) for address in addresses),
+        gates=tuple(name(gate["conditionType"]) for gate in spec.get("readinessGates") or ()),
+        conditions={
+            kind: Condition(each.get("status") == "True", parse_time(each.get("lastTransitionTime")))
+            for kind, each in conditions.items()
+        },
+        resize=_resize(status, conditions),
+        containers=tuple(
+            _container(each, statuses.get(each["name"], {}), sidecar=index < len(sidecars))
+            for index, each in enumerate([*sidecars, *(spec.get("containers") or ())])
+        ),
+        undecided="Kubelet is initializing pod containers" in (conditions.get("Ready", {}).get("message") or ""),
+    )
+
+
+def _workload(metadata: Json, labels: Json) -> str | None:
+    owner = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
+    if owner is None or owner["kind"] == "Node":
+        return None
+    kind, owner_name = name(owner["kind"]), name(owner["name"])
+    suffix = f"-{labels.get('pod-template-hash')}"
+    if kind == "ReplicaSet" and owner_name.endswith(suffix):
+        return f"Deployment/{owner_name.removesuffix(suffix)}"
+    # A CronJob names each Job after the minute, since 1970, for which it was scheduled.
+    if kind == "Job" and (scheduled := re.fullmatch(r"(.+)-[2-4]\d{7}", owner_name)):
+        created = parse_time(metadata.get("creationTimestamp")) or 0
+        if 0 <= created - int(owner_name[-8:]) * 60 < 7 * 86400:
+            return f"CronJob/{scheduled[1]}"
+    return f"{kind}/{owner_name}"
+
+
+def _resize(status: Json, conditions: dict[str, Json]) -> str | None:
+    if (pending := conditions.get("PodResizePending")) and pending.get("status") == "True":
+        return _RESIZE_FIELD.get(pending.get("reason") or "", "pending")
+    if conditions.get("PodResizeInProgress", {}).get("status") == "True":
+        return "in_progress"
+    return _RESIZE_FIELD.get(status.get("resize") or "")
+
+
+def _container(spec: Json, status: Json, *, sidecar: bool) -> ContainerView:
+    state = status.get("state") or {}
+    container_id = _bare_id(status.get("containerID"))
+    current, last = _exit(state), _exit(status.get("lastState") or {})
+    if last and last.container_id == container_id and "running" not in state and not current:
+        current, last = last, None  # while it waits to restart, its own exit is filed as the last state
+    running = state.get("running") is not None
+    started_at = parse_time(state["running"].get("startedAt")) if running else (current or Exit()).started_at
+    return ContainerView(
+        name=name(spec["name"]),
+        image=name(spec.get("image") or ""),
+        sidecar=sidecar,
+        probes={
+            kind: _probe(probe) for kind in ("startup", "readiness", "liveness") if (probe := spec.get(f"{kind}Probe"))
+        },
+        restarting_resources=_restarting_resources(spec),
+        id=container_id,
+        running=running,
+        started=bool(status.get("started")),
+        ready=bool(status.get("ready")),
+        restart_count=natural(status.get("restartCount") or 0),
+        started_at=started_at,
+        waiting=name((state.get("waiting") or {}).get("reason") or "") or None,
+        exit=current,
+        previous_exit=last,
+    )
+
+
+def _probe(probe: Json) -> ProbeSpec:
+    return ProbeSpec(
+        threshold=natural(probe.get("failureThreshold") or 3),
+        success_threshold=natural(probe.get("successThreshold") or 1),
+        period=natural(probe.get("periodSeconds") or 10),
+        timeout=natural(probe.get("timeoutSeconds") or 1),
+        initial_delay=natural(probe.get("initialDelaySeconds") or 0),
+        is_exec="exec" in probe or "exec" in probe.get("handler", ()),
+    )
+
+
+def _exit(state: Json) -> Exit | None:
+    ended = state.get("terminated")
+    if not ended:
+        return None
+    return Exit(
+        container_id=_bare_id(ended.get("containerID")),
+        code=int(ended.get("exitCode") or 0) % 2**32,
+        reason=name(ended.get("reason") or "") or None,
+        started_at=parse_time(ended.get("startedAt")),
+        finished_at=parse_time(ended.get("finishedAt")),
+    )
+
+
+def _bare_id(container_id: object) -> str | None:
+    return name(container_id or "").rpartition("://")[2] or None
+
+
+def _restarting_resources(spec: Json) -> str:
+    resources = spec.get("resources") or {}
+    policies = (each for each in spec.get("resizePolicy") or () if each.get("restartPolicy") == "RestartContainer")
+    return " ".join(
+        f"{(resources.get(side) or {}).get(policy['resourceName'])}"
+        for policy in policies
+        for side in ("requests", "limits")
+    )

@@ -1,0 +1,60 @@
+"""Asks the kubelet for its probe counters."""
+
+import time
+from typing import NamedTuple
+
+from probewatch.adapters.kubernetes_api import Api, StatusError
+from probewatch.adapters.service import Dependency
+from probewatch.errors import RefusedError, UnavailableError
+
+DEFAULT_KUBELET_URL = "https://127.0.0.1:10250"
+PATH = "/metrics/probes"
+TIMEOUT = 4.0
+MAX_PAGE_BYTES = 64 * 1024 * 1024
+
+
+class Page(NamedTuple):
+    at: float
+    status: int  # 0: no answer
+    body: str
+    asked_at: float
+
+
+class Scraper:
+    def __init__(self, kubelet: Api) -> None:
+        self._kubelet, self.dependency = kubelet, Dependency("kubelet")
+
+    async def scrape(self) -> Page:
+        asked_at = time.time()
+        try:
+            body = await self.fetch()
+        except (RefusedError, UnavailableError) as error:
+            self.dependency.fails(error)
+            status = error.status if isinstance(error, StatusError) else 401 if isinstance(error, RefusedError) else 0
+            if isinstance(error.__cause__, TimeoutError) and await self._answers_strangers():
+                status = 504
+            return Page(time.time(), status, "", asked_at)
+        self.dependency.works()
+        return Page(time.time(), 200, body, asked_at)
+
+    async def fetch(self) -> str:
+        # Compressing the page would cost the kubelet more than sending it does.
+        async with self._kubelet.request(
+            "GET", PATH, seconds=TIMEOUT, headers={"Accept-Encoding": "identity"}
+        ) as reply:
+            page = bytearray()
+            async for chunk in reply.content.iter_any():
+                page += chunk
+                if len(page) > MAX_PAGE_BYTES:
+                    raise UnavailableError(f"{self._kubelet.where} sent an endless page")
+        return page.decode(errors="replace")
+
+    async def _answers_strangers(self) -> bool:
+        """A live kubelet hangs on a token while the API server is cut off, but refuses no token at once."""
+        try:
+            async with self._kubelet.request("GET", "/healthz", seconds=1, anonymous=True):
+                return True
+        except (RefusedError, StatusError):
+            return True
+        except UnavailableError:
+            return False

@@ -1,0 +1,49 @@
+"""Reads single values out of JSON that may have any shape."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from probewatch.contracts.times import LATEST_TIME
+
+Json = dict[str, Any]
+NAME_LIMIT = 320
+# What reading a value of the wrong type or range can raise.
+MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
+
+
+def parse_time(value: object) -> float | None:
+    if not value:
+        return None
+    moment = value if isinstance(value, datetime) else datetime.fromisoformat(text(value))
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return unix_time(seconds) if seconds > 0 else None  # Go writes a missing time as year 1 or 1970
+
+
+def unix_time(value: object) -> float:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LATEST_TIME:
+        raise ValueError(f"{str(value)[:40]!r} is not a Unix time")
+    return float(value)
+
+
+def text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"expected text, not {type(value).__name__}")
+    return value
+
+
+def name(value: object) -> str:
+    """Kubernetes names are short. Cutting a longer one keeps tables and keys bounded."""
+    return text(value)[:NAME_LIMIT].encode(errors="replace").decode()
+
+
+def natural(value: object) -> int:
+    number = int(value) if isinstance(value, int | float | str) else -1
+    if not 0 <= number < 2**48:
+        raise ValueError(f"{str(value)[:40]!r} is not a count")
+    return number
+
+
+def describe(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    return f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]

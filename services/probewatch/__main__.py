@@ -1,0 +1,3 @@
+from probewatch.cli.main import main
+
+main()

@@ -1,0 +1,61 @@
+"""The node's current answers, and who is told when they change."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Callable
+
+from probewatch.adapters import metrics
+from probewatch.contracts.readiness import Entry, Snapshot
+from probewatch.core.node import answers
+from probewatch.core.node.machine import NodeMachine
+
+Listener = Callable[[set[str]], None]
+
+
+class Board:
+    def __init__(self, machine: NodeMachine, patience: answers.Patience) -> None:
+        self.machine, self._patience = machine, patience
+        self.entries: dict[str, Entry] = {}
+        self.listeners: list[Listener] = []
+        self.is_open = asyncio.Event()  # until then, the answers of the agent that ran before are left to stand
+        self._version = 0
+
+    @property
+    def is_synced(self) -> bool:
+        return self.is_open.is_set() and self.machine.sources.pods_listed_at is not None
+
+    def refresh(self, *, everything: bool = False) -> None:
+        """Rebuilds the answers that may have changed. `everything` also weighs the evidence for the rest."""
+        machine = self.machine
+        if not self.is_open.is_set() or not (everything or machine.touched):
+            return
+        touched, machine.touched = machine.touched, set()
+        uids = touched | self.entries.keys() | machine.state.pods.keys() if everything else touched
+        changed = {uid for uid in uids if self._update(uid, rebuild=uid in touched)}
+        if everything:
+            states = Counter(entry.answer.state for entry in self.entries.values())
+            for state in ("ready", "not ready", "unknown"):
+                metrics.PODS.labels(state).set(states[state])
+        if changed:
+            for listener in self.listeners:
+                listener(changed)
+
+    def _update(self, uid: str, *, rebuild: bool) -> bool:
+        pod, old = self.machine.state.pods.get(uid), self.entries.get(uid)
+        if pod is None or pod.gone_at is not None or pod.view is None:
+            return self.entries.pop(uid, None) is not None
+        found = answers.evidence(self.machine, pod, self._patience)
+        if old and not rebuild and old.answer.source == found.source and found.doubt in (None, old.answer.reason):
+            old.confirmed = found.confirmed
+            return False
+        new = self.entries[uid] = answers.entry(self.machine, pod, found)
+        return old is None or (old.answer, old.owns_ips) != (new.answer, new.owns_ips)
+
+    def snapshot(self, uids: set[str] | None = None) -> Snapshot:
+        state, now = self.machine.state, time.time()
+        self._version = max(self._version + 1, int(now * 1e6))  # so that it still rises after the state is lost
+        entries = (
+            list(self.entries.values()) if uids is None else [self.entries[uid] for uid in uids & self.entries.keys()]
+        )
+        return Snapshot(cluster=state.cluster, node=state.node, version=self._version, sent=now, entries=entries)

@@ -1,0 +1,163 @@
+"""Serves the kubelet's Pods API from the board, for nodes whose kubelet has none."""
+
+import asyncio
+import os
+import socket
+import struct
+import time
+from collections import OrderedDict
+from pathlib import Path
+from typing import Any
+
+from grpclib import GRPCError, Status
+from grpclib.const import Cardinality, Handler
+from grpclib.server import Server, Stream
+
+from probewatch.adapters import metrics
+from probewatch.adapters import pods_protocol as protocol
+from probewatch.agent.board import Board
+from probewatch.agent.served_pod import served_pod
+from probewatch.core.budget import Budget
+from probewatch.errors import ProbewatchError
+
+CALLS_PER_SECOND = 100
+MAX_CLIENTS = 1024
+MAX_WATCHERS = 256
+MAX_BEHIND = 100  # groups of changes that came together
+SEND_TIMEOUT = 10.0
+Change = tuple[int, bytes]
+
+
+class PodsService:
+    def __init__(self, board: Board) -> None:
+        self._board = board
+        self._pods: dict[str, bytes] = {}
+        self._watchers: set[asyncio.Queue[list[Change] | GRPCError]] = set()
+        self._budgets = OrderedDict[object, Budget]()
+        board.listeners.append(self._changed)
+        self._changed(set(board.entries))
+
+    def __mapping__(self) -> dict[str, Handler]:
+        unary, streaming = Cardinality.UNARY_UNARY, Cardinality.UNARY_STREAM
+        return {
+            protocol.LIST: Handler(self._list, unary, protocol.ListPodsRequest, protocol.ListPodsResponse),
+            protocol.GET: Handler(self._get, unary, protocol.GetPodRequest, protocol.GetPodResponse),
+            protocol.WATCH: Handler(self._watch, streaming, protocol.WatchPodsRequest, protocol.WatchPodsEvent),
+        }
+
+    async def _list(self, stream: Stream[Any, Any]) -> None:
+        await self._admit(stream)
+        if doubt := self._doubt():
+            raise doubt
+        await stream.send_message(protocol.ListPodsResponse(pods=list(self._pods.values())))
+
+    async def _get(self, stream: Stream[Any, Any]) -> None:
+        uid = (await self._admit(stream)).podUID
+        if doubt := self._doubt(uid if uid in self._board.entries else None):
+            raise doubt
+        if uid not in self._pods:
+            raise GRPCError(Status.NOT_FOUND, "this node has no pod with that UID")
+        await stream.send_message(protocol.GetPodResponse(pod=self._pods[uid]))
+
+    async def _watch(self, stream: Stream[Any, Any]) -> None:
+        await self._admit(stream)
+        if doubt := self._doubt():
+            raise doubt
+        if len(self._watchers) >= MAX_WATCHERS:
+            raise GRPCError(Status.RESOURCE_EXHAUSTED, "too many watchers")
+        queue: asyncio.Queue[list[Change] | GRPCError] = asyncio.Queue()
+        queue.put_nowait(
+            [*((protocol.ADDED, pod) for pod in self._pods.values()), (protocol.INITIAL_SYNC_COMPLETE, b"")]
+        )
+        self._watchers.add(queue)
+        try:
+            while not isinstance(changes := await queue.get(), GRPCError):
+                for kind, pod in changes:
+                    await asyncio.wait_for(
+                        stream.send_message(protocol.WatchPodsEvent(type=kind, pod=pod)), SEND_TIMEOUT
+                    )
+        except TimeoutError:
+            changes = GRPCError(Status.RESOURCE_EXHAUSTED, "this watcher stopped reading")
+        finally:
+            self._watchers.discard(queue)
+        raise changes
+
+    async def _admit(self, stream: Stream[Any, Any]) -> Any:
+        client, now = _client_of(stream), time.monotonic()
+        budget = self._budgets[client] = self._budgets.get(client) or Budget(CALLS_PER_SECOND, now)
+        self._budgets.move_to_end(client)
+        if len(self._budgets) > MAX_CLIENTS:
+            self._budgets.popitem(last=False)
+        if not budget.spend(now, CALLS_PER_SECOND, CALLS_PER_SECOND):
+            raise GRPCError(Status.RESOURCE_EXHAUSTED, f"more than {CALLS_PER_SECOND} calls a second")
+        return await stream.recv_message()
+
+    def _doubt(self, uid: str | None = None) -> GRPCError | None:
+        board = self._board
+        if not board.is_synced:
+            return GRPCError(Status.FAILED_PRECONDITION, "the agent is not yet synced")
+        for entry in [board.entries[uid]] if uid else board.entries.values():
+            if entry.answer.state == "unknown":
+                return GRPCError(Status.FAILED_PRECONDITION, f"{entry.answer.pod}: {entry.answer.reason}")
+        return None
+
+    def _changed(self, uids: set[str]) -> None:
+        changes = list(filter(None, map(self._change_of, sorted(uids, key=lambda uid: uid in self._board.entries))))
+        doubt = self._doubt() if self._watchers else None
+        for queue in list(self._watchers):
+            slow = (
+                GRPCError(Status.RESOURCE_EXHAUSTED, "this watcher fell behind")
+                if queue.qsize() >= MAX_BEHIND
+                else None
+            )
+            if end := doubt or slow:
+                metrics.DROPPED.labels("slow_watcher").inc(doubt is None)
+                self._watchers.discard(queue)
+                while not queue.empty():
+                    queue.get_nowait()
+                queue.put_nowait(end)
+            elif changes:
+                queue.put_nowait(changes)
+
+    def _change_of(self, uid: str) -> Change | None:
+        entry, old = self._board.entries.get(uid), self._pods.get(uid)
+        if entry is None:
+            return (protocol.DELETED, self._pods.pop(uid)) if old else None
+        if entry.answer.state == "unknown":
+            return None
+        new = self._pods[uid] = protocol.encode_pod(served_pod(self._board.machine.state.pods[uid], entry.answer))
+        return None if new == old else (protocol.MODIFIED if old else protocol.ADDED, new)
+
+
+def _client_of(stream: Stream[Any, Any]) -> object:
+    """The process, or the connection for a process in a PID namespace that the agent cannot see into."""
+    connection = stream.peer._transport.get_extra_info("socket")
+    if not hasattr(socket, "SO_PEERCRED"):
+        return connection.fileno()
+    pid, uid, _ = struct.unpack("3i", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
+    return (uid, pid or -connection.fileno())
+
+
+async def serve(board: Board, path: Path, group: int | None) -> None:
+    server = Server([PodsService(board)])
+    await server.start(sock=_bind(path, group))
+    try:
+        await asyncio.Event().wait()
+    finally:
+        server.close()
+
+
+def _bind(path: Path, group: int | None) -> socket.socket:
+    """The permissions are set before it listens, so there is no moment at which a stranger could connect."""
+    listener = socket.socket(socket.AF_UNIX)
+    try:
+        if path.is_socket():
+            path.unlink()
+        listener.bind(str(path))
+        path.chmod(0o660)
+        if group is not None:
+            os.chown(path, -1, group)
+    except OSError as error:
+        listener.close()
+        raise ProbewatchError(f"cannot serve on {path}: {error.strerror or error}. Check --pods-socket.") from error
+    return listener

@@ -1,0 +1,172 @@
+"""Wires the node's sources to the node machine, and the machine to its readers."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack, suppress
+from typing import Any
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka.producer import Producer
+from probewatch.adapters.kubernetes_api import Api, find_credentials, kubelet_credentials
+from probewatch.adapters.redis_view import ViewWriter
+from probewatch.adapters.service import together, wait_for
+from probewatch.adapters.settings import Settings
+from probewatch.agent import views
+from probewatch.agent.board import Board
+from probewatch.agent.outbox import Outbox, lock_folder
+from probewatch.core import observations as seen
+from probewatch.core.node.answers import Patience
+from probewatch.core.node.state import CONTAINERS
+from probewatch.errors import ProbewatchError
+from probewatch.sources.counters import parse_scrape
+from probewatch.sources.log_following import LogPump, open_log
+from probewatch.sources.pods_api import follow_pods
+from probewatch.sources.scraping import DEFAULT_KUBELET_URL, Scraper
+from probewatch.sources.values import MALFORMED, Json, describe
+from probewatch.sources.watch_lines import pod_observation
+from probewatch.sources.watching import watch_pods
+
+log = logging.getLogger("probewatch")
+FIRST_LIST_WAIT = 2.0
+SCRAPE_SPACING = 0.25
+MAX_EARLY = 5000
+
+
+class Agent:
+    def __init__(self, settings: Settings, outbox: Outbox) -> None:
+        self._settings, self._outbox, self._machine = settings, outbox, outbox.machine
+        self.board = Board(outbox.machine, Patience(settings.lease, settings.kubelet_grace))
+        self.log = open_log(settings, outbox.log_position)
+        outbox.log_position = self.log.position if self.log else None
+        self._pump = LogPump(self.log, self._observe)
+        self._early: list[seen.Observation] | None = []  # pod status that came before the log's backlog was read
+        self._pods_heard, self._scrape_now = asyncio.Event(), asyncio.Event()
+
+    def receive_pods(self, line: Json) -> None:
+        try:
+            observation = pod_observation(line, self._settings.labels, _skip_pod)
+        except MALFORMED as error:
+            return _skip_pod(describe(error))
+        self._pods_heard.set()
+        if self._early is None or len(self._early) > MAX_EARLY:
+            return self._observe_after_log(observation)
+        self._early.append(observation)
+        if isinstance(observation, seen.PodsListed):
+            self._machine.introduce(observation.pods)
+        return None
+
+    def needs_pod_status(self) -> bool:
+        unclear = any(pod.log_is_unclear or not pod.adopted for pod in self._machine.state.pods.values())
+        return unclear or self._machine.sources.log_level < CONTAINERS
+
+    async def follow_kubelet(self, scraper: Scraper) -> None:
+        await wait_for(self._pods_heard, FIRST_LIST_WAIT)
+        await self._read_backlog()
+        early, self._early = self._early or [], None
+        self._observe(early)
+        await self._scrape(scraper)
+        self.board.is_open.set()
+        gc.freeze()  # what start-up loaded stays, and need not be scanned again
+        await together(self._pump.run(), self._keep_scraping(scraper), self._keep_time())
+
+    async def _read_backlog(self) -> None:
+        while (end := self._pump.step()) is None or isinstance(end, seen.LogPaused):
+            await self._outbox.commit()
+            await asyncio.sleep(0.02 if end else 0)
+
+    async def _scrape(self, scraper: Scraper) -> None:
+        page = await scraper.scrape()
+        try:
+            observation = parse_scrape(*page)
+        except MALFORMED as error:
+            scraper.dependency.fails(f"the kubelet's probe counters cannot be read: {describe(error)}")
+            observation = seen.ScrapeFailed(page.at, answered=True)
+        self._observe_after_log(observation)
+
+    async def _keep_scraping(self, scraper: Scraper) -> None:
+        while True:
+            await asyncio.sleep(SCRAPE_SPACING)
+            await wait_for(self._scrape_now, self._settings.scrape_interval - SCRAPE_SPACING)
+            await self._scrape(scraper)
+
+    async def _keep_time(self) -> None:
+        sources = self._machine.sources
+        while True:
+            now = time.time()
+            self._observe_after_log(seen.Clock(now))
+            self.board.refresh(everything=True)
+            metrics.LOG_VERBOSITY.set(sources.log_level)
+            last = {"log": sources.log_read_at, "pods": sources.pods_seen_at, "counters": sources.scraped_at}
+            for source, at in last.items():
+                metrics.SOURCE_AGE.labels(source).set(now - (at or self._machine.state.began_at))
+            await asyncio.sleep(1)
+
+    def _observe_after_log(self, observation: seen.Observation) -> None:
+        self._pump.drain()
+        self._observe([observation])
+
+    def _observe(self, observations: list[seen.Observation]) -> None:
+        machine = self._machine
+        for observation in observations:
+            machine.observe(observation)
+        self.board.refresh()
+        if machine.transitions:
+            self._outbox.due.set()
+        if machine.state.held:
+            self._scrape_now.set()
+
+
+def _skip_pod(reason: str) -> None:
+    metrics.DROPPED.labels("pod").inc()
+    log.warning("skipped a pod, because %s", reason)
+
+
+async def run(settings: Settings) -> None:
+    if not settings.node:
+        raise ProbewatchError("the agent needs its node's name: give --node NAME or set PROBEWATCH_NODE")
+    if not (settings.kafka or settings.redis or settings.pods_socket):
+        raise ProbewatchError("the agent has nobody to tell: give --kafka, --redis or --pods-socket")
+    credentials = find_credentials(settings)
+    kubelet = kubelet_credentials(settings, credentials, settings.kubelet_url or DEFAULT_KUBELET_URL)
+    async with AsyncExitStack() as stack:
+        api = await stack.enter_async_context(Api(credentials))
+        scraper = Scraper(await stack.enter_async_context(Api(kubelet, "the kubelet")))
+        producer = await stack.enter_async_context(Producer(settings)) if settings.kafka else None
+        writer = ViewWriter(settings, settings.lease) if settings.redis else None
+        stack.enter_context(await lock_folder(settings.state_dir))
+        outbox = Outbox(settings, settings.node)
+        stack.push_async_callback(outbox.close)
+        agent = Agent(settings, outbox)
+        pods = watch_pods(api, settings.node, needs_proof=agent.needs_pod_status)
+        work: list[Coroutine[Any, Any, None]] = [
+            follow_pods(settings.kubelet_pods_socket, pods, agent.receive_pods),
+            agent.follow_kubelet(scraper),
+            outbox.keep_committing(),
+        ]
+        if agent.log:
+            stack.callback(agent.log.close)
+        if writer:
+            stack.push_async_callback(writer.close)
+            work.append(views.keep_redis(agent.board, writer, settings.lease))
+        if producer:
+            work += [outbox.keep_sending(producer), views.keep_topic(agent.board, producer, settings.cluster_lease)]
+        if settings.pods_socket:
+            from probewatch.agent.pods_server import serve  # gRPC is loaded only where it is wanted
+
+            work.append(serve(agent.board, settings.pods_socket, settings.pods_socket_group))
+        log.info("watching node %s in epoch %s", settings.node, outbox.machine.state.epoch)
+        try:
+            await together(*work)
+        except asyncio.CancelledError:  # after any other error the machine may be half way through a step
+            await _hand_over(outbox, producer)
+            raise
+
+
+async def _hand_over(outbox: Outbox, producer: Producer | None) -> None:
+    await outbox.commit(closing=True)
+    with suppress(ProbewatchError, TimeoutError):  # what is left waits in the spool
+        if producer:
+            await asyncio.wait_for(outbox.send_all(producer), 2)

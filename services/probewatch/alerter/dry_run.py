@@ -1,0 +1,42 @@
+"""What the rules would have done with a recording."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from probewatch.adapters.settings import Settings
+from probewatch.alerter.book import Alert, Book
+from probewatch.alerter.rules import load_rules
+from probewatch.contracts.records import Change, Output
+from probewatch.contracts.times import rfc3339, to_datetime
+
+STEP = 5.0
+LONGEST_STEPPED = 7200.0  # of a pause between changes; no default rule waits longer
+
+
+def dry_run(records: Iterable[Output], settings: Settings) -> list[dict[str, Any]]:
+    """`pending` is what would fire, at its `time`, if the recording went on unchanged."""
+    book, notices, now = Book(load_rules(settings.rules), settings.runbook_url), [], 0.0
+    for change in records:
+        if not isinstance(change, Change):
+            continue
+        at = change.time.timestamp()
+        stepped_until = min(at, now + LONGEST_STEPPED) if now else 0
+        while (now := now + STEP) < stepped_until:
+            notices += _notices(book.evaluate(now), now)
+        now = max(now - STEP, at)
+        book.apply(change.model_copy(update={"replayed": False}), at)
+        notices += _notices(book.evaluate(now), now)
+    return notices + [_notice(alert, "pending", due) for alert, due in book.pending(now)]
+
+
+def _notices(alerts: list[Alert], now: float) -> list[dict[str, Any]]:
+    return [_notice(alert, "firing" if alert.firing else "resolved", now) for alert in alerts]
+
+
+def _notice(alert: Alert, status: str, at: float) -> dict[str, Any]:
+    return {
+        "time": rfc3339(to_datetime(at)),
+        "status": status,
+        "labels": alert.labels,
+        "annotations": alert.annotations,
+    }

@@ -1,0 +1,78 @@
+"""Alert rules: which problems page, after how long, and for whom."""
+
+from fnmatch import fnmatchcase
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from probewatch.adapters.configuration import merge, unknown_key
+from probewatch.contracts.records import Change
+from probewatch.contracts.times import parse_duration
+from probewatch.errors import ProbewatchError
+
+Condition = Literal[
+    "startup_failed", "liveness_killed", "unready", "never_ready", "flapping", "errored", "stalled", "node_silent"
+]
+Duration = Annotated[float, Field(ge=0), BeforeValidator(lambda v: parse_duration(v) if isinstance(v, str) else v)]
+Patterns = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+DEFAULTS: dict[str, dict[str, Any]] = {
+    # Alertmanager tells nobody of an alert that resolves within its group_wait, so a kill is held.
+    "StartupProbeExhausted": {"when": "startup_failed", "hold": "5m", "severity": "critical"},
+    "KilledByLivenessProbe": {"when": "liveness_killed", "hold": "5m", "severity": "critical"},
+    "PodUnready": {"when": "unready", "for": "5m", "severity": "critical"},
+    "PodNeverReady": {"when": "never_ready", "for": "10m", "severity": "critical"},
+    "ReadinessFlapping": {"when": "flapping"},
+    "ProbeCannotRun": {"when": "errored", "for": "2m"},
+    "ProbeStalled": {"when": "stalled", "for": "2m"},
+    "NodeAgentSilent": {"when": "node_silent", "for": "10m"},
+}
+
+
+class Rule(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    when: Condition
+    wait: Duration = Field(default=0, alias="for")
+    hold: Duration = 0
+    enabled: bool = True
+    severity: str = "warning"
+    runbook: str | None = None
+    namespaces: Patterns = ["*"]
+    except_namespaces: Patterns = []
+    workloads: Patterns = ["*"]
+    except_workloads: Patterns = []
+    probes: list[Literal["startup", "readiness", "liveness"]] = []
+    labels: dict[str, Patterns] = {}
+
+    def covers(self, change: Change) -> bool:
+        probe = change.probe or ("readiness" if change.pod else None)
+        return (
+            _matches(change.namespace, self.namespaces)
+            and not _matches(change.namespace, self.except_namespaces)
+            and _matches(change.workload, self.workloads)
+            and not _matches(change.workload, self.except_workloads)
+            and (not self.probes or probe in self.probes)
+            and all(key in change.labels and _matches(change.labels[key], want) for key, want in self.labels.items())
+        )
+
+
+def _matches(value: str | None, patterns: list[str]) -> bool:
+    return any(fnmatchcase(value or "", pattern) for pattern in patterns)
+
+
+def load_rules(overrides: dict[str, dict[str, Any]]) -> dict[str, Rule]:
+    rules, known = {}, [field.alias or name for name, field in Rule.model_fields.items()]
+    for name, fields in merge(DEFAULTS, overrides).items():
+        if unknown := next((key for key in fields if key not in known), None):
+            raise unknown_key(f"rule {name}", unknown, known)
+        if "when" not in fields:
+            raise unknown_key("rules (a new rule needs `when`)", name, DEFAULTS)
+        try:
+            rules[name] = Rule.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise ProbewatchError(
+                f"rule {name}: bad {first['loc'][0]}: {first['msg'].removeprefix('Value error, ')}"
+            ) from None
+    return {name: rule for name, rule in rules.items() if rule.enabled}

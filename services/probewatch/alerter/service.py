@@ -1,0 +1,76 @@
+"""Follows `changes`, and keeps every receiver up to date."""
+
+import asyncio
+import logging
+import time
+
+import aiohttp
+from prometheus_client import REGISTRY
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka.changes import ChangeFeed
+from probewatch.adapters.service import together
+from probewatch.adapters.settings import Settings, read_secret
+from probewatch.alerter import delivery
+from probewatch.alerter.book import Book
+from probewatch.alerter.rules import load_rules
+from probewatch.alerter.workload_metrics import WorkloadMetrics
+from probewatch.contracts.records import Change
+
+log = logging.getLogger("probewatch")
+
+
+class CountingBook(Book):
+    """Also counts changes for Prometheus, but not the history that is read at start."""
+
+    def __init__(self, settings: Settings) -> None:
+        super().__init__(load_rules(settings.rules), settings.runbook_url)
+        self.workloads = WorkloadMetrics(self, settings.max_series, per_pod=settings.per_pod_metrics)
+        self.is_live = False
+
+    def apply(self, change: Change, now: float) -> None:
+        super().apply(change, now)
+        if self.is_live:
+            self.workloads.count(change, now)
+
+
+async def run(settings: Settings) -> None:
+    read_secret(None, settings.alert_token_file)
+    book, unsaved = CountingBook(settings), asyncio.Event()
+    feed = ChangeFeed(settings, "alerter", book)
+    REGISTRY.register(book.workloads)
+    if not (settings.alertmanagers or settings.webhooks):
+        log.warning("there is no --alertmanagers and no --webhooks, so alerts are only logged")
+
+    async def evaluate() -> None:
+        while True:
+            await feed.caught_up.wait()
+            book.is_live, began = True, time.monotonic()
+            for alert in book.evaluate(time.time()):
+                log.info("%s: %s", "firing" if alert.firing else "resolved", alert.annotations["summary"])
+                unsaved.set()
+            metrics.ALERTS.set(sum(alert.firing for alert in book.alerts.values()))
+            await asyncio.sleep(max(1, 4 * (time.monotonic() - began)))
+
+    async def save() -> None:
+        """Soon after each notification, so that a restart does not repeat it."""
+        while await unsaved.wait():
+            unsaved.clear()
+            began = time.monotonic()
+            await feed.save()
+            await asyncio.sleep(max(1, 10 * (time.monotonic() - began)))
+
+    async with aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(total=10), trust_env=True) as session:
+        await together(
+            feed.run(),
+            evaluate(),
+            save(),
+            *(
+                delivery.keep_alertmanager(session, settings, index, book)
+                for index in range(len(settings.alertmanagers))
+            ),
+            *(
+                delivery.keep_webhook(session, settings, index, book, unsaved)
+                for index in range(len(settings.webhooks))
+            ),
+        )

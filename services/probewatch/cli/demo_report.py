@@ -1,0 +1,50 @@
+"""Shows the bundled recording beside what its Events alone said."""
+
+from collections import Counter
+
+from probewatch.cli.printing import Printer, print_table
+from probewatch.contracts.records import Change, Output, Summary
+
+LINES_PER_POD = 6
+
+
+def report(records: list[Output], from_events: list[Output], output: str, *, everything: bool) -> None:
+    printer = Printer(output)
+    changes = sorted((record for record in records if isinstance(record, Change)), key=lambda change: change.time)
+    shown = changes if everything or output == "json" else _telling(changes)
+    if output == "text":
+        print("Seven minutes of a real node, with an API server outage and a kubelet restart.")
+        print(f"{len(shown)} of its {len(changes)} changes{'' if everything else ' (--all shows the rest)'}:\n")
+    for record in [*shown, *(record for record in records if not isinstance(record, Change))]:
+        printer.show(record)
+    printer.close()
+    if output == "text":
+        print()
+        rows = (
+            (label, ours, theirs)
+            for (label, ours), (_, theirs) in zip(_score(records), _score(from_events), strict=True)
+        )
+        print_table(("", "probewatch", "Events alone"), rows, numbers=("probewatch", "Events alone"))
+
+
+def _telling(changes: list[Change]) -> list[Change]:
+    """Leaves out ordinary starts, the pod's echo of its probe, and the tail of a noisy pod."""
+    lines: Counter[str | None] = Counter()
+    telling = []
+    for change in changes:
+        ordinary_start = change.kind == "passed" and not change.failures
+        if ordinary_start or change.kind in ("pod_ready", "pod_unready") or change.cause == "no_saved_state":
+            continue
+        lines[change.pod_uid] += 1
+        if lines[change.pod_uid] <= LINES_PER_POD or change.kind not in ("failed", "passed"):
+            telling.append(change)
+    return telling
+
+
+def _score(records: list[Output]) -> list[tuple[str, int]]:
+    changes = [record for record in records if isinstance(record, Change)]
+    return [
+        ("Failures counted", sum(record.failures for record in records if isinstance(record, Summary))),
+        ("Thresholds crossed", sum(change.kind in ("failed", "never_ready") for change in changes)),
+        ("Recoveries", sum(change.kind in ("passed", "recovered") and bool(change.failures) for change in changes)),
+    ]

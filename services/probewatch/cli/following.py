@@ -1,0 +1,120 @@
+"""`watch`, `record`, `tail` and `ready`: commands about the present."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+import click
+
+from probewatch.adapters.configuration import Configuration
+from probewatch.adapters.settings import Settings
+from probewatch.cli.options import FOLD, KAFKA, KUBELET, KUBERNETES, REDIS, Moment, output_option, with_configuration
+from probewatch.contracts.records import KINDS
+from probewatch.errors import ProbewatchError
+
+EXIT_CODES = {"ready": 0, "not ready": 1, "unknown": 3}
+namespace_option = click.option("--namespace", "-n", metavar="NAME", help="Only this namespace.")
+
+
+def log_plainly(settings: Settings) -> None:
+    from probewatch.adapters.service import configure_logging
+
+    configure_logging("", settings.model_copy(update={"log_format": settings.log_format or "text"}))
+
+
+@click.command()
+@namespace_option
+@output_option
+@with_configuration("cluster node", KUBERNETES, KUBELET, FOLD)
+def watch(config: Configuration, namespace: str | None, output: str) -> None:
+    """Follow a cluster with no server, until Ctrl-C.
+
+    It uses pod status and Events. With --node, --kubelet-url and --kubelet-log add that node's exact counts.
+    """
+    from probewatch.cli.printing import Printer
+    from probewatch.embedded.watch import watch
+
+    log_plainly(config.settings)
+    printer = Printer(output, live=True)
+    asyncio.run(watch(config.settings, namespace, printer.show))
+    printer.close()
+
+
+@click.command()
+@click.argument("folder", type=click.Path(path_type=Path))
+@click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after so long, and not at Ctrl-C.")
+@namespace_option
+@with_configuration("node", KUBERNETES, KUBELET)
+def record(config: Configuration, folder: Path, seconds: float | None, namespace: str | None) -> None:
+    """Write a recording, for a post-mortem or a bug report."""
+    from probewatch.cli.printing import warn
+    from probewatch.embedded.record import record
+
+    log_plainly(config.settings)
+    record(folder, config.settings, namespace, seconds)
+    warn(f"wrote {folder}; read it with `probewatch replay {folder}`")
+
+
+@click.command()
+@namespace_option
+@click.option("--workload", metavar="KIND/NAME", help="Only this workload, such as deployment/checkout.")
+@click.option("--kind", "kinds", type=click.Choice(KINDS), metavar="KIND", multiple=True, help="Only these kinds.")
+@click.option("--since", type=Moment(), help="Begin in the past.")
+@click.option("--until", type=Moment(), help="Only changes before this. It ends the command.")
+@click.option("--follow/--no-follow", default=True, help="Wait for new changes.")
+@output_option
+@with_configuration("cluster node", KAFKA)
+def tail(
+    config: Configuration,
+    namespace: str | None,
+    workload: str | None,
+    kinds: tuple[str, ...],
+    since: float | None,
+    until: float | None,
+    follow: bool,
+    output: str,
+) -> None:
+    """Follow changes. It shows every cluster unless --cluster is set."""
+    from probewatch.adapters.service import until_signalled
+    from probewatch.cli.printing import Printer
+    from probewatch.history.selection import Selection
+    from probewatch.history.topics import tail
+
+    settings = config.settings
+    log_plainly(settings)
+    cluster = settings.cluster if "cluster" in config.origins else None
+    selection = Selection(
+        cluster, namespace, workload=workload, node=settings.node, kinds=kinds, since=since, until=until
+    )
+    asyncio.run(until_signalled(tail(settings, selection, Printer(output, live=True).show, follow=follow)))
+
+
+@click.command()
+@click.argument("pod", metavar="NAMESPACE/POD", required=False)
+@click.option("--uid", help="Look the pod up by its UID.")
+@click.option("--ip", help="Look the pod up by its address.")
+@output_option
+@with_configuration("cluster", REDIS)
+def ready(config: Configuration, pod: str | None, uid: str | None, ip: str | None, output: str) -> None:
+    """Look a pod up in Redis. Exit 0 if it is ready, 1 if it is not, 3 if that is unknown."""
+    from probewatch.adapters.redis_view import redis_options
+    from probewatch.cli.printing import print_json
+    from probewatch.client import Client
+    from probewatch.contracts.text import printable
+
+    namespace, _, name = (pod or "").partition("/")
+    if sum(map(bool, (pod, uid, ip))) != 1 or (pod and not (namespace and name)):
+        raise ProbewatchError("name one pod: as NAMESPACE/POD, with --uid or with --ip")
+    settings, options = config.settings, redis_options(config.settings)
+    try:
+        with Client(settings.redis or "", settings.cluster, **options) as client:
+            answer = client.uid(uid) if uid else client.ip(ip) if ip else client.pod(namespace, name)
+    except ValueError as error:
+        raise ProbewatchError(str(error).splitlines()[0]) from error
+    if output == "json":
+        print_json(answer)
+    else:
+        subject = f"{answer.namespace}/{answer.pod}" if answer.pod else uid or ip
+        source = f" ({answer.source}, confirmed {answer.confirmed_at:%H:%M:%S} UTC)" if answer.source else ""
+        click.echo(printable(f"{subject} is {answer.state}: {answer.reason}{source}"))
+    sys.exit(EXIT_CODES[answer.state])

@@ -1,0 +1,91 @@
+"""Makes flags out of settings, so that each setting is described once."""
+
+import functools
+import re
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+import click
+
+from probewatch.adapters import configuration
+from probewatch.adapters.settings import Settings
+from probewatch.contracts.times import parse_duration
+
+Command = Callable[..., Any]
+
+KAFKA = (
+    "kafka topic_prefix group_prefix kafka_tls kafka_ca kafka_cert kafka_key kafka_sasl kafka_user "
+    "kafka_password_file kafka_oauth_url kafka_oauth_scope"
+)
+REDIS = "redis redis_user redis_password_file redis_ca redis_cert redis_key"
+KUBERNETES = "kubeconfig context api_server service_account_dir"
+KUBELET = (
+    "kubelet_url kubelet_ca kubelet_server_name kubelet_insecure kubelet_log journal_unit journal_dir scrape_interval"
+)
+FOLD = "labels flap_changes flap_seconds"
+SERVICE = "listen log_level log_format"
+_COMMON = "cluster node kafka redis kubeconfig"  # every command takes these, so that one set of flags serves a script
+_METAVARS = {"kafka": "HOST:PORT", "listen": "HOST:PORT", "redis": "URL", "node": "NAME", "cluster": "NAME"}
+
+output_option = click.option(
+    "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="json is one record per line."
+)
+
+
+def with_configuration(*groups: str) -> Callable[[Command], Command]:
+    """The command gets `config` in place of these settings' flags."""
+    shown = list(dict.fromkeys(" ".join(groups).split()))
+    names = shown + [name for name in _COMMON.split() if name not in shown]
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def configured(config_file: Path | None, **arguments: Any) -> Any:
+            flags = {name: arguments.pop(name) for name in names}
+            return command(configuration.load(flags, config_file), **arguments)
+
+        decorated: Command = click.option(
+            "--config",
+            "config_file",
+            type=click.Path(path_type=Path),
+            envvar="PROBEWATCH_CONFIG",
+            help=f"The main YAML file; conf.d/*.yaml beside it is read too. [default: {configuration.DEFAULT_FILE}]",
+        )(configured)
+        for name in reversed(names):
+            decorated = _flag(name, hidden=name not in shown)(decorated)
+        return decorated
+
+    return decorate
+
+
+def _flag(name: str, *, hidden: bool) -> Callable[[Command], Command]:
+    field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
+    if field.annotation is bool:
+        return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=field.description)
+    kinds = (field.annotation, *get_args(field.annotation))
+    choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
+    shape = click.Choice(choices) if choices else click.Path() if Path in kinds else None
+    metavar = (
+        "A,B" if field.default == [] else "NUMBER" if isinstance(field.default, int | float) else _METAVARS.get(name)
+    )
+    default = f" [default: {field.default}]" if field.default else ""
+    return click.option(flag, name, type=shape, metavar=metavar, hidden=hidden, help=f"{field.description}{default}")
+
+
+class Moment(click.ParamType):
+    """A duration before now, or a time."""
+
+    name = "2h|TIME"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            if re.fullmatch(r"[\d.smhd]*[smhd]", value):
+                return max(0, time.time() - parse_duration(value))
+            moment = datetime.fromisoformat(value)
+            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        except ValueError:
+            self.fail(
+                f"{value!r} is neither a duration such as 90m nor a time such as 2026-03-04T10:05:00Z", param, ctx
+            )

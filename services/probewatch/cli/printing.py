@@ -1,0 +1,132 @@
+"""Prints records: as JSON for programs, or aligned and coloured for a person."""
+
+import heapq
+import json
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from probewatch.contracts.records import Change, Model, Output, Summary
+from probewatch.contracts.text import printable
+from probewatch.contracts.times import spoken_duration
+from probewatch.contracts.wording import describe, tone
+
+STYLES = {"bad": "red", "good": "green", "doubtful": "yellow", "plain": "dim"}
+WORST = 10
+MAX_TRACKED = 20_000
+SUBJECT_WIDTH = 44
+
+
+def console() -> Console:
+    return Console(highlight=False, markup=False, emoji=False, width=None if sys.stdout.isatty() else 10_000)
+
+
+def warn(message: str) -> None:
+    print(f"probewatch: {printable(message)}", file=sys.stderr)
+
+
+def print_json(record: Model | dict[str, object]) -> None:
+    """In ASCII, so that no control character can reach a terminal and any locale can carry it."""
+    text = record.model_dump_json() if isinstance(record, Model) else json.dumps(record, default=str)
+    print(text if text.isascii() and "\x7f" not in text else json.dumps(json.loads(text)).replace("\x7f", "\\u007f"))
+
+
+def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, numbers: Sequence[str] = ()) -> None:
+    table = Table(box=None, pad_edge=False, header_style="bold")
+    for heading in headings:
+        table.add_column(heading, justify="right" if heading in numbers else "left", overflow="fold")
+    for row in rows:
+        table.add_row(*(cell if isinstance(cell, Text) else Text(printable(str(cell))) for cell in row))
+    screen = console()
+    with screen.capture() as captured:
+        screen.print(table)
+    print("\n".join(line.rstrip() for line in captured.get().splitlines()))
+
+
+def subject_of(record: Output) -> str:
+    if record.pod is None:
+        return f"node {record.node or '?'}"
+    return " ".join(filter(None, [f"{record.namespace}/{record.pod}", record.container]))
+
+
+def failures_cell(summary: Summary) -> str:
+    return f"{'' if summary.exact else '≥'}{summary.failures}"
+
+
+class Printer:
+    """One line for each change, and on `close` a table of the worst probes."""
+
+    def __init__(self, output: str, *, live: bool = False) -> None:
+        self._as_json, self._live, self._console = output == "json", live, console()
+        self._day = ""
+        self._width = SUBJECT_WIDTH
+        self._hours: dict[tuple[object, ...], Summary] = {}
+        self.changes = 0
+
+    def show(self, record: Output) -> None:
+        if self._as_json:
+            print_json(record)
+        elif isinstance(record, Change):
+            self._show_change(record)
+        elif isinstance(record, Summary) and (record.failures or record.errors):
+            self._hours[record.pod_uid, record.container, record.probe, record.hour, record.addition and record.id] = (
+                record
+            )
+            if len(self._hours) > 2 * MAX_TRACKED:
+                self._hours = dict(heapq.nlargest(MAX_TRACKED, self._hours.items(), key=lambda item: item[1].failures))
+        if self._live:
+            sys.stdout.flush()
+
+    def _show_change(self, change: Change) -> None:
+        self.changes += 1
+        if (day := f"{change.time:%Y-%m-%d} UTC") != self._day:
+            self._day = day
+            self._console.print(Text(day, style="bold"))
+        subject = printable(subject_of(change))
+        self._width = min(max(self._width, len(subject)), 72)
+        line = Text.assemble(
+            (f"{change.time:%H:%M:%S}  ", "dim"),
+            (f"{printable(change.kind):17} ", STYLES[tone(change.kind)]),
+            f"{subject:{self._width}} {printable(change.probe or ''):9}  {printable(describe(change))}",
+        )
+        line.rstrip()
+        self._console.print(line, no_wrap=True, overflow="ellipsis")
+
+    def totals(self) -> list[Summary]:
+        """Each probe's hours added up, the worst first."""
+        totals: dict[tuple[object, ...], Summary] = {}
+        for key, hour in self._hours.items():
+            if total := totals.get(key[:3]):
+                for name in ("failures", "errors", "flakes", "restarts", "unready_seconds"):
+                    setattr(total, name, getattr(total, name) + getattr(hour, name))
+                total.exact &= hour.exact
+                total.classes = total.classes or hour.classes
+            else:
+                totals[key[:3]] = hour.model_copy()
+        return sorted(totals.values(), key=lambda total: (-total.failures, -total.errors, total.pod or ""))
+
+    def close(self) -> None:
+        if self._as_json:
+            return
+        if not self._hours:
+            print("\nNo probe failed." if self.changes else "No probe failed, and nothing changed.")
+            return
+        print()
+        headings = ("Worst probes", "probe", "failures", "errors", "flakes", "restarts", "unready", "mostly")
+        rows = (
+            (
+                subject_of(total),
+                total.probe or "(mixed)",
+                failures_cell(total),
+                total.errors,
+                total.flakes,
+                total.restarts,
+                spoken_duration(total.unready_seconds),
+                next(iter(total.classes), ""),
+            )
+            for total in self.totals()[:WORST]
+        )
+        print_table(headings, rows, numbers=headings[2:7])

@@ -1,0 +1,112 @@
+"""`replay` and `demo`."""
+
+import asyncio
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, tzinfo
+from pathlib import Path
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+import click
+
+from probewatch.adapters.configuration import Configuration
+from probewatch.adapters.settings import Settings
+from probewatch.cli.options import FOLD, KAFKA, output_option, with_configuration
+from probewatch.contracts.batches import Batch
+from probewatch.contracts.records import Output
+from probewatch.errors import ProbewatchError
+
+LONG_REPLAY_BYTES = 8 * 1024 * 1024
+
+
+@contextmanager
+def recorded_batches(path: Path, settings: Settings, zone: tzinfo | None = None) -> Iterator[Iterator[Batch]]:
+    """Reports skipped lines, and shows progress on a long input."""
+    from probewatch.cli.printing import warn
+    from probewatch.embedded.replay import read_batches, size_of
+    from probewatch.sources.files import Skipped
+
+    skipped = Skipped(warn)
+    with _progress(size_of(path) or 0) as advance:
+        yield read_batches(path, settings, skipped, advance, zone)
+    skipped.close()
+
+
+def recorded_records(path: Path, settings: Settings) -> Iterator[Output]:
+    from probewatch.embedded.replay import fold
+
+    with recorded_batches(path, settings) as batches:
+        yield from fold(batches, settings)
+
+
+@contextmanager
+def _progress(size: int) -> Iterator[Callable[[int], None]]:
+    if size < LONG_REPLAY_BYTES or not sys.stderr.isatty():
+        yield lambda _: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=sys.stdout.isatty()) as bar:
+        task = bar.add_task("Replaying", total=size)
+        yield lambda done: bar.advance(task, done)
+
+
+def _zone(name: str | None) -> tzinfo | None:
+    try:
+        return None if name is None else UTC if name == "UTC" else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError) as error:
+        raise ProbewatchError(f"--log-timezone {name} is not a time zone such as Europe/Berlin") from error
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path, allow_dash=True))
+@click.option("--log-timezone", metavar="ZONE", help="The zone of a text kubelet.log, such as Europe/Berlin.")
+@output_option
+@with_configuration("cluster node", FOLD, KAFKA)
+def replay(config: Configuration, path: Path, log_timezone: str | None, output: str) -> None:
+    """Replay a recording's folder, or saved Events from a file or from -.
+
+    With --kafka on the command line, it is sent to the compactor and not printed.
+    """
+    with recorded_batches(path, config.settings, _zone(log_timezone)) as batches:
+        if config.origins.get("kafka") == "--kafka":
+            _send(batches, config.settings)
+        else:
+            _show(batches, config.settings, output)
+
+
+def _show(batches: Iterator[Batch], settings: Settings, output: str) -> None:
+    from probewatch.cli.printing import Printer
+    from probewatch.embedded.replay import fold
+
+    printer = Printer(output)
+    for record in fold(batches, settings):
+        printer.show(record)
+    printer.close()
+
+
+def _send(batches: Iterator[Batch], settings: Settings) -> None:
+    from probewatch.cli.printing import warn
+    from probewatch.embedded.replay import send
+
+    warn(f"sent {asyncio.run(send(batches, settings))} batches to {settings.topic('transitions')}")
+
+
+@click.command()
+@click.option("--feed", is_flag=True, help="Send it to --kafka as a live node, with its times moved to the present.")
+@click.option("--all", "everything", is_flag=True, help="Show every change, not only the telling ones.")
+@output_option
+@with_configuration("cluster", KAFKA)
+def demo(config: Configuration, feed: bool, everything: bool, output: str) -> None:
+    """Replay seven minutes of a real node, beside what its Events showed."""
+    from probewatch.cli.demo_report import report
+    from probewatch.embedded import demo
+
+    if feed:
+        from probewatch.adapters.service import run_service
+
+        run_service("demo", config.settings, demo.feed)
+    else:
+        report(demo.records(config.settings), demo.records_from_events(config.settings), output, everything=everything)

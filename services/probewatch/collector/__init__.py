@@ -1,0 +1,1 @@
+"""The cluster's one watcher of Events and Nodes."""

@@ -1,0 +1,47 @@
+"""Reads the Events that an exporter already writes to a Kafka topic."""
+
+import json
+import time
+from collections.abc import Awaitable, Callable
+
+from probewatch.adapters.kafka.dead_letters import dead_letter
+from probewatch.adapters.kafka.producer import Producer
+from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.kafka.snapshots import Snapshots
+from probewatch.adapters.settings import Settings
+from probewatch.sources.events import parse_event, unwrap
+from probewatch.sources.values import MALFORMED, describe
+from probewatch.sources.watch_lines import EventsSeen
+
+SAVE_EVERY = 10.0
+
+
+async def follow_topic(
+    settings: Settings, topic: str, producer: Producer, deliver: Callable[[EventsSeen], Awaitable[None]]
+) -> None:
+    """Begins with the topic's oldest record. Its place is saved only after the reports are in Kafka."""
+    snapshots = Snapshots(settings, producer, "service-state", f"collector:{settings.cluster}:{topic}")
+    saved = await producer.dependency.retry(snapshots.load)
+    offsets = {int(partition): offset for partition, offset in json.loads(saved[1]).items()} if saved else {}
+
+    async def follow() -> None:
+        saved_at, unsaved = 0.0, False
+        async with Reader(settings, topic, prefixed=False) as reader:
+            async for records in reader.read(await reader.starts() | offsets):
+                seen, letters = EventsSeen(time.time(), []), []
+                for record in records:
+                    try:
+                        seen.events.extend(
+                            filter(None, [parse_event(e) for e in unwrap(json.loads(record.value or "[]"))])
+                        )
+                    except MALFORMED as error:
+                        letters.append(dead_letter(topic, record, describe(error)))
+                await producer.deliver(letters)
+                await deliver(seen)
+                offsets.update({record.partition: record.offset + 1 for record in records})
+                unsaved |= bool(records)
+                if unsaved and time.monotonic() - saved_at > SAVE_EVERY:
+                    saved_at, unsaved = time.monotonic(), False
+                    await snapshots.save(sum(offsets.values()), json.dumps(offsets).encode())
+
+    await producer.dependency.retry(follow)

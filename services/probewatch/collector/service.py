@@ -1,0 +1,151 @@
+"""Reports Events and deleted Nodes, and stands in for agents that are missing."""
+
+import asyncio
+import logging
+import time
+import uuid
+from collections.abc import Coroutine
+from contextlib import AsyncExitStack
+from typing import Any
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka.producer import Message, Producer
+from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.kubernetes_api import Api, find_credentials
+from probewatch.adapters.service import Dependency, together
+from probewatch.adapters.settings import Settings
+from probewatch.collector.exported_events import follow_topic
+from probewatch.collector.stand_in import StandIns
+from probewatch.contracts.batches import Batch, Transition
+from probewatch.core.event_batches import EventBatcher
+from probewatch.errors import ProbewatchError, RefusedError
+from probewatch.sources.events import PodEvent
+from probewatch.sources.watch_lines import EventsSeen, events_seen
+from probewatch.sources.watching import Watch, watch_events
+
+log = logging.getLogger("probewatch")
+MAX_UNSENT = 20_000  # past this the Event watch waits, and the API server keeps the rest
+
+
+class Collector:
+    def __init__(self, settings: Settings, producer: Producer, api: Api | None) -> None:
+        self._settings, self._producer = settings, producer
+        self._batcher = EventBatcher(settings.cluster, uuid.uuid4().hex[:16])
+        self._stand_ins = StandIns(settings, api) if api else None
+        self._nodes: set[str] | None = None
+        self._agents: dict[str, float] = {}
+        self._agents_known_at = 0.0
+        self._unsent, self._events_live = 0, False
+        self._sending = asyncio.Lock()
+
+    async def follow_events(self, api: Api) -> None:
+        async for line in watch_events(api).lines(fatal=(RefusedError,)):
+            self._events_live = line["type"] != "DISCONNECTED"
+            self._receive(events_seen(line, _skip))
+            if self._unsent > MAX_UNSENT:
+                await self._flush()
+
+    async def deliver(self, seen: EventsSeen) -> None:
+        self._receive(seen)
+        await self._flush()
+
+    async def follow_nodes(self, api: Api) -> None:
+        watch = Watch(api, "/api/v1/nodes", reduce=lambda node: {"name": node["metadata"]["name"]})
+        async for line in watch.lines(fatal=(RefusedError,)):
+            before = self._nodes or set()
+            match line["type"]:
+                case "LISTED":
+                    self._nodes = {node["name"] for node in line["items"]}
+                    before = before | self._agents.keys()
+                case "ADDED":
+                    self._nodes = before | {line["object"]["name"]}
+                case "DELETED":
+                    self._nodes = before - {line["object"]["name"]}
+                case _:
+                    continue
+            for node in sorted(before - self._nodes):
+                self._agents.pop(node, None)
+                self._batcher.add_transition(node, Transition(kind="node_deleted", time=line["at"]))
+
+    async def follow_agents(self) -> None:
+        """An agent's snapshots are its heartbeat. Only their keys and times are read."""
+        prefix, dependency = f"{self._settings.cluster}/".encode(), Dependency("kafka_readiness")
+
+        async def follow() -> None:
+            async with Reader(self._settings, "readiness") as reader:
+                dependency.works()
+                starts = await reader.offsets_at(time.time() - self._settings.agent_timeout)
+                reconnected_at = time.time() if self._agents_known_at else 0
+                async for records in reader.read(starts):
+                    for record in records:
+                        if record.key and record.key.startswith(prefix):
+                            self._agents[record.key[len(prefix) :].decode(errors="replace")] = record.time
+                    caught_up = not records or time.time() - records[-1].time < 5
+                    if caught_up and time.time() - reconnected_at > self._settings.agent_timeout:
+                        self._agents_known_at = time.time()
+
+        await dependency.retry(follow)
+
+    async def keep_sending(self) -> None:
+        try:
+            while True:
+                await asyncio.sleep(1)
+                self._choose_stand_ins()
+                if self._events_live:
+                    self._batcher.heartbeat(time.time())
+                await self._flush()
+        finally:
+            if self._stand_ins:
+                self._stand_ins.cover(set())
+
+    def _choose_stand_ins(self) -> None:
+        if self._stand_ins and self._nodes is not None and time.time() - self._agents_known_at < 5:
+            overdue = self._agents_known_at - self._settings.agent_timeout
+            self._agents = {node: heard_at for node, heard_at in self._agents.items() if heard_at > overdue}
+            self._stand_ins.cover(self._nodes - self._agents.keys())
+
+    def _receive(self, seen: EventsSeen) -> None:
+        for event in seen.events:
+            if isinstance(event, PodEvent):
+                self._unsent += 1
+                self._batcher.add(event.node, event.pod, event.report, seen.at)
+            elif self._stand_ins:
+                self._stand_ins.kubelet_started(event.node, event.at)
+
+    async def _flush(self) -> None:
+        async with self._sending:  # batches must leave in the order of their sequences
+            batches: list[Batch] = [*self._batcher.take(), *(self._stand_ins.take() if self._stand_ins else ())]
+            self._unsent = 0
+            await self._producer.deliver([Message("transitions", batch.key(), batch.encode()) for batch in batches])
+
+
+def _skip(reason: str) -> None:
+    metrics.DROPPED.labels("event").inc()
+    log.warning("skipped an Event, because %s", reason)
+
+
+def _optional_api(settings: Settings) -> Api | None:
+    """With Events from a topic, the collector can run where it has no cluster to ask."""
+    try:
+        return Api(find_credentials(settings))
+    except ProbewatchError as error:
+        if settings.kubeconfig or not settings.events_topic:
+            raise
+        log.warning("Nodes and pods are not followed: %s", error)
+        return None
+
+
+async def run(settings: Settings) -> None:
+    async with AsyncExitStack() as stack:
+        producer = await stack.enter_async_context(Producer(settings))
+        api = _optional_api(settings)
+        collector = Collector(settings, producer, api)
+        work: list[Coroutine[Any, Any, None]] = [collector.keep_sending()]
+        if api:
+            await stack.enter_async_context(api)
+            work += [collector.follow_nodes(api), collector.follow_agents()]
+        if settings.events_topic:
+            work.append(follow_topic(settings, settings.events_topic, producer, collector.deliver))
+        elif api:
+            work.append(collector.follow_events(api))
+        await together(*work)

@@ -1,0 +1,1 @@
+"""Folds transitions into changes and summaries."""

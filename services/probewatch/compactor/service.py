@@ -1,0 +1,101 @@
+"""One compactor worker: folds the partitions that faust assigns to it, and sends their clock ticks."""
+
+import asyncio
+import gc
+import logging
+import time
+from collections import defaultdict
+from contextlib import suppress
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka.producer import Message, Producer
+from probewatch.adapters.kafka.reader import Reader, Stored
+from probewatch.adapters.service import together
+from probewatch.adapters.settings import Settings
+from probewatch.compactor.partition import Partition
+from probewatch.compactor.stream import consume
+from probewatch.contracts.batches import Tick
+from probewatch.errors import ProbewatchError
+
+log = logging.getLogger("probewatch")
+MAX_QUEUED = 2000
+LINGER = 0.05  # lets outputs share requests when input is light
+
+
+class Worker:
+    def __init__(self, settings: Settings, producer: Producer) -> None:
+        self._settings, self._producer = settings, producer
+        self._queue: asyncio.Queue[Stored] = asyncio.Queue(MAX_QUEUED)
+        self._assigned: set[int] = set()
+        self._reassigned = asyncio.Event()
+        self._partitions: dict[int, Partition] = {}
+        self._undelivered = False
+
+    async def run(self) -> None:
+        try:
+            await together(consume(self._settings, self._queue.put, self._assign), self._fold(), self._tick())
+        except asyncio.CancelledError:
+            with suppress(ProbewatchError, TimeoutError):
+                if not self._undelivered:
+                    await asyncio.wait_for(self._save(force=True), 10)
+            raise
+
+    def _assign(self, partitions: set[int]) -> None:
+        log.info("assigned partitions %s", sorted(partitions))
+        self._assigned = partitions
+        self._reassigned.set()
+
+    async def _fold(self) -> None:
+        while True:
+            records = [await self._queue.get()]
+            await asyncio.sleep(LINGER if self._queue.qsize() < MAX_QUEUED // 2 else 0)
+            records += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+            by_partition: dict[int, list[Stored]] = defaultdict(list)
+            for record in records:
+                by_partition[record.partition].append(record)
+            self._undelivered = True
+            await self._fold_together(by_partition)
+            self._undelivered = False
+            metrics.CONSUMED.labels("transitions").inc(len(records))
+            metrics.LAG.labels("transitions").set(max(0, time.time() - min(record.time for record in records)))
+            await self._save()
+
+    async def _fold_together(self, by_partition: dict[int, list[Stored]]) -> None:
+        numbers = sorted(by_partition.keys() & self._assigned)
+        await asyncio.gather(*(self._load(number) for number in numbers if number not in self._partitions))
+        messages = [each for number in numbers for each in await self._partitions[number].fold(by_partition[number])]
+        await self._producer.deliver(messages)
+
+    async def _load(self, number: int) -> None:
+        partition = Partition(self._settings, self._producer, number)
+        await self._producer.dependency.retry(partition.load)
+        self._partitions[number] = partition
+
+    async def _save(self, *, force: bool = False) -> None:
+        for number, partition in list(self._partitions.items()):
+            moved = number not in self._assigned
+            await partition.save(force=force or moved)
+            if moved:
+                del self._partitions[number]
+
+    async def _tick(self) -> None:
+        """The first tick after an assignment also makes the partition load, and fetch what it is behind by."""
+        tick = Tick().encode()
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._reassigned.wait(), self._settings.tick_interval)
+            self._reassigned.clear()
+            await self._producer.deliver([Message("transitions", None, tick, number) for number in self._assigned])
+
+
+async def _check_topics(settings: Settings) -> None:
+    async with Reader(settings, "transitions") as inputs, Reader(settings, "compactor-state") as states:
+        if len(states.partitions) < len(inputs.partitions):
+            raise ProbewatchError(f"{states.topic} has fewer partitions than {inputs.topic}: it needs one for each")
+
+
+async def run(settings: Settings) -> None:
+    gc.set_threshold(50_000, 20, 100)  # the state is millions of objects with no cycles among them
+    async with Producer(settings) as producer:
+        await producer.dependency.retry(lambda: _check_topics(settings))
+        await Worker(settings, producer).run()

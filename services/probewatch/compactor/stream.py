@@ -1,0 +1,87 @@
+"""faust: the consumer group and the stream of `transitions`.
+
+Its tables and its offsets are not relied on. It commits offsets ahead of its changelog, and can skip records
+after a recovery, so `Partition` keeps state and place together and fills any hole itself.
+"""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any
+
+import faust
+
+from probewatch.adapters.kafka.connection import security_options
+from probewatch.adapters.kafka.reader import Stored
+from probewatch.adapters.settings import Settings
+from probewatch.errors import ProbewatchError
+
+log = logging.getLogger("probewatch")
+Receive = Callable[[Stored], Coroutine[Any, Any, None]]
+
+
+async def consume(settings: Settings, receive: Receive, on_assigned: Callable[[set[int]], None]) -> None:
+    with tempfile.TemporaryDirectory() as unused_tables:
+        app = _app(settings, unused_tables)
+        topic = app.topic(settings.topic("transitions"), key_serializer="raw", value_serializer="raw")
+
+        async def compact(stream: Any) -> None:
+            async for _ in stream:
+                message = stream.current_event.message
+                await receive(Stored(message.partition, message.offset, message.timestamp, message.key, message.value))
+
+        async def assigned(_: object, places: Any, **__: object) -> None:
+            on_assigned({place.partition for place in places})
+
+        app.agent(topic, name="compact")(compact)
+        app.on_partitions_assigned.connect(assigned)
+        app.finalize()
+        try:
+            await app.start()
+            await app.wait_until_stopped()
+            raise ProbewatchError(f"the stream of {topic.get_topic_name()} stopped: {app.crash_reason!r}")
+        finally:
+            with suppress(Exception):
+                await asyncio.wait_for(app.stop(), 8)  # leaves the group, so that the partitions move at once
+
+
+def _app(settings: Settings, data_folder: str) -> Any:
+    return faust.App(
+        f"{settings.group_prefix}compactor",
+        broker=[f"kafka://{address}" for address in (settings.kafka or "").split(",")],
+        broker_credentials=_credentials(security_options(settings)),
+        loop=asyncio.get_running_loop(),
+        datadir=data_folder,
+        web_enabled=False,
+        topic_allow_declare=False,
+        topic_disable_leader=True,
+        table_standby_replicas=0,
+        stream_wait_empty=False,
+        stream_recovery_delay=0,
+        stream_buffer_maxsize=1024,
+        broker_max_poll_records=1000,
+        broker_session_timeout=settings.session_timeout,
+        broker_heartbeat_interval=settings.session_timeout / 5,
+        broker_rebalance_timeout=settings.session_timeout * 2,
+        broker_request_timeout=max(30, settings.session_timeout * 3),
+        Monitor=_NoMonitor,
+    )
+
+
+class _NoMonitor(faust.Sensor):
+    """faust's own monitor spends more on each record than the fold does."""
+
+    def track_tp_end_offset(self, *_: object) -> None:
+        pass
+
+
+def _credentials(options: dict[str, Any]) -> Any:
+    context = options.get("ssl_context")
+    if provider := options.get("sasl_oauth_token_provider"):
+        return faust.auth.OAuthCredentials(oauth_cb=provider, ssl_context=context)
+    if mechanism := options.get("sasl_mechanism"):
+        user, password = options["sasl_plain_username"], options["sasl_plain_password"]
+        return faust.SASLCredentials(username=user, password=password, mechanism=mechanism, ssl_context=context)
+    return faust.SSLCredentials(context) if context else None

@@ -1,0 +1,78 @@
+"""Does the agents' and the collector's work for a stream of inputs, recorded or live."""
+
+from msgspec.structs import replace
+
+from probewatch.contracts.batches import Batch
+from probewatch.core import observations as seen
+from probewatch.core.event_batches import EventBatcher
+from probewatch.core.node.machine import NodeMachine
+from probewatch.core.pods import PodView
+from probewatch.sources.events import PodEvent
+from probewatch.sources.recording import Input
+from probewatch.sources.watch_lines import EventsSeen
+
+
+class Batching:
+    """`kubelet_node` is the node that log lines and scrapes are about."""
+
+    def __init__(self, cluster: str, epoch: str, kubelet_node: str | None) -> None:
+        self._cluster, self._epoch, self._kubelet_node = cluster, epoch, kubelet_node
+        self.machines: dict[str, NodeMachine] = {}
+        self._events = EventBatcher(cluster, epoch)
+        self._event_nodes: set[str] = set()
+        self._pods_listed_at: float | None = None
+        self._now = self._ticked_at = 0.0
+
+    def feed(self, item: Input) -> list[Batch]:
+        self._now = max(self._now, item.at)
+        touched = self._feed_events(item) if isinstance(item, EventsSeen) else self._feed_observation(item)
+        if self._now - self._ticked_at >= 1:
+            self._ticked_at, touched = self._now, list(self.machines.values())
+            for machine in touched:
+                machine.observe(seen.Clock(self._now))
+        return [*filter(None, (machine.take_batch() for machine in touched)), *self._events.take()]
+
+    def finish(self) -> list[Batch]:
+        batches = list(filter(None, (machine.take_batch(closing=True) for machine in self.machines.values())))
+        for node in sorted(self._event_nodes | self.machines.keys()):
+            self._events.batch_for(node, self._now).end = True
+        return batches + self._events.take()
+
+    def _feed_events(self, item: EventsSeen) -> list[NodeMachine]:
+        for event in item.events:
+            if isinstance(event, PodEvent):
+                node = event.node or self._kubelet_node or ""
+                self._event_nodes.add(node)
+                self._events.add(node, event.pod, event.report, item.at)
+            elif event.node in self.machines:
+                self.machines[event.node].observe(seen.KubeletStartEvent(item.at, event.at))
+        self._events.heartbeat(item.at)
+        return []
+
+    def _feed_observation(self, item: seen.Observation) -> list[NodeMachine]:
+        if isinstance(item, seen.PodsListed):
+            by_node: dict[str, list[PodView]] = {node: [] for node in self.machines}
+            for pod in filter(lambda pod: pod.node, item.pods):
+                by_node.setdefault(pod.node, []).append(pod)
+            for node, pods in by_node.items():
+                self._machine(node, item.at).observe(replace(item, pods=tuple(pods)))
+            self._pods_listed_at = item.at
+            return list(self.machines.values())
+        if isinstance(item, seen.PodSeen):
+            machines = [self._machine(item.pod.node, item.at)] if item.pod.node else []
+        elif isinstance(item, seen.PodsLost | seen.PodsAlive | seen.Clock) or self._kubelet_node is None:
+            machines = list(self.machines.values())
+        else:
+            machines = [self._machine(self._kubelet_node, item.at)]
+        for machine in machines:
+            machine.observe(item)
+        return machines
+
+    def _machine(self, node: str, at: float) -> NodeMachine:
+        if node not in self.machines:
+            source = "agent" if node == self._kubelet_node else "collector"
+            machine = NodeMachine.begin(self._cluster, node, f"{self._epoch}-pods", at, source)
+            if self._pods_listed_at is not None:
+                machine.observe(seen.PodsListed(at, ()))
+            self.machines[node] = machine
+        return self.machines[node]

@@ -1,0 +1,65 @@
+"""Follows whichever live sources can be reached, for `watch` and `record`."""
+
+import asyncio
+import time
+from collections.abc import Callable, Coroutine
+from contextlib import AsyncExitStack
+from typing import Any, Protocol
+
+from probewatch.adapters.kubernetes_api import Api, find_credentials, kubelet_credentials
+from probewatch.adapters.service import together
+from probewatch.adapters.settings import Settings
+from probewatch.core.observations import Observation
+from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
+from probewatch.sources.live_log import LiveLog
+from probewatch.sources.log_following import LogPump
+from probewatch.sources.scraping import Page, Scraper
+from probewatch.sources.values import Json
+from probewatch.sources.watching import Watch, watch_events, watch_pods
+
+
+class Sink(Protocol):
+    def pods(self, line: Json) -> None: ...
+    def events(self, line: Json) -> None: ...
+    def page(self, page: Page) -> None: ...
+    def log(self, observations: list[Observation]) -> None: ...
+    def clock(self, now: float) -> None: ...
+
+
+async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog | None, sink: Sink) -> None:
+    if (settings.kubelet_url or settings.kubelet_log) and not settings.node:
+        raise ProbewatchError("--kubelet-url and --kubelet-log need --node, the name of that kubelet's node")
+    credentials = find_credentials(settings)
+    pump = LogPump(kubelet_log, sink.log)
+
+    async def carry(watch: Watch, receive: Callable[[Json], None], *fatal: type[Exception]) -> None:
+        async for line in watch.lines(fatal=fatal):
+            pump.drain()
+            receive(line)
+
+    async def scrape(scraper: Scraper) -> None:
+        while True:
+            page = await scraper.scrape()
+            pump.drain()
+            sink.page(page)
+            await asyncio.sleep(settings.scrape_interval)
+
+    async def keep_time() -> None:
+        while True:
+            await asyncio.sleep(1)
+            sink.clock(time.time())
+
+    async with AsyncExitStack() as stack:
+        api = await stack.enter_async_context(Api(credentials))
+        work: list[Coroutine[Any, Any, None]] = [
+            carry(watch_pods(api, settings.node, namespace), sink.pods, RefusedError, UnavailableError),
+            carry(watch_events(api, namespace), sink.events),
+            pump.run(),
+            keep_time(),
+        ]
+        if settings.kubelet_url:
+            kubelet = Api(kubelet_credentials(settings, credentials, settings.kubelet_url), "the kubelet")
+            work.append(scrape(Scraper(await stack.enter_async_context(kubelet))))
+        if kubelet_log:
+            stack.callback(kubelet_log.close)
+        await together(*work)

@@ -1,0 +1,86 @@
+"""Writes a recording. Pods lose their env and commands, and credentials in text are redacted."""
+
+import asyncio
+import json
+from pathlib import Path
+from typing import TextIO
+
+from probewatch.adapters.service import together, until_signalled
+from probewatch.adapters.settings import Settings
+from probewatch.contracts.text import redact
+from probewatch.core.observations import Observation
+from probewatch.embedded.live import follow
+from probewatch.errors import ProbewatchError
+from probewatch.sources import recording
+from probewatch.sources.counters import without_histograms
+from probewatch.sources.log_following import open_log
+from probewatch.sources.scraping import Page
+from probewatch.sources.values import Json
+
+
+class Recorder:
+    def __init__(self, folder: Path, settings: Settings) -> None:
+        self._folder, self._files = folder, dict[str, TextIO]()
+        self._about: Json = {
+            "format": 1,
+            "node": settings.node if settings.kubelet_url or settings.kubelet_log else None,
+        }
+        self._written_about = ""
+        self.kubelet_log = open_log(settings)
+        if self.kubelet_log:
+            self.kubelet_log.on_entry = lambda entry: self._append(recording.LOG, redact(entry))
+
+    def pods(self, line: Json) -> None:
+        self._append(recording.PODS, json.dumps(_redacted(line), separators=(",", ":")))
+
+    def events(self, line: Json) -> None:
+        self._append(recording.EVENTS, json.dumps(_redacted(line), separators=(",", ":")))
+
+    def page(self, page: Page) -> None:
+        self._append(recording.PROBES, json.dumps(page._replace(body=without_histograms(page.body))._asdict()))
+
+    def log(self, observations: list[Observation]) -> None:
+        if self.kubelet_log:
+            self._about["log_utc_offset"] = self.kubelet_log.position.utc_offset
+
+    def clock(self, now: float) -> None:
+        if (about := json.dumps(self._about)) != self._written_about:
+            self._written_about = about
+            (self._folder / recording.ABOUT).write_text(about + "\n")
+
+    def close(self) -> None:
+        if self._files:
+            self.clock(0)
+        for file in self._files.values():
+            file.close()
+
+    def _append(self, name: str, line: str) -> None:
+        if name not in self._files:
+            self._files[name] = (self._folder / name).open("w", encoding="utf-8", errors="replace", buffering=1)
+        self._files[name].write(line + "\n")
+
+
+def _redacted(value: object, key: str = "") -> object:
+    if isinstance(value, dict):
+        return {name: _redacted(each, name) for name, each in value.items()}
+    if isinstance(value, list):
+        return [_redacted(each) for each in value]
+    return redact(value) if isinstance(value, str) and key == "message" else value
+
+
+def record(folder: Path, settings: Settings, namespace: str | None, seconds: float | None) -> None:
+    async def run() -> None:
+        following = follow(settings, namespace, recorder.kubelet_log, recorder)
+        await until_signalled(together(following, asyncio.sleep(seconds or float("inf"))))
+
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if any(folder.iterdir()):
+            raise ProbewatchError(f"{folder} is not empty: give a new folder, so that no recording is overwritten")
+        recorder = Recorder(folder, settings)
+        try:
+            asyncio.run(run())
+        finally:
+            recorder.close()
+    except OSError as error:
+        raise ProbewatchError(f"cannot write {folder}: {error.strerror}") from error

@@ -1,0 +1,89 @@
+"""Replays a recording or saved Events."""
+
+from collections.abc import Callable, Iterator
+from datetime import tzinfo
+from hashlib import blake2b
+from pathlib import Path
+
+from probewatch.adapters.kafka.producer import Message, Producer
+from probewatch.adapters.settings import Settings
+from probewatch.contracts.batches import Batch
+from probewatch.contracts.records import Output, digest
+from probewatch.core.ledger.fold import Fold
+from probewatch.embedded.batching import Batching
+from probewatch.errors import ProbewatchError
+from probewatch.sources.files import Skipped
+from probewatch.sources.recording import Input, Recording
+from probewatch.sources.saved_events import read_saved_events
+from probewatch.sources.watch_lines import EventsSeen
+
+SEND_AT_ONCE = 200
+
+
+def size_of(path: Path) -> int | None:
+    if path.is_dir():
+        return sum(file.stat().st_size for file in Recording(path, Skipped(lambda _: None)).files.values())
+    return path.stat().st_size if path.is_file() else None
+
+
+def read_batches(
+    path: Path,
+    settings: Settings,
+    skipped: Skipped,
+    progress: Callable[[int], None] = lambda _: None,
+    zone: tzinfo | None = None,
+) -> Iterator[Batch]:
+    """The batches that an agent and a collector would have sent."""
+    inputs: Iterator[Input]
+    if path.is_dir():
+        recording = Recording(path, skipped, progress)
+        node = settings.node or recording.kubelet_node()
+        inputs, name = recording.read(settings.labels, zone), _name_of(sorted(recording.files.values()))
+    else:
+        inputs = (EventsSeen(event.report.last, [event]) for event in read_saved_events(path, skipped, progress))
+        node, name = None, ""
+    batching = None
+    for item in inputs:
+        if batching is None:
+            name = digest(name or _name_of([path]) or repr(item), settings.cluster, node, settings.labels)
+            batching = Batching(settings.cluster, name, node)
+        yield from _named(batching.feed(item), name)
+    if batching:
+        yield from _named(batching.finish(), name)
+    elif path.is_dir():
+        raise ProbewatchError(f"{path} has nothing that can be read as a recording")
+
+
+def _name_of(files: list[Path]) -> str:
+    """Derived from the content, so that a recording that is sent twice is dropped as a repeat."""
+    content = blake2b()
+    for file in files:
+        if not file.is_file():
+            return ""
+        with file.open("rb") as opened:
+            content.update(f"{file.stat().st_size}".encode() + opened.read(1024 * 1024))
+    return content.hexdigest()
+
+
+def _named(batches: list[Batch], name: str) -> list[Batch]:
+    for batch in batches:
+        batch.replay = name
+    return batches
+
+
+def fold(batches: Iterator[Batch], settings: Settings) -> Iterator[Output]:
+    state, policy = Fold(), settings.policy
+    for batch in batches:
+        yield from state.apply(batch, batch.watermark, policy)
+
+
+async def send(batches: Iterator[Batch], settings: Settings) -> int:
+    sent, waiting = 0, []
+    async with Producer(settings) as producer:
+        for sent, batch in enumerate(batches, 1):
+            waiting.append(Message("transitions", batch.key(), batch.encode()))
+            if sent % SEND_AT_ONCE == 0:
+                await producer.send(waiting)
+                waiting = []
+        await producer.send(waiting)
+    return sent

@@ -1,0 +1,73 @@
+"""Runs the whole pipeline on a live cluster, with no server."""
+
+import logging
+import time
+import uuid
+from collections.abc import Callable
+
+from probewatch.adapters.service import until_signalled
+from probewatch.adapters.settings import Settings
+from probewatch.contracts.batches import Batch, Tick
+from probewatch.contracts.records import Output
+from probewatch.core.ledger.fold import Fold
+from probewatch.core.observations import Clock, Observation
+from probewatch.embedded.batching import Batching
+from probewatch.embedded.live import follow
+from probewatch.sources.counters import parse_scrape
+from probewatch.sources.log_following import open_log
+from probewatch.sources.recording import Input
+from probewatch.sources.scraping import Page
+from probewatch.sources.values import MALFORMED, Json, describe
+from probewatch.sources.watch_lines import events_seen, pod_observation
+
+log = logging.getLogger("probewatch")
+
+
+class Pipeline:
+    def __init__(self, settings: Settings, namespace: str | None, show: Callable[[Output], None]) -> None:
+        self._settings, self._namespace, self._show, self._fold = settings, namespace, show, Fold()
+        has_kubelet = settings.kubelet_url or settings.kubelet_log
+        self._batching = Batching(settings.cluster, uuid.uuid4().hex[:16], settings.node if has_kubelet else None)
+
+    def pods(self, line: Json) -> None:
+        self._feed(lambda: pod_observation(line, self._settings.labels, _skip))
+
+    def events(self, line: Json) -> None:
+        self._feed(lambda: events_seen(line, _skip))
+
+    def page(self, page: Page) -> None:
+        self._feed(lambda: parse_scrape(*page))
+
+    def log(self, observations: list[Observation]) -> None:
+        for observation in observations:
+            self._apply(*self._batching.feed(observation))
+
+    def clock(self, now: float) -> None:
+        self._apply(*self._batching.feed(Clock(now)), Tick())
+
+    def finish(self) -> None:
+        self._apply(*self._batching.finish())
+
+    def _feed(self, parse: Callable[[], Input]) -> None:
+        try:
+            item = parse()
+        except MALFORMED as error:
+            return _skip(describe(error))
+        return self._apply(*self._batching.feed(item))
+
+    def _apply(self, *records: Batch | Tick) -> None:
+        for record in records:
+            for output in self._fold.apply(record, time.time(), self._settings.policy):
+                in_namespace = self._namespace is None or output.namespace in (None, self._namespace)
+                if in_namespace and self._settings.node in (None, output.node):
+                    self._show(output)
+
+
+def _skip(reason: str) -> None:
+    log.warning("skipped an object, because %s", reason)
+
+
+async def watch(settings: Settings, namespace: str | None, show: Callable[[Output], None]) -> None:
+    pipeline = Pipeline(settings, namespace, show)
+    await until_signalled(follow(settings, namespace, open_log(settings), pipeline))
+    pipeline.finish()

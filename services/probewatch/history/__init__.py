@@ -1,0 +1,1 @@
+"""Tells what happened to a pod or a workload."""

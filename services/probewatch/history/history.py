@@ -1,0 +1,55 @@
+"""What is known of one pod or workload."""
+
+from collections import deque
+
+from probewatch.contracts.records import Change, Output, Summary
+from probewatch.history.selection import Selection
+
+MAX_RECORDS = 50_000
+
+
+class History:
+    def __init__(self, selection: Selection) -> None:
+        self.selection = selection
+        self.remarks: list[str] = []  # what keeps it from being whole
+        self.until: float | None = None  # how far it reaches, if that is past its last record
+        self._changes: dict[str, Change] = {}
+        self._node_changes: deque[Change] = deque(maxlen=MAX_RECORDS)
+        self._summaries: dict[tuple[object, ...], Summary] = {}
+
+    def add(self, record: Output) -> None:
+        selection = self.selection
+        if isinstance(record, Change) and record.replayed:
+            self.until = max(self.until or 0, record.time.timestamp())
+        if isinstance(record, Change) and record.pod is None:
+            if record.cluster == selection.cluster and selection.is_in_time(record):
+                self._node_changes.append(record)
+        elif isinstance(record, Change) and selection.has(record):
+            self._changes[record.id] = record
+        elif isinstance(record, Summary) and selection.has(record):
+            key = (record.hour, record.pod_uid, record.container, record.probe, record.addition and record.id)
+            if key not in self._summaries or record.revision > self._summaries[key].revision:
+                self._summaries[key] = record
+        for table in (self._changes, self._summaries):
+            if len(table) > MAX_RECORDS:
+                del table[next(iter(table))]  # type: ignore[arg-type]
+                self.remark(f"Only the last {MAX_RECORDS} records are shown. Narrow it with --since.")
+
+    def remark(self, text: str) -> None:
+        if text not in self.remarks:
+            self.remarks.append(text)
+
+    @property
+    def nodes(self) -> set[str]:
+        return {record.node for record in (*self._changes.values(), *self._summaries.values()) if record.node}
+
+    @property
+    def changes(self) -> list[Change]:
+        """Its own, and those of its nodes that say what could not be seen."""
+        nodes = self.nodes
+        around = {c.id: c for c in self._node_changes if c.node in nodes and (c.kind != "gap" or c.duration_seconds)}
+        return sorted((self._changes | around).values(), key=lambda change: change.time)
+
+    @property
+    def summaries(self) -> list[Summary]:
+        return sorted(self._summaries.values(), key=lambda s: (s.hour, s.pod or "", s.container or "", s.probe or ""))

@@ -1,0 +1,1 @@
+"""Writes changes back as Kubernetes Events."""

@@ -1,0 +1,57 @@
+"""Follows `changes`, and writes the Events that are due."""
+
+import asyncio
+import itertools
+import logging
+import time
+from urllib.parse import quote
+
+from probewatch.adapters import metrics
+from probewatch.adapters.kafka.changes import ChangeFeed
+from probewatch.adapters.kubernetes_api import Api, StatusError, find_credentials
+from probewatch.adapters.service import Dependency, together
+from probewatch.adapters.settings import Settings
+from probewatch.errors import RefusedError
+from probewatch.publisher.events import event_for
+from probewatch.publisher.notes import Note, Notebook
+
+log = logging.getLogger("probewatch")
+ROUND = 10.0  # seconds of writing before the order is made anew, so that news overtakes a long run of reminders
+
+
+async def write(api: Api, note: Note) -> bool:
+    """Returns whether the pod can still have Events."""
+    path = f"/apis/events.k8s.io/v1/namespaces/{quote(note.change.namespace or '', safe='')}/events"
+    try:
+        await api.json("POST", path, json=event_for(note, time.time()))
+        metrics.EVENTS_WRITTEN.inc()
+    except RefusedError as error:
+        if "being terminated" not in str(error):
+            raise
+        return False
+    except StatusError as error:
+        if error.status in (400, 404, 422):
+            metrics.DROPPED.labels("refused_event").inc()
+            log.warning("%s", error)
+            return False
+        if error.status != 409:
+            await asyncio.sleep(error.retry_after)
+            raise
+    return True
+
+
+async def run(settings: Settings) -> None:
+    notebook, dependency = Notebook(settings.reminder_interval, settings.remind_for), Dependency("api_server")
+    feed = ChangeFeed(settings, "publisher", notebook)
+
+    async def publish(api: Api) -> None:
+        while await feed.caught_up.wait():
+            for note in itertools.islice(notebook.due(time.time()), int(ROUND * settings.event_rate) + 1):
+                if not await dependency.retry(lambda note=note: write(api, note)):  # type: ignore[misc]
+                    notebook.forget(note.change.pod_uid or "")
+                note.written_at = time.time()
+                await asyncio.sleep(1 / settings.event_rate)
+            await asyncio.sleep(1)
+
+    async with Api(find_credentials(settings)) as api:
+        await together(feed.run(), publish(api))

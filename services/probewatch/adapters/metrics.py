@@ -6,10 +6,10 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 
 DEPENDENCY_UP = Gauge("probewatch_dependency_up", "Whether the last use of a server worked.", ["dependency"])
 SOURCE_AGE = Gauge("probewatch_source_age_seconds", "Time since a source last gave evidence.", ["source"])
-LOG_VERBOSITY = Gauge("probewatch_kubelet_log_verbosity", "What the kubelet's log is trusted to show: 0, 1 or 2.")
+LOG_VERBOSITY = Gauge("probewatch_kubelet_log_verbosity", "What the log is trusted to show: 0, 1 or 2.", ["node"])
 PODS = Gauge("probewatch_pods", "The node's pods by their readiness answer.", ["state"])
 SPOOL_BYTES = Gauge("probewatch_spool_bytes", "Reports that wait for Kafka.")
-SPOOL_ON_DISK = Gauge("probewatch_spool_on_disk", "0 while a full disk keeps the spool in memory.")
+SPOOL_IN_MEMORY = Gauge("probewatch_spool_in_memory", "1 while a full disk keeps the spool in memory.")
 DROPPED = Counter("probewatch_dropped", "Things that were given up.", ["what"])
 DEAD_LETTERS = Counter("probewatch_dead_letters", "Inputs sent to dead letters.")
 PRODUCED = Counter("probewatch_produced_records", "Records that Kafka acknowledged.", ["topic"])
@@ -17,3 +17,7 @@ CONSUMED = Counter("probewatch_consumed_records", "Records read from Kafka.", ["
 LAG = Gauge("probewatch_lag_seconds", "Age of the last record when it was read.", ["topic"])
 ALERTS = Gauge("probewatch_alerts_firing", "Alerts that are firing.")
 EVENTS_WRITTEN = Counter("probewatch_events_written", "Events written to the API server.")
+
+# A counter that first appears at 1 shows no increase.
+for _what in ("corrupt_spool", "expired_input", "spool_full"):
+    DROPPED.labels(_what)

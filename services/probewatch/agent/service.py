@@ -98,7 +98,7 @@ class Agent:
             now = time.time()
             self._observe_after_log(seen.Clock(now))
             self.board.refresh(everything=True)
-            metrics.LOG_VERBOSITY.set(sources.log_level)
+            metrics.LOG_VERBOSITY.labels(self._settings.node).set(sources.log_level)
             last = {"log": sources.log_read_at, "pods": sources.pods_seen_at, "counters": sources.scraped_at}
             for source, at in last.items():
                 metrics.SOURCE_AGE.labels(source).set(now - (at or self._machine.state.began_at))

@@ -122,7 +122,7 @@ class Spool:
         except BaseException:
             db.close()
             raise
-        metrics.SPOOL_ON_DISK.set(path == self._path)
+        metrics.SPOOL_IN_MEMORY.set(path != self._path)
         return db
 
     def _check(self) -> bytes | None:

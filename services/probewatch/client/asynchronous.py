@@ -20,7 +20,7 @@ class AsyncClient:
 
     def __init__(self, url: str, cluster: str = "default", **options: Any) -> None:
         self._url, self._keys = url, Keys(cluster)
-        options = {"socket_timeout": TIMEOUT, "retry": Retry(NoBackoff(), 1)} | options
+        options = {"socket_timeout": TIMEOUT, "retry": Retry(NoBackoff(), 1), **options}
         self._redis: Any = Redis.from_url(url, **options)
 
     async def __aenter__(self) -> Self:

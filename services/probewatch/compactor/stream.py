@@ -66,15 +66,7 @@ def _app(settings: Settings, data_folder: str) -> Any:
         broker_heartbeat_interval=settings.session_timeout / 5,
         broker_rebalance_timeout=settings.session_timeout * 2,
         broker_request_timeout=max(30, settings.session_timeout * 3),
-        Monitor=_NoMonitor,
     )
-
-
-class _NoMonitor(faust.Sensor):
-    """faust's own monitor spends more on each record than the fold does."""
-
-    def track_tp_end_offset(self, *_: object) -> None:
-        pass
 
 
 def _credentials(options: dict[str, Any]) -> Any:

@@ -66,6 +66,9 @@ class Details(Model):
     container_id: str | None = None
     image: str | None = None
     time_error_seconds: float | None = Field(default=None, description="How far `time` may be off, if it is estimated.")
+    container_guessed: bool = Field(
+        default=False, description="A probe of this pod passed, but the log alone could not prove whose it was."
+    )
     restart_count: int | None = None
     exit_code: int | None = None
     during_initialization: bool | None = Field(default=None, description="Set on a sidecar's restart.")

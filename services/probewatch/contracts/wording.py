@@ -61,4 +61,4 @@ def describe(change: Change) -> str:
             parts = [message]
         case _:
             parts = [evidence or message]
-    return ": ".join(filter(None, parts))
+    return ": ".join(filter(None, parts)) + " (the container is a guess)" * change.container_guessed

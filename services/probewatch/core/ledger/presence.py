@@ -21,7 +21,7 @@ def hear_agent(ledger: Ledger, batch: Batch, broker_time: float) -> None:
         silent_for = round(broker_time - (state.agent_heard_at or 0), 3)
         ledger.announce("node_back", broker_time, duration_seconds=silent_for)
     state.silent, state.unheard_seconds, state.agent_heard_at = False, 0, broker_time
-    state.agent_counts_failures = batch.counts_failures
+    state.agent_epoch, state.agent_counts_failures = batch.epoch, batch.counts_failures
     if state.agent_since is None:
         state.agent_since = min((transition.time for transition in batch.transitions), default=batch.watermark)
 

@@ -117,6 +117,7 @@ class LedgerState(Struct):
     agent_heard_at: float | None = None
     sequences: dict[str, int] = {}
     agent_since: float | None = None
+    agent_epoch: str | None = None
     agent_watermark: float = 0
     agent_counts_failures: bool = False
     unheard_seconds: float = 0

@@ -19,11 +19,11 @@ def publish(ledger: Ledger, start: int, hour: Hour, *, final: bool, addition: bo
     """Publishes what has changed since the last call."""
     when: dict[str, Any] = {"hour": to_datetime(start), "final": final, "addition": addition}
     totals: dict[tuple[str, str | None], WorkloadTotals] = {}
-    quiet_is_exact = True
+    quiet_is_exact, open_epoch = True, None if final else ledger.state.agent_epoch
     probed = {key[:2] for key in hour.rows}
     for (uid, container, probe), row in hour.rows.items():
         name, before = hour.names[uid], row.published
-        figures = row.published = _figures(row, hour.restarts.get((uid, container or ""), 0), final=final)
+        figures = row.published = _figures(row, hour.restarts.get((uid, container or ""), 0), open_epoch)
         amounts = _less(figures, before) if addition and before else figures
         if not (row.revision or _is_notable(figures)):
             if figures != before or not addition:
@@ -79,7 +79,7 @@ def _parts(row: Row) -> list[Part]:
     return [part for part in row.parts if part.by_agent] or list(row.parts)
 
 
-def _figures(row: Row, restarts: int, *, final: bool) -> Figures:
+def _figures(row: Row, restarts: int, open_epoch: str | None) -> Figures:
     parts, events = _parts(row), row.events or _NO_EVENTS
     figures = Figures(changes=row.changes, restarts=restarts)
     for part in parts:
@@ -90,7 +90,7 @@ def _figures(row: Row, restarts: int, *, final: bool) -> Figures:
         figures.unready_seconds = round(figures.unready_seconds + part.unready_seconds, 3)
         figures.observed_seconds = round(figures.observed_seconds + part.observed_seconds, 3)
         figures.state = part.state
-    figures.exact = len(parts) == 1 and parts[0].by_agent and parts[0].exact and (parts[0].complete or not final)
+    figures.exact = len(parts) == 1 and parts[0].by_agent and parts[0].exact and (parts[0].complete or parts[0].epoch == open_epoch)
     if not figures.exact:  # both are lower bounds, so the larger is one too
         figures.failures = max(figures.failures, events.failures + events.carried)
     figures.errors = max(figures.errors, events.errors)

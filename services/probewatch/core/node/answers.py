@@ -52,9 +52,8 @@ def _counted_until(pod: Pod) -> float:
     """A stopped container is not probed, so moving counters vouch for a running one, and only for that."""
     moments = []
     for container in pod.containers.values():
-        doomed = any(kill.at > container.changed_at and kill.episode_id for kill in container.kills)
         moved_at = max((probe.counter.moved_at for probe in container.probes.values()), default=0)
-        moments.append(moved_at if container.running and not doomed else 0)
+        moments.append(moved_at if container.running and not container.doomed else 0)
     return min(moments, default=0)
 
 

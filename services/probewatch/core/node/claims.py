@@ -18,33 +18,40 @@ def receive(subject: Subject, view: PodView, status: ContainerView, at: float) -
         return
     passing = status.ready if probe.kind == "readiness" else status.started
     since = view.since("ContainersReady") if view.holds("ContainersReady") == passing else None
-    if probe.claim and (probe.claim.passing, probe.claim.since) == (passing, since):
+    before = probe.claim
+    is_news = before is None or before.passing != passing
+    # With several containers the condition also moves for the others, so it dates no claim that still stands.
+    stands = before and (before.since == since or (len(view.containers) > 1 and before.received_at > probe.changed_at))
+    if stands and not is_news:
         return
-    claim = probe.claim = Claim(passing, since, at, *_date(subject, since, at))
+    claim = probe.claim = Claim(passing, since, at, *_date(subject, since, at, is_news=is_news))
     refused_since = node.sources.refused_since
     if passing != probe.passing and refused_since is not None and container.shaky_until < refused_since:
-        coverage.shake(container, at)  # a restart's flicker can come before the first good scrape
-    if at < container.shaky_until:
+        coverage.shake(container, refused_since, at)  # a restart's flicker can come before the first good scrape
+    if container.shaky_from <= at < container.shaky_until:
         return
     if passing == probe.passing:
         probe.counter.murky_until = 0
     elif node.sources.log_level:
-        if passing:
+        if passing and is_news:
             passes.claim(subject)
-    elif claim.dated + (claim.date_error or 0) > probe.changed_at:
-        _adopt(subject, claim)
+    elif at > node.sources.pods_settle_at and is_news:
+        if claim.dated + (claim.date_error or 0) > probe.changed_at:
+            _adopt(subject, claim)
+    elif since and since + 1 > probe.changed_at and (is_news or len(view.containers) == 1):
+        _adopt(subject, claim)  # it may be stale, but its own date shows that it is the later word
 
 
-def _date(subject: Subject, since: float | None, at: float) -> tuple[float, float | None]:
+def _date(subject: Subject, since: float | None, at: float, *, is_news: bool) -> tuple[float, float | None]:
+    """When the claimed change happened, and how far off that may be."""
     node, pod, container, probe = subject
+    if len(pod.containers) == 1 and probe.kind == "readiness" and since is not None:
+        return (since, 1) if at - since > PROMPT else (at, None)
+    if is_news and at > node.sources.pods_settle_at:
+        return at, None
     earliest = max(probe.changed_at, container.changed_at)
-    alone = len(pod.containers) == 1 and probe.kind == "readiness"
-    # With several containers, the condition's date may be another's doing.
-    moved_now = pod.view is not None and pod.view.since("ContainersReady") != since
-    if since is not None and at - since > PROMPT and (alone or (moved_now and since >= earliest)):
-        return since, 1 if alone else since - earliest + 1
-    late = at < node.sources.pods_settle_at and not (since and moved_now)
-    return at, at - earliest if late and earliest else None
+    dated = since if since is not None and since >= earliest else at
+    return dated, max(dated - earliest, at - dated) + 1
 
 
 def review(subject: Subject) -> None:
@@ -59,12 +66,16 @@ def review(subject: Subject) -> None:
     contrary_at = (probe.run.last_at if probe.run else 0) if claim.passing else probe.counter.succeeded_at - PROMPT
     if max(contrary_at, probe.changed_at) >= claim.received_at:
         return
+    if probe.resumed and max(probe.run.last_at if probe.run else 0, probe.counter.succeeded_at) > node.sources.restart_noted_at:
+        return  # it is being probed anew, and its own results will decide
     if now < max(claim.received_at + LOG_HEAD_START, probe.changed_at + STATUS_LAG):
         return
     if claim.passing and passes.claim(subject):
         return
     if claim.passing or probe.kind == "readiness":
-        if not probe.resumed and not subject.pod.log_is_unclear and node.sources.log_level_since < claim.dated:
+        # Readable counters show better whether the log has lost lines.
+        blameless = probe.resumed or subject.pod.log_is_unclear or node.sources.counters_live
+        if not blameless and node.sources.log_level_since < claim.dated:
             coverage.distrust_log(node, claim.dated - STATUS_LAG)
         _adopt(subject, claim)
 

@@ -142,6 +142,8 @@ def _credit(delta: Delta, failures: int) -> None:
         found.counted_since = min(found.counted_since or earliest, earliest)
         spoil(subject, earliest)
     run = probe.run
+    if probe.spec and failures + (run.failures if run else 0) >= probe.spec.threshold:
+        probe.long_run_at = delta.until
     if run is None and delta.successes and probe.passing and probe.changed_at > delta.since:
         return  # the tail of a run whose end is already reported
     if run is None:
@@ -161,6 +163,8 @@ def judge(delta: Delta) -> None:
     only_successes = delta.successes > 0 and not delta.failures and counter.log_lead == 0
     if delta.successes:
         counter.succeeded_at = delta.until
+    if delta.successes and delta.failures:
+        counter.unordered_span = delta.span
     if delta.failures or delta.since < max(probe.changed_at, container.changed_at):
         counter.success_streak = 0
     elif only_successes:
@@ -171,9 +175,9 @@ def judge(delta: Delta) -> None:
             end_run(subject, delta.estimate(delta.successes - 1), delta.span)
     if not node.sources.log_level:
         _infer_verdict(delta)
-    elif delta.successes and (probe.resumed or (probe.spec and probe.spec.success_threshold == 1)):
+    elif delta.successes and probe.spec and max(1, counter.success_streak) >= probe.spec.success_threshold:
         passes.claim(subject, not_before=delta.since - 1)
-    if only_successes and probe.passing:
+    if probe.passing and probe.spec and counter.success_streak >= probe.spec.success_threshold:
         probe.resumed = False
 
 
@@ -183,6 +187,10 @@ def _infer_verdict(delta: Delta) -> None:
     counter, run = probe.counter, probe.run
     if probe.spec is None or (container.running is False and node.status_is_current):
         return
+    if container.doomed and probe.kind == "readiness":
+        return  # these results may be the next container's
+    if _hints_at_restart(delta) and (readiness := container.probes.get("readiness")):
+        readiness.counter.murky_until = delta.until + STATUS_CATCH_UP
     if delta.span > LONG_DELTA and probe.kind == "readiness" and (delta.failures if probe.passing else delta.successes):
         counter.murky_until = delta.until + STATUS_CATCH_UP * (probe.changed_at < delta.since)
     check_never_ready(subject, run.last_at if run else delta.until)
@@ -193,12 +201,23 @@ def _infer_verdict(delta: Delta) -> None:
         return
     first_sign = counter.due_at is None
     if counter.due_at is None:
-        counter.due_at, counter.due_error = delta.estimate(results_ago), delta.span
+        # The streak may have begun in a delta that had both results.
+        counter.due_at = delta.estimate(results_ago)
+        counter.due_error = delta.span + max(delta.span, probe.spec.period, counter.unordered_span)
     status_will_tell = probe.kind == "readiness" and node.sources.pods_live and container.shaky_until < delta.until
     if (first_sign and status_will_tell) or delta.until < counter.murky_until or container.running is False:
         return
     error = counter.due_error + (STATUS_CATCH_UP if counter.murky_until else 0)
+    if probe.resumed and run:  # the old kubelet may have reached this verdict first
+        error = max(error, counter.due_at - (run.last_at if failing is None else run.began_at) + delta.span)
     (succeed if failing is None else fail)(subject, counter.due_at, COUNTERS, error)
+
+
+def _hints_at_restart(delta: Delta) -> bool:
+    probe = delta.subject.probe
+    if probe.kind == "startup":  # it does not run in a container that has started
+        return bool(probe.passing) and not probe.resumed and probe.changed_at < delta.since
+    return probe.kind == "liveness" and delta.span > LONG_DELTA and probe.long_run_at == delta.until
 
 
 def _failures_past_threshold(delta: Delta) -> int | None:

@@ -51,14 +51,17 @@ def distrust_log(node: Node, since: float) -> None:
         node.sources.log_level = SILENT
         spoil_all(node, since)
         for pod in node.state.pods.values():
-            pod.log_is_unclear = True
+            pod.log_is_unclear = pod.has_guessed_pass = True
+        for subject in node.subjects():
+            subject.probe.counter.unordered_span = node.state.now - since
         review(node, since)
 
 
-def shake(container: Container, at: float) -> None:
+def shake(container: Container, since: float, now: float) -> None:
     """A restarted kubelet probes everything anew, and status is wrong until each probe has had its turn."""
     turns = (probe.spec.period * probe.spec.success_threshold for probe in container.probes.values() if probe.spec)
-    container.shaky_until = at + FLICKER_SECONDS + sum(turns)
+    container.shaky_from = container.shaky_from if since < container.shaky_until else since
+    container.shaky_until = now + FLICKER_SECONDS + sum(turns)
 
 
 def kubelet_restarted(node: Node, at: float, evidence: str) -> None:
@@ -73,9 +76,9 @@ def kubelet_restarted(node: Node, at: float, evidence: str) -> None:
     for pod in node.state.pods.values():
         pod.adopted, pod.loose_passes = False, []
         for container in pod.containers.values():
-            shake(container, node.state.now)
+            shake(container, at - 1, node.state.now)
     for _, _, container, probe in node.subjects():
         probe.resumed = bool(container.running)
         probe.counter.log_lead, probe.counter.behind_since, probe.counter.success_streak = 0, None, 0
         if probe.run:
-            probe.run.streak = 0
+            probe.run.streak, probe.run.before_restart = 0, probe.run.failures

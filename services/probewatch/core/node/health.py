@@ -57,8 +57,7 @@ def review(subject: Subject) -> None:
 
 def _should_run(subject: Subject) -> bool:
     _, pod, container, probe = subject
-    doomed = any(kill.at > container.changed_at and kill.episode_id for kill in container.kills)
-    if not container.running or pod.terminating or doomed or not (pod.adopted or subject.node.status_is_current):
+    if not container.running or pod.terminating or container.doomed or not (pod.adopted or subject.node.status_is_current):
         return False
     return not container.started if probe.kind == "startup" else container.started
 

@@ -14,7 +14,9 @@ def died(node: Node, pod: Pod, container_id: str, at: float) -> None:
     if container is None:
         known = container_id in pod.dead_ids or any(c.running is False for c in pod.containers.values())
         pod.log_is_unclear |= container_id in pod.loose_ids or not (known or _repeats_history(node, at))
-    elif container.running:
+        return
+    container.death_logged_at = at
+    if container.running:
         killed = any(kill.at > container.changed_at for kill in container.kills)
         stop_container(node, pod, container, at)
         if killed:  # the kubelet may have replaced it within one sync, which never touches Ready
@@ -30,6 +32,7 @@ def started(node: Node, pod: Pod, container_id: str, at: float) -> None:
     waiting = any(c.running is None for c in pod.containers.values())
     if _repeats_history(node, at) or pod.sandbox_lost_at is not None or waiting or not dead:
         pod.log_is_unclear |= bool(dead) or waiting
+        pod.has_guessed_pass |= bool(dead)
         return
     remember(pod.loose_ids, container_id)
     if len(pod.loose_ids) < len(dead):

@@ -34,13 +34,14 @@ def negative_verdict(node: Node, pod: Pod, kind: str, at: float) -> None:
     subjects = [s for s in node.subjects(pod, kind) if s.probe.run and s.container.running is not False]
     earned = [s for s in subjects if (kind != "readiness" or s.probe.passing is not False) and _earned(s, at)]
     if earned:
-        subject = max(earned, key=lambda s: s.probe.run is not None and _reached_threshold(s, s.probe.run))
+        subject = max(earned, key=lambda subject: _deserving(subject, at))
         _split_before_last_streak(subject)
         fail(subject, at, LOG)
         return
     for subject in subjects:  # it may have passed and failed again before the pass found its owner
         run = subject.probe.run
-        if kind == "readiness" and run and at - run.last_at <= TIGHT_VERDICT_DELAY and passes.claim(subject):
+        just_failed = kind == "readiness" and run is not None and at - run.last_at <= TIGHT_VERDICT_DELAY
+        if run and just_failed and _reached_threshold(subject, run) and passes.claim(subject, before=run.last_at):
             fail(subject, at, LOG)
             return
 
@@ -105,13 +106,21 @@ def _reached_threshold(subject: Subject, run: Run) -> bool:
     return subject.probe.spec is not None and run.streak >= subject.probe.spec.threshold
 
 
+def _deserving(subject: Subject, at: float) -> tuple[bool, float]:
+    """Verdicts come in the order of the failures that surely earned them; failing those, the latest is likeliest."""
+    run = subject.probe.run
+    assert run is not None
+    is_sure = _reached_threshold(subject, run) and at - run.last_at <= TIGHT_VERDICT_DELAY
+    return (True, -run.last_at) if is_sure else (False, run.last_at)
+
+
 def _earned(subject: Subject, at: float) -> bool:
     run, spec = subject.probe.run, subject.probe.spec
     assert run is not None
     if _reached_threshold(subject, run):
-        return True
-    if subject.node.sources.restart_noted_at > run.last_at:
+        return subject.container.changed_at < run.last_at
+    if subject.probe.resumed and subject.probe.kind == "readiness":
         return False
-    if spec and run.failures >= spec.threshold:
+    if spec and run.failures - run.before_restart >= spec.threshold:
         return at - run.last_at <= VERDICT_DELAY and subject.container.changed_at < run.last_at
-    return not (spec and run.exact) and at - run.last_at <= TIGHT_VERDICT_DELAY
+    return not (spec and (run.exact or run.before_restart)) and at - run.last_at <= TIGHT_VERDICT_DELAY

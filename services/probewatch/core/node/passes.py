@@ -1,7 +1,9 @@
 """Finds the container of a passing verdict, which the log gives only by pod."""
 
+import math
+
 from probewatch.core.node.context import Node, Subject, remember
-from probewatch.core.node.state import LoosePass, Pod
+from probewatch.core.node.state import CONTAINERS, LoosePass, Pod
 from probewatch.core.node.verdicts import LOG, succeed
 
 PATIENCE = 30.0
@@ -16,15 +18,19 @@ def rule_out(subject: Subject, failed_at: float) -> None:
     """A container that passed is next probed a whole period later, so one that fails sooner did not pass."""
     _, pod, container, probe = subject
     for loose in pod.loose_passes:
-        if loose.probe == probe.kind and probe.spec and failed_at - loose.at < probe.spec.period / 2:
+        if loose.probe != probe.kind or not probe.spec:
+            continue
+        if failed_at - loose.at < probe.spec.period / 2:
             loose.ruled_out.append(container.name)
+        elif probe.run and probe.run.last_at < loose.at and failed_at - probe.run.last_at < 1.1 * probe.spec.period:
+            loose.kept_failing.append(container.name)
     resolve(subject.node, pod)
 
 
-def claim(subject: Subject, not_before: float = 0) -> bool:
+def claim(subject: Subject, not_before: float = 0, before: float = math.inf) -> bool:
     """Another source says that this probe passed. Returns whether a logged verdict fits."""
     for loose in subject.pod.loose_passes:
-        if loose.at >= not_before and _may_own(subject, loose):
+        if not_before <= loose.at < before and _may_own(subject, loose):
             _assign(subject, loose)
             resolve(subject.node, subject.pod)
             return True
@@ -34,24 +40,42 @@ def claim(subject: Subject, not_before: float = 0) -> bool:
 def resolve(node: Node, pod: Pod) -> None:
     for loose in list(pod.loose_passes):
         candidates = [subject for subject in node.subjects(pod, loose.probe) if _may_own(subject, loose)]
-        if len(candidates) > 1:
-            candidates = [subject for subject in candidates if _went_quiet(subject, loose)] or candidates
+        is_plain = len(candidates) == len(pod.loose_passes) == 1 and not pod.has_guessed_pass
+        not_failing = [subject for subject in candidates if subject.container.name not in loose.kept_failing]
+        if not_failing and all(_went_quiet(subject, loose) for subject in not_failing):
+            candidates = not_failing
         verdicts = sum(other.probe == loose.probe for other in pod.loose_passes)
-        if 0 < len(candidates) <= verdicts:  # each gets one, in the order in which they were due
-            _assign(min(candidates, key=_next_probe_at), loose)
+        if 0 < len(candidates) <= verdicts and _no_stranger_passed(node, pod, loose, candidates):
+            # Each gets one, in the order in which they were due.
+            spread = max(other.at for other in pod.loose_passes) - loose.at if len(candidates) > 1 else None
+            guessed = not is_plain and len(list(node.subjects(pod, loose.probe))) > 1
+            pod.has_guessed_pass |= guessed
+            _assign(min(candidates, key=_next_probe_at), loose, spread, guessed=guessed)
+            for other in pod.loose_passes:
+                other.time_error = max(other.time_error, spread or 0)
         elif node.state.now - loose.at > PATIENCE + sum(_longest_wait(subject) for subject in candidates):
             pod.loose_passes.remove(loose)
+            pod.has_guessed_pass = True
             pod.log_is_unclear |= any(not subject.probe.passing for subject in candidates)
 
 
-def _assign(subject: Subject, loose: LoosePass) -> None:
+def _no_stranger_passed(node: Node, pod: Pod, loose: LoosePass, candidates: list[Subject]) -> bool:
+    """The verdict may belong to a new container that no source has shown yet."""
+    probed = [subject.container for subject in node.subjects(pod, loose.probe)]
+    all_known = node.sources.log_level == CONTAINERS and all(container.running is not False for container in probed)
+    return len(probed) == 1 or all_known or pod.view is None or all(_went_quiet(each, loose) for each in candidates)
+
+
+def _assign(subject: Subject, loose: LoosePass, time_error: float | None = None, *, guessed: bool = False) -> None:
     subject.pod.loose_passes.remove(loose)
-    succeed(subject, loose.at, LOG)
+    succeed(subject, loose.at, LOG, max(time_error or 0, loose.time_error) or None, guessed=guessed)
 
 
 def _may_own(subject: Subject, loose: LoosePass) -> bool:
     _, _, container, probe = subject
     if probe.kind != loose.probe or container.name in loose.ruled_out or probe.changed_at > loose.at:
+        return False
+    if container.changed_at > loose.at and len(subject.pod.containers) > 1:
         return False
     could_run = container.running is not False and (probe.kind == "startup" or _startup_may_be_over(subject))
     return could_run and (probe.resumed or not probe.passing)

@@ -7,6 +7,7 @@ from probewatch.core.node.state import CONTAINERS, Container, Kill, Pod
 from probewatch.core.pods import ContainerView, Exit, PodView
 
 ROUNDING = 1.5  # status has whole seconds, and the log trails the runtime
+LONGEST_GRACE = 120.0  # that is assumed between a kill and the death
 _STRONGEST_FIRST = ("liveness_probe", "startup_probe", "resize", "spec_changed", "sandbox_changed")
 
 
@@ -59,7 +60,8 @@ def _cause(node: Node, container: Container, ended: Exit, born_at: float, replac
     if kills:
         return {"cause": "unknown", "evidence": (kills[-1].evidence, *exit_note), "wants_evidence": True}
     sources = node.sources
-    if sources.log_level == CONTAINERS and sources.log_level_since < died_at:
+    log_saw_the_end = sources.log_level_since < max(born_at, died_at - LONGEST_GRACE) and container.death_logged_at > born_at
+    if sources.log_level == CONTAINERS and log_saw_the_end:
         # Without the exit's reason, running out of memory looks the same.
         cause = "unknown" if ended.code is None else "exited"
         return {"cause": cause, "evidence": ("the kubelet logged no kill", *exit_note)}
@@ -82,9 +84,9 @@ def _probes_are_cleared(node: Node, container: Container, born_at: float, died_a
     for probe in container.probes.values():
         if probe.kind == "readiness" or not probe.spec:
             continue
-        lead_up = died_at - probe.spec.threshold * probe.spec.period
+        lead_up = died_at - LONGEST_GRACE - probe.spec.threshold * probe.spec.period
         counted = node.sources.uncounted_since is None and probe.covered_from <= max(born_at, lead_up)
         long_run = probe.long_run_at > born_at or (probe.run and probe.run.failures >= probe.spec.threshold)
-        if not counted or long_run:
+        if not counted or long_run or probe.counter.log_lead < 0:
             return False
     return True

@@ -62,6 +62,7 @@ def split_run(subject: Subject) -> None:
     run.failures, run.message, run.failure_class, run.classes = 1, old.message, old.failure_class, old.classes[-1:]
     subject.emit_run("failing", pause.resumed_at)
     run.failures, run.streak, run.last_at, run.pauses = remaining, old.streak, old.last_at, later
+    run.before_restart = max(0, old.before_restart - pause.failures_before)
     for each in later:
         each.failures_before -= pause.failures_before
 

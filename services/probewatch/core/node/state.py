@@ -24,6 +24,7 @@ class Run(Struct):
     exact: bool
     failures: int = 0
     streak: int = 0  # surely consecutive, and under the present container and kubelet
+    before_restart: int = 0  # failures that an earlier kubelet counted
     crossed: bool = False
     message: str | None = None
     failure_class: str | None = None
@@ -58,6 +59,7 @@ class Counter(Struct, gc=False):
     success_streak: int = 0
     due_at: float | None = None  # when the counts alone implied a change of verdict
     due_error: float = 0
+    unordered_span: float = 0  # how long a streak may have begun before the counts show it
     murky_until: float = 0  # a long delta hides the order of results, so pod status goes first
 
 
@@ -108,9 +110,15 @@ class Container(Struct):
     running: bool | None = None  # None: not started yet, or not known
     changed_at: float = 0
     restart_count: int = 0
-    shaky_until: float = 0  # a restarted kubelet's status is not believed before this
+    shaky_from: float = 0  # a restarted kubelet's status is not believed between these two
+    shaky_until: float = 0
+    death_logged_at: float = 0
     kills: list[Kill] = []
     logged_starts: list[float] = []  # restarts that status has yet to confirm
+
+    @property
+    def doomed(self) -> bool:
+        return any(kill.at > self.changed_at and kill.episode_id for kill in self.kills)
 
     def passes(self, kind: str) -> bool:
         return kind not in self.probes or bool(self.probes[kind].passing)
@@ -130,6 +138,8 @@ class LoosePass(Struct):
     probe: str
     at: float
     ruled_out: list[str] = []
+    kept_failing: list[str] = []  # on time, so most likely with no success between
+    time_error: float = 0
 
 
 class Pod(Struct):
@@ -149,6 +159,7 @@ class Pod(Struct):
     gone_at: float | None = None
     mirror_lost_at: float | None = None
     loose_passes: list[LoosePass] = []
+    has_guessed_pass: bool = False  # until status agrees, later passes rest on that guess
     loose_ids: list[str] = []
     dead_ids: list[str] = []
     sandbox_lost_at: float | None = None

@@ -100,6 +100,7 @@ def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> 
         pod.sandbox_lost_at = None
     if view.containers and all(status.id == pod.containers[status.name].id for status in view.containers):
         pod.log_is_unclear, pod.loose_ids = False, []
+    pod.has_guessed_pass &= any(status.ready != pod.containers[status.name].ready for status in view.containers)
     passes.resolve(node, pod)
     ready_since = view.since("Ready") if view.holds("Ready") != pod.ready else None
     review_pod(node, pod, _dated(ready_since if ready_since and ready_since > pod.changed_at else None, at))

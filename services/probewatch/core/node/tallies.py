@@ -77,6 +77,8 @@ def report(subject: Subject, *, everything: bool, ended: bool = False) -> None:
         if not (complete or everything or found.urgent):
             continue
         found.urgent = False
+        # The counters are always a scrape behind, so they vouch only for an hour that is over.
+        counted_to_the_end = node.sources.log_level > 0 or (complete and (uncounted_since or now) >= hour + HOUR)
         node.mention(pod)
         node.counts.append(
             Count(
@@ -88,7 +90,7 @@ def report(subject: Subject, *, everything: bool, ended: bool = False) -> None:
                 successes=found.successes,
                 errors=found.errors,
                 flakes=found.flakes,
-                exact=found.exact and (uncounted_since is None or uncounted_since >= hour + HOUR),
+                exact=found.exact and counted_to_the_end,
                 complete=complete,
                 unready_seconds=round(found.unready_seconds, 3),
                 observed_seconds=round(found.observed_seconds, 3),

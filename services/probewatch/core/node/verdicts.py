@@ -29,7 +29,7 @@ def fail(subject: Subject, at: float, source: str, time_error: float | None = No
         probe.run = None  # the kubelet stops probing, and counts anew in the next container
 
 
-def succeed(subject: Subject, at: float, source: str, time_error: float | None = None) -> None:
+def succeed(subject: Subject, at: float, source: str, time_error: float | None = None, *, guessed: bool = False) -> None:
     """A startup or readiness probe reached its success threshold."""
     node, pod, container, probe = subject
     if probe.passing:
@@ -42,7 +42,7 @@ def succeed(subject: Subject, at: float, source: str, time_error: float | None =
         container.running, container.changed_at = True, at
     startup = container.probes.get("startup")
     if probe.kind == "readiness" and startup and startup.passing is False:
-        succeed(subject._replace(probe=startup), at - 0.001, source, at - container.changed_at)
+        succeed(subject._replace(probe=startup), at - 0.001, source, at - container.changed_at, guessed=guessed)
     run = probe.run
     if run and not run.crossed:
         trouble(subject, at).flakes += 1
@@ -53,6 +53,7 @@ def succeed(subject: Subject, at: float, source: str, time_error: float | None =
         evidence=(source,),
         duration_seconds=at - unready_since if unready_since else None,
         time_error_seconds=time_error,
+        container_guessed=guessed,
         routine=not probe.ever_changed,
         **({} if run else {"failures": 0, "exact": source == LOG}),
     )
@@ -109,6 +110,8 @@ def _was_condemning(probe: Probe, stopped_at: float) -> bool:
 
 def start_container(node: Node, pod: Pod, container: Container, at: float, container_id: str | None) -> None:
     container.id, container.id_is_guess, container.running, container.changed_at = container_id, False, True, at
+    for probe in container.probes.values():  # results since the start may have gone unread
+        probe.counter.unordered_span = node.state.now - at
     node.touched.add(pod.uid)
 
 

@@ -1,0 +1,51 @@
+{{- $name := include "probewatch.name" $ }}
+{{- if .Values.monitoring.serviceMonitor }}
+{{- range print "agent" (include "probewatch.deployments" $) | splitList " " }}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  {{- include "probewatch.metadata" (list $ .) | nindent 2 }}
+spec:
+  clusterIP: None
+  selector:
+    {{- include "probewatch.selector" (list $ .) | nindent 4 }}
+  ports: [{name: metrics, port: {{ eq . "agent" | ternary $.Values.agent.port 9470 }}}]
+{{- end }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: ServiceMonitor
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{ toJson .Values.monitoring.labels }}
+spec:
+  jobLabel: app.kubernetes.io/name
+  selector:
+    matchLabels: {app.kubernetes.io/name: probewatch, app.kubernetes.io/instance: {{ quote .Release.Name }}}
+  endpoints:
+    - port: metrics
+      honorLabels: true  # `namespace` and `pod` name the watched workload, not probewatch's own
+{{- end }}
+{{- if .Values.monitoring.rules }}
+---
+apiVersion: monitoring.coreos.com/v1
+kind: PrometheusRule
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace }}
+  labels: {{ toJson .Values.monitoring.labels }}
+spec:
+  {{- .Files.Get "files/rules.yaml" | nindent 2 }}
+{{- end }}
+{{- if .Values.monitoring.dashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ $name }}-dashboard
+  namespace: {{ .Release.Namespace }}
+  labels: {grafana_dashboard: "1"}
+data:
+  probewatch.json: {{ .Files.Get "files/dashboard.json" | quote }}
+{{- end }}

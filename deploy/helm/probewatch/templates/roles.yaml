@@ -1,0 +1,28 @@
+{{- $roles := dict
+  "agent" `[{apiGroups: [""], resources: [pods], verbs: [list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
+  "collector" `[{apiGroups: [""], resources: [events, nodes, pods], verbs: [list, watch]}]`
+  "publisher" `[{apiGroups: [events.k8s.io], resources: [events], verbs: [create]}]` }}
+{{- range print "agent" (include "probewatch.deployments" $) | splitList " " }}
+{{- $name := printf "%s-%s" (include "probewatch.name" $) . }}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  {{- include "probewatch.metadata" (list $ .) | nindent 2 }}
+automountServiceAccountToken: {{ hasKey $roles . }}
+{{- with get $roles . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $.Release.Namespace }}:{{ $name }}
+rules: {{ . }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $.Release.Namespace }}:{{ $name }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: "{{ $.Release.Namespace }}:{{ $name }}"}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $.Release.Namespace }}}]
+{{- end }}
+{{- end }}

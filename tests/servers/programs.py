@@ -1,0 +1,75 @@
+"""Finds the outside programs that tests need. `scripts/install-tools` puts them in place."""
+
+import os
+import shutil
+import socket
+import subprocess
+from pathlib import Path
+
+import pytest
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "probewatch"
+KUBERNETES = CACHE / f"kubernetes-{os.environ.get('TEST_KUBERNETES', '1.34')}" / "bin"
+KAFKA_JARS = CACHE / "kafka-4.1.1"
+
+
+def program(*names):
+    path = os.pathsep.join(
+        map(str, [KUBERNETES, CACHE / "deploy-tools/bin", os.environ["PATH"], "/usr/sbin", "/lib/systemd"])
+    )
+    found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
+    return found or pytest.skip(f"{names[0]} is not installed: run scripts/install-tools")
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def accepts(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+def run(*command, **options):
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command[0]} exited {done.returncode}: {done.stderr[-2000:]}{done.stdout[-500:]}"
+    return done.stdout
+
+
+class Process:
+    """A server that can be stopped and started again with the same command."""
+
+    def __init__(self, command, log, env=None):
+        self.command, self.log, self.env, self.process = list(map(str, command)), Path(log), env, None
+
+    def start(self):
+        with self.log.open("ab") as log:
+            self.process = subprocess.Popen(self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=self.env)
+        return self
+
+    @property
+    def pid(self):
+        return self.process.pid
+
+    def is_running(self):
+        return self.process is not None and self.process.poll() is None
+
+    def kill(self):
+        if self.is_running():
+            self.process.kill()
+            self.process.wait()
+
+    def terminate(self):
+        self.process.terminate()
+        return self.process.wait(30)
+
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.kill()

@@ -1,0 +1,74 @@
+"""A set of probewatch's topics under a prefix of its own."""
+
+import asyncio
+import json
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+from probewatch.adapters.kafka import topics
+from probewatch.adapters.kafka.producer import Message, Producer
+from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.service import Dependency
+from probewatch.adapters.settings import Settings
+from tests.support.commands import pick
+from tests.support.waiting import until
+
+
+def finish(coroutine):
+    """Also from inside a test that has an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
+
+
+class Topics:
+    def __init__(self, kafka, partitions=2, prefix=None, *, create=True):
+        prefix = prefix or f"t{uuid.uuid4().hex[:8]}."
+        self.options = {"kafka": kafka.address, "topic_prefix": prefix}
+        self.settings = Settings(**self.options, partitions=partitions)
+        if create:
+            self._patiently(lambda: topics.apply(self.settings))
+
+    def _patiently(self, work):
+        return finish(asyncio.wait_for(Dependency("kafka").retry(work), 120))
+
+    def compactor(self, services, **options):
+        defaults = {"group_prefix": self.settings.topic_prefix, "tick_interval": 1, "session_timeout": 6}
+        return services.start("compactor", **self.options | defaults | options)
+
+    def send(self, topic, *values, key=b"key", partition=None):
+        """A value is bytes, or a record that knows its key."""
+        messages = [
+            Message(topic, key, value, partition) if isinstance(value, bytes) else Message(topic, value.key(), value.encode())
+            for value in values
+        ]
+
+        async def send():
+            async with Producer(self.settings) as producer:
+                await producer.send(messages)
+
+        self._patiently(send)
+
+    def stored(self, topic):
+        async def read():
+            async with Reader(self.settings, topic) as reader:
+                return [each async for some in reader.read(await reader.starts(), await reader.ends()) for each in some]
+
+        return self._patiently(read)
+
+    def records(self, topic):
+        """With repeats dropped by id, as a consumer would."""
+        records = {}
+        for stored in self.stored(topic):
+            record = json.loads(stored.value)
+            assert records.setdefault(record["id"], record) == record, "one id has two contents"
+        return list(records.values())
+
+    def changes(self, *kinds, **fields):
+        return sorted(pick(self.records("changes"), *kinds, **fields), key=lambda change: change["time"])
+
+    def wait_for(self, *kinds, count=1, seconds=90, **fields):
+        def enough():
+            found = self.changes(*kinds, **fields)
+            return len(found) >= count and found
+
+        return until(enough, f"{count} of {kinds} {fields}", seconds, every=0.5)

@@ -4,6 +4,7 @@ import pytest
 
 from probewatch.adapters.configuration import merge
 from probewatch.client import Client
+from tests.servers import upstream
 from tests.servers.kafka import Kafka
 from tests.servers.node import NAME, Node
 from tests.servers.workloads import Workloads
@@ -14,6 +15,7 @@ from tests.support.waiting import until
 
 @pytest.fixture(scope="module", autouse=True)
 def node(request):
+    upstream.build()
     with Node(**getattr(request.module, "NODE", {})) as started:
         yield started
 
@@ -27,8 +29,9 @@ def kafka(node, tmp_path_factory):
 @pytest.fixture
 def workloads(node):
     yield Workloads(node)
-    if node.api_server.is_running() and node.kubelet.is_running():
-        node.kubectl("delete", "deployments,pods", "--all", "--timeout=60s")
+    if not node.api_server.is_running():
+        node.start_api_server()
+    node.kubectl("delete", "deployments,pods", "--all", "--force", "--wait=false")
 
 
 class Site(Installation):

@@ -53,7 +53,9 @@ def disturb(simulation, chance, fault):
 
 def true_failures(simulation):
     return Counter(
-        (uid, container, probe, int(at // 3600 * 3600)) for at, uid, container, probe, passed in simulation.kubelet.results if not passed
+        (uid, container, probe, int(at // 3600 * 3600))
+        for at, uid, container, probe, passed in simulation.kubelet.results
+        if not passed
     )
 
 
@@ -73,21 +75,27 @@ def assert_counts_are_true(simulation):
 
 def assert_changes_happened(simulation):
     """Each change takes a true one of its own. Returns those that nobody took."""
-    kubelet = simulation.kubelet
+    kubelet, guesses = simulation.kubelet, []
     untold = [*kubelet.flips, *((at, uid, name, None, "restarted", cause) for at, uid, name, cause in kubelet.restarts)]
     for change in simulation.changes("failed", "passed", "restarted"):
         probe = None if change["kind"] == "restarted" else change["probe"]
         same = [each for each in untold if each[1:5] == (change["pod_uid"], change["container"], probe, change["kind"])]
         if change["container_guessed"]:  # it claims only that some probe of the pod passed
             passes = (each for each in kubelet.results if each[1] == change["pod_uid"] and each[4])
-            assert any(abs(each[0] - seconds(change)) <= 1 + (change["time_error_seconds"] or 0) for each in passes), change
-            untold = [each for each in untold if each not in same or abs(each[0] - seconds(change)) > DATING]
+            assert any(abs(each[0] - seconds(change)) <= 1 + (change["time_error_seconds"] or 0) for each in passes), (
+                change
+            )
+            guesses.append(change)
             continue
         near = [each for each in same if abs(each[0] - seconds(change)) <= DATING + (change["time_error_seconds"] or 0)]
         assert near, (change, [round(each[0] - seconds(change), 1) for each in same])
         twin = min(near, key=lambda each: abs(each[0] - seconds(change))) if probe is None else near[0]
         assert probe or change["cause"] in (twin[5], "unknown"), change
         untold.remove(twin)
+    for guess in guesses:
+        twins = (each for each in untold if (each[1], *each[3:]) == (guess["pod_uid"], guess["probe"], "passed"))
+        if twin := next((each for each in twins if abs(each[0] - seconds(guess)) <= DATING), None):
+            untold.remove(twin)
     return [each for each in untold if each[0] < simulation.now - 40]
 
 
@@ -96,7 +104,9 @@ def test_nothing_false_is_told_whatever_is_lost(seed):
     chance, simulation = begin(seed, verbosity=seed % 3)
     faults = ["crash", "replace", "kubelet", "wipe", "repeat", "api_up", "counters_up", "api_up counters_up"]
     for _ in range(5):
-        disturb(simulation.run(chance.uniform(10, 30)), chance, chance.choice([*faults, "agent_up", "kafka_up", "log_up"]))
+        disturb(
+            simulation.run(chance.uniform(10, 30)), chance, chance.choice([*faults, "agent_up", "kafka_up", "log_up"])
+        )
     simulation.run(20).finish()
     assert_counts_are_true(simulation)
     assert_changes_happened(simulation)

@@ -41,7 +41,9 @@ cat
 
 
 def _child_of(pid):
-    return int(until(lambda: subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout, "a child").split()[0])
+    return int(
+        until(lambda: subprocess.run(["pgrep", "-P", str(pid)], capture_output=True).stdout, "a child").split()[0]
+    )
 
 
 class Component(Process):
@@ -76,7 +78,9 @@ class Node:
     def __enter__(self):
         self._home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
         namespaces = ["unshare", "--net", "--mount", "--pid", "--kill-child", "--mount-proc"]
-        self._unshare = subprocess.Popen([*namespaces, "bash", "-c", _INIT], stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        self._unshare = subprocess.Popen(
+            [*namespaces, "bash", "-c", _INIT], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
         try:
             assert self._unshare.stdout.readline() == b"up\n", "the namespaces could not be made"
             self._init = _child_of(self._unshare.pid)
@@ -100,7 +104,9 @@ class Node:
         shutil.rmtree(self.folder, ignore_errors=True)
 
     def kubectl(self, *words, **options):
-        return run(program("kubectl"), "--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache", *words, **options)
+        return run(
+            program("kubectl"), "--kubeconfig", self.kubeconfig, "--cache-dir", self.folder / "cache", *words, **options
+        )
 
     def apply(self, *objects):
         self.kubectl("apply", "-f-", input=json.dumps({"apiVersion": "v1", "kind": "List", "items": objects}))
@@ -119,15 +125,25 @@ class Node:
         self._until_works("get", "--raw", "/readyz")
 
     def start_controllers(self):
-        options = ("--controllers=deployment,replicaset,job,garbagecollector", "--leader-elect=false", "--secure-port=0")
+        options = (
+            "--controllers=deployment,replicaset,job,garbagecollector",
+            "--leader-elect=false",
+            "--secure-port=0",
+        )
         return self._component("kube-controller-manager", f"--kubeconfig={self.kubeconfig}", *options).start()
+
+    def stop_sandbox(self, pod):
+        ctr = self.inside(program("ctr"), "--namespace=k8s.io")
+        wanted = f'labels."io.kubernetes.pod.name"=={pod},labels."io.cri-containerd.kind"==sandbox'
+        run(*ctr, "tasks", "kill", "--signal=SIGKILL", run(*ctr, "containers", "list", "--quiet", wanted).split()[0])
 
     def account(self, name, namespace="default"):
         """The files that a pod of this service account would find."""
         folder = self.folder / f"account-{name}"
-        folder.mkdir(exist_ok=True)
-        (folder / "token").write_text(self.kubectl("create", "token", name, "-n", namespace, "--duration=2h"))
-        shutil.copy(self.authority.ca, folder / "ca.crt")
+        if not folder.exists():
+            folder.mkdir()
+            (folder / "token").write_text(self.kubectl("create", "token", name, "-n", namespace, "--duration=2h"))
+            shutil.copy(self.authority.ca, folder / "ca.crt")
         return folder
 
     def _until_works(self, *words):
@@ -151,12 +167,22 @@ class Node:
         self._write_kubeconfig("admin", "/O=system:masters/CN=admin")
         self._write_kubeconfig("node", f"/O=system:nodes/CN=system:node:{NAME}")
         # Without frequent progress notices, an old etcd makes some watches time out.
-        self._component("etcd", f"--data-dir={folder}/etcd", "--experimental-watch-progress-notify-interval=500ms").start()
+        self._component(
+            "etcd", f"--data-dir={folder}/etcd", "--experimental-watch-progress-notify-interval=500ms"
+        ).start()
         self._component("containerd", f"--config={self._write_containerd_config()}").start()
         self.api_server = self._component(
             "kube-apiserver",
-            *("--etcd-servers=http://127.0.0.1:2379", f"--advertise-address={ADDRESS}", f"--event-ttl={self.event_ttl}"),
-            *(f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}", f"--client-ca-file={self.authority.ca}"),
+            *(
+                "--etcd-servers=http://127.0.0.1:2379",
+                f"--advertise-address={ADDRESS}",
+                f"--event-ttl={self.event_ttl}",
+            ),
+            *(
+                f"--tls-cert-file={certificate}",
+                f"--tls-private-key-file={key}",
+                f"--client-ca-file={self.authority.ca}",
+            ),
             *(f"--service-account-key-file={certificate}", f"--service-account-signing-key-file={key}"),
             *("--service-account-issuer=https://test", "--service-cluster-ip-range=10.96.0.0/24"),
             *("--authorization-mode=Node,RBAC", "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"),
@@ -166,7 +192,12 @@ class Node:
         self.kubelet = self._component(
             "kubelet",
             *(f"--config={self._write_kubelet_config(certificate, key)}", f"--kubeconfig={folder}/node.conf"),
-            *(f"--hostname-override={NAME}", f"--node-ip={ADDRESS}", f"--root-dir={folder}/kubelet", f"--v={self.verbosity}"),
+            *(
+                f"--hostname-override={NAME}",
+                f"--node-ip={ADDRESS}",
+                f"--root-dir={folder}/kubelet",
+                f"--v={self.verbosity}",
+            ),
         ).start()
         self._until_works("wait", "--for=condition=Ready", f"node/{NAME}", "--timeout=2s")
 
@@ -177,7 +208,9 @@ class Node:
     def _write_kubeconfig(self, user, subject):
         certificate, key = map(str, self.authority.issue(user, subject))
         config = {"apiVersion": "v1", "kind": "Config", "current-context": "test"}
-        config["clusters"] = [{"name": "test", "cluster": {"server": API, "certificate-authority": str(self.authority.ca)}}]
+        config["clusters"] = [
+            {"name": "test", "cluster": {"server": API, "certificate-authority": str(self.authority.ca)}}
+        ]
         config["users"] = [{"name": user, "user": {"client-certificate": certificate, "client-key": key}}]
         config["contexts"] = [{"name": "test", "context": {"cluster": "test", "user": user}}]
         self._write(f"{user}.conf", config)
@@ -196,7 +229,11 @@ class Node:
 
     def _write_kubelet_config(self, certificate, key):
         config = {"apiVersion": "kubelet.config.k8s.io/v1beta1", "kind": "KubeletConfiguration"}
-        config |= {"tlsCertFile": str(certificate), "tlsPrivateKeyFile": str(key), "logging": {"format": self.log_format}}
+        config |= {
+            "tlsCertFile": str(certificate),
+            "tlsPrivateKeyFile": str(key),
+            "logging": {"format": self.log_format},
+        }
         config |= {"authentication": {"x509": {"clientCAFile": str(self.authority.ca)}}}
         config |= {"staticPodPath": str(self.static_pods), "volumePluginDir": str(self.folder / "volume-plugins")}
         config |= {"cgroupRoot": f"/{self.folder.name}", "enforceNodeAllocatable": [], "maxPods": 250, "resolvConf": ""}
@@ -234,6 +271,10 @@ def _write_image(path):
     config["config"] = {"Env": ["PATH=/bin"], "Cmd": ["sleep", "inf"]}
     config["rootfs"] = {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}
     manifest = [{"Config": "config.json", "RepoTags": [IMAGE, OTHER_IMAGE], "Layers": ["layer.tar"]}]
-    files = {"layer.tar": layer, "config.json": json.dumps(config).encode(), "manifest.json": json.dumps(manifest).encode()}
+    files = {
+        "layer.tar": layer,
+        "config.json": json.dumps(config).encode(),
+        "manifest.json": json.dumps(manifest).encode(),
+    }
     path.write_bytes(_tar(files))
     return path

@@ -30,7 +30,9 @@ class Workloads:
     def container(self, pod, name="app", port=8080, **probes):
         """Probes are given as `readiness={"failureThreshold": 2}`. One with `"exec": True` runs a command."""
         crash = f"/controls/{pod}.{name}.crash"
-        command = f"httpd -p {port} -h /controls; trap exit TERM; until rm {crash} 2>/dev/null; do sleep 0.5; done; exit 7"
+        command = (
+            f"httpd -p {port} -h /controls; trap exit TERM; until rm {crash} 2>/dev/null; do sleep 0.5; done; exit 7"
+        )
         container = {"name": name, "image": IMAGE, "command": ["sh", "-c", command]}
         container["volumeMounts"] = [{"name": "controls", "mountPath": "/controls"}]
         container["env"] = [{"name": "PASSWORD", "value": "env-secret"}]

@@ -44,7 +44,9 @@ class Installation:
     def execute(self, name, *words):
         """As `kubectl exec` would; with no words, the container's own command."""
         own, variables = self._invocation(name)
-        return subprocess.run([*PROBEWATCH, *(words or own)], env=environment(**variables), capture_output=True, text=True)
+        return subprocess.run(
+            [*PROBEWATCH, *(words or own)], env=environment(**variables), capture_output=True, text=True
+        )
 
     def metrics_url(self, name):
         return f"http://{self._address(name)}:9470"

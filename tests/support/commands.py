@@ -24,7 +24,9 @@ def flags(**options):
 
 def probewatch(*words, env=None, stdin=None, **options):
     command = [*PROBEWATCH, *map(str, words), *flags(**options)]
-    return subprocess.run(command, capture_output=True, text=True, input=stdin, env=environment(**env or {}), timeout=120)
+    return subprocess.run(
+        command, capture_output=True, text=True, input=stdin, env=environment(**env or {}), timeout=120
+    )
 
 
 def printed(*words, **options):

@@ -126,7 +126,12 @@ class Kubelet:
 
     def pod_json(self, pod):
         condition = {"status": str(pod.ready), "lastTransitionTime": stamp(pod.ready_since)}
-        metadata = {"name": pod.name, "namespace": "default", "uid": pod.uid, "creationTimestamp": stamp(pod.created_at)}
+        metadata = {
+            "name": pod.name,
+            "namespace": "default",
+            "uid": pod.uid,
+            "creationTimestamp": stamp(pod.created_at),
+        }
         return {
             "metadata": metadata | {"resourceVersion": str(next(self._numbers))},
             "spec": {"nodeName": self.node, "containers": [_spec(container) for container in pod.containers]},
@@ -218,7 +223,12 @@ class Kubelet:
         if container.id and probe.container_id != container.id:
             probe.container_id, probe.result, probe.on_hold = container.id, _INITIAL[probe.kind], False
             self._log_verdict(pod, probe)
-        if probe.on_hold or not container.running or container.flicker or container.started == (probe.kind == "startup"):
+        if (
+            probe.on_hold
+            or not container.running
+            or container.flicker
+            or container.started == (probe.kind == "startup")
+        ):
             return
         passed = next(probe.plan, True)
         self.results.append((self.now, pod.uid, container.name, probe.kind, passed))

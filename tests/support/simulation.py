@@ -102,7 +102,9 @@ class Simulation:
             self._resend_at = self.now + 8
         if self.now < self._resend_at:
             return []
-        changes = [(at or self.now - self.step, kind, self.edit_status(pod)) for at, kind, pod in self._unstored.values()]
+        changes = [
+            (at or self.now - self.step, kind, self.edit_status(pod)) for at, kind, pod in self._unstored.values()
+        ]
         self._unstored.clear()
         for _, kind, pod in changes:
             self._stored[pod["metadata"]["uid"]] = pod
@@ -119,8 +121,14 @@ class Simulation:
         inputs = [parse_line(line, now, UTC) for _, line in kubelet.log if self.log_up]
         kubelet.log.clear()
         if self._watching and self.api_up:
-            inputs += [seen.PodSeen(min(now, at + 0.02), parse_pod(pod), kind == "DELETED") for at, kind, pod in changes]
-            inputs += [seen.PodSeen(now, parse_pod(pod)) for _, kind, pod in changes[-1:] if self.send_twice and kind != "DELETED"]
+            inputs += [
+                seen.PodSeen(min(now, at + 0.02), parse_pod(pod), kind == "DELETED") for at, kind, pod in changes
+            ]
+            inputs += [
+                seen.PodSeen(now, parse_pod(pod))
+                for _, kind, pod in changes[-1:]
+                if self.send_twice and kind != "DELETED"
+            ]
             inputs.append(seen.PodsAlive(now))
         elif self.api_up:
             inputs.append(seen.PodsListed(now, tuple(map(parse_pod, self._stored.values()))))

@@ -38,7 +38,9 @@ class Topics:
     def send(self, topic, *values, key=b"key", partition=None):
         """A value is bytes, or a record that knows its key."""
         messages = [
-            Message(topic, key, value, partition) if isinstance(value, bytes) else Message(topic, value.key(), value.encode())
+            Message(topic, key, value, partition)
+            if isinstance(value, bytes)
+            else Message(topic, value.key(), value.encode())
             for value in values
         ]
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TextIO
 
 from probewatch.errors import ProbewatchError
-from probewatch.sources.files import Skipped
+from probewatch.sources.files import MAX_DEPTH, Skipped
 
 MAX_VALUE = 16 * 1024 * 1024
 _CHUNK = 256 * 1024
@@ -77,6 +77,9 @@ class JsonStream:
         while True:
             between = _BETWEEN_VALUES.match(self._text, self._at)
             assert between is not None
+            if (deep := between[0].find("[" * MAX_DEPTH)) >= 0:
+                line = self._line + between[0].count("\n", 0, deep)
+                self._skipped.add(f"{self._label} line {line}", "it is nested too deeply")
             if "\n" in between[0]:
                 self._indent = min(len(between[0].rpartition("\n")[2]), 256)
             self._move(between.end())

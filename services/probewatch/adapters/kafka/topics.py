@@ -60,6 +60,8 @@ async def apply(settings: Settings, *, create: bool = True) -> list[Outcome]:
     async with admin_client(settings) as admin:
         counts = {topic["topic"]: len(topic["partitions"]) for topic in await admin.describe_topics()}
         wanted = wanted_topics(settings)
+        if not (create or settings.partitions):  # a check alone accepts whatever count they were created with
+            wanted = [topic._replace(partitions=counts.get(topic.name, topic.partitions)) for topic in wanted]
         outcomes = {
             topic.name: await _verify(admin, topic, counts[topic.name]) for topic in wanted if topic.name in counts
         }

@@ -90,7 +90,9 @@ def _figures(row: Row, restarts: int, open_epoch: str | None) -> Figures:
         figures.unready_seconds = round(figures.unready_seconds + part.unready_seconds, 3)
         figures.observed_seconds = round(figures.observed_seconds + part.observed_seconds, 3)
         figures.state = part.state
-    figures.exact = len(parts) == 1 and parts[0].by_agent and parts[0].exact and (parts[0].complete or parts[0].epoch == open_epoch)
+    figures.exact = (
+        len(parts) == 1 and parts[0].by_agent and parts[0].exact and (parts[0].complete or parts[0].epoch == open_epoch)
+    )
     if not figures.exact:  # both are lower bounds, so the larger is one too
         figures.failures = max(figures.failures, events.failures + events.carried)
     figures.errors = max(figures.errors, events.errors)

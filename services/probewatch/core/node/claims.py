@@ -66,7 +66,10 @@ def review(subject: Subject) -> None:
     contrary_at = (probe.run.last_at if probe.run else 0) if claim.passing else probe.counter.succeeded_at - PROMPT
     if max(contrary_at, probe.changed_at) >= claim.received_at:
         return
-    if probe.resumed and max(probe.run.last_at if probe.run else 0, probe.counter.succeeded_at) > node.sources.restart_noted_at:
+    if (
+        probe.resumed
+        and max(probe.run.last_at if probe.run else 0, probe.counter.succeeded_at) > node.sources.restart_noted_at
+    ):
         return  # it is being probed anew, and its own results will decide
     if now < max(claim.received_at + LOG_HEAD_START, probe.changed_at + STATUS_LAG):
         return

@@ -45,7 +45,9 @@ class Node:
             if len(state.pods) >= MAX_PODS:
                 return None
             state.pods[uid] = Pod(uid, namespace, name, covered_from, state.now)
-            state.uid_by_name[f"{namespace}/{name}"] = uid
+            holder = self.pod_named(f"{namespace}/{name}")
+            if holder is None or holder.view is None or holder.gone_at is not None:
+                state.uid_by_name[f"{namespace}/{name}"] = uid
         return state.pods[uid]
 
     def pod_named(self, name: str) -> Pod | None:

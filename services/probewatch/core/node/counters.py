@@ -120,7 +120,7 @@ def _unlogged(delta: Delta, asked_at: float) -> int:
     counter.log_lead -= delta.failures
     if counter.log_lead >= 0:
         counter.behind_since = None
-        if not probe.run or probe.run.last_at < asked_at - LOG_DELAY:
+        if counter.logged_at < asked_at - LOG_DELAY:
             counter.log_lead = 0  # left over from before the baseline
         return 0
     if node.sources.log_level:
@@ -162,6 +162,8 @@ def judge(delta: Delta) -> None:
     counter = probe.counter
     only_successes = delta.successes > 0 and not delta.failures and counter.log_lead == 0
     if delta.successes:
+        if counter.succeeded_at <= probe.changed_at:
+            counter.first_success_at = delta.since
         counter.succeeded_at = delta.until
     if delta.successes and delta.failures:
         counter.unordered_span = delta.span
@@ -176,7 +178,7 @@ def judge(delta: Delta) -> None:
     if not node.sources.log_level:
         _infer_verdict(delta)
     elif delta.successes and probe.spec and max(1, counter.success_streak) >= probe.spec.success_threshold:
-        passes.claim(subject, not_before=delta.since - 1)
+        passes.claim(subject, delta.since - 1, guessed=subject.pod.has_guessed_pass and len(subject.pod.containers) > 1)
     if probe.passing and probe.spec and counter.success_streak >= probe.spec.success_threshold:
         probe.resumed = False
 
@@ -208,6 +210,8 @@ def _infer_verdict(delta: Delta) -> None:
     if (first_sign and status_will_tell) or delta.until < counter.murky_until or container.running is False:
         return
     error = counter.due_error + (STATUS_CATCH_UP if counter.murky_until else 0)
+    if failing is None and probe.spec.success_threshold > 1:  # an earlier streak may have hidden in mixed deltas
+        error = max(error, counter.due_at - max(counter.first_success_at, probe.changed_at))
     if probe.resumed and run:  # the old kubelet may have reached this verdict first
         error = max(error, counter.due_at - (run.last_at if failing is None else run.began_at) + delta.span)
     (succeed if failing is None else fail)(subject, counter.due_at, COUNTERS, error)

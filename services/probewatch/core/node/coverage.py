@@ -3,10 +3,12 @@
 from probewatch.core.node.context import Node
 from probewatch.core.node.state import SILENT, Container
 from probewatch.core.node.tallies import accrue, spoil_all
+from probewatch.core.pods import PodView
 
 FLICKER_SECONDS = 15.0
 LONGEST_UNREPORTED_GAP = 600.0
 SHORTEST_GAP = 1.0
+REDATED_PODS = 3
 
 
 def review(node: Node, lost_at: float | None = None) -> None:
@@ -82,3 +84,28 @@ def kubelet_restarted(node: Node, at: float, evidence: str) -> None:
         probe.counter.log_lead, probe.counter.behind_since, probe.counter.success_streak = 0, None, 0
         if probe.run:
             probe.run.streak, probe.run.before_restart = 0, probe.run.failures
+
+
+def look_for_restart(node: Node) -> None:
+    """Status alone can betray a restart: a container stops being started, or many pods turn ready that were ready."""
+    held, sources = node.state.held, node.sources
+    if sources.log_level or held[0][0] < max(
+        sources.restart_noted_at + 2 * FLICKER_SECONDS, sources.pods_settle_at + 1
+    ):
+        return
+    unstarted, redated, latest = False, set[str](), dict[str, PodView]()
+    for _, view, _ in held:
+        pod = node.state.pods.get(view.uid)
+        before = latest.get(view.uid) or (pod.view if pod else None)
+        latest[view.uid] = view
+        if before is None or view.deleted_at is not None:
+            continue
+        was_started = {status.id for status in before.containers if status.started}
+        unstarted |= any(
+            status.running and not status.started and status.id in was_started for status in view.containers
+        )
+        if view.holds("Ready") and before.holds("Ready") and view.since("Ready") != before.since("Ready"):
+            redated.add(view.uid)
+    if unstarted or len(redated) >= REDATED_PODS:
+        kubelet_restarted(node, held[0][0], "pod status changed as it does only after a restart")
+        sources.restart_logged = False

@@ -57,7 +57,12 @@ def review(subject: Subject) -> None:
 
 def _should_run(subject: Subject) -> bool:
     _, pod, container, probe = subject
-    if not container.running or pod.terminating or container.doomed or not (pod.adopted or subject.node.status_is_current):
+    if (
+        not container.running
+        or pod.terminating
+        or container.doomed
+        or not (pod.adopted or subject.node.status_is_current)
+    ):
         return False
     return not container.started if probe.kind == "startup" else container.started
 

@@ -17,6 +17,7 @@ def failed(subject: Subject, at: float, message: str) -> None:
         spoil(subject, at)
         return
     probe.counter.log_lead += 1
+    probe.counter.logged_at = at
     passes.rule_out(subject, at)
     if probe.run:
         _split_unjudged(subject, at)

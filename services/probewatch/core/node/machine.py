@@ -1,5 +1,7 @@
 """The node machine: observations in, batches out."""
 
+import math
+
 from probewatch.contracts.batches import Batch
 from probewatch.core import observations as seen
 from probewatch.core.node import claims, counters, coverage, health, log, log_containers, log_probes, passes, status
@@ -11,11 +13,11 @@ from probewatch.core.pods import PodView
 COUNTS_EVERY = 60.0
 QUIET_COUNTS_EVERY = 600.0
 REVIEW_EVERY = 1.0
-STATUS_HOLD = 3.0  # status waits this long for a scrape to show whether the kubelet restarted
+STATUS_HOLD = 3.0  # status waits this long for a sign of whether the kubelet restarted
 MAX_HELD = 2000
 STALE_LIST_SECONDS = 12.0
 COUNTERS_OVERDUE = 30.0
-GONE_LINGER = 20.0  # lines and counts trail a pod's deletion
+GONE_LINGER = 5.0  # lines and counts trail a pod's deletion
 MIRROR_PATIENCE = 90.0
 UNLISTED_POD_PATIENCE = 900.0
 
@@ -123,10 +125,14 @@ class NodeMachine(Node):
         if len(self.state.held) > MAX_HELD:
             self._release_status()
 
-    def _release_status(self) -> None:
-        held, self.state.held = self.state.held, []
+    def _release_status(self, until: float = math.inf) -> None:
+        held = self.state.held
+        if held and not self.sources.counters_live:
+            coverage.look_for_restart(self)
+        self.state.held = [each for each in held if each[0] > until]
         for at, view, deleted in held:
-            status.receive(self, view, at, deleted=deleted)
+            if at <= until:
+                status.receive(self, view, at, deleted=deleted)
 
     def _listed(self, listing: seen.PodsListed) -> None:
         sources, at = self.sources, listing.at
@@ -180,8 +186,7 @@ class NodeMachine(Node):
         state.reviewed_at = now
         if sources.counters_live and now - (sources.scraped_at or 0) > COUNTERS_OVERDUE:
             self._lose_counters()
-        if state.held and now - state.held[0][0] >= STATUS_HOLD:
-            self._release_status()
+        self._release_status(now - STATUS_HOLD)
         if sources.blind_since is not None and now - sources.blind_since >= coverage.LONGEST_UNREPORTED_GAP:
             coverage.report_gap(self)
         for pod in list(state.pods.values()):

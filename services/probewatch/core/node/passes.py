@@ -27,11 +27,11 @@ def rule_out(subject: Subject, failed_at: float) -> None:
     resolve(subject.node, pod)
 
 
-def claim(subject: Subject, not_before: float = 0, before: float = math.inf) -> bool:
+def claim(subject: Subject, not_before: float = 0, before: float = math.inf, *, guessed: bool = False) -> bool:
     """Another source says that this probe passed. Returns whether a logged verdict fits."""
     for loose in subject.pod.loose_passes:
         if not_before <= loose.at < before and _may_own(subject, loose):
-            _assign(subject, loose)
+            _assign(subject, loose, guessed=guessed)
             resolve(subject.node, subject.pod)
             return True
     return False
@@ -48,7 +48,8 @@ def resolve(node: Node, pod: Pod) -> None:
         if 0 < len(candidates) <= verdicts and _no_stranger_passed(node, pod, loose, candidates):
             # Each gets one, in the order in which they were due.
             spread = max(other.at for other in pod.loose_passes) - loose.at if len(candidates) > 1 else None
-            guessed = not is_plain and len(list(node.subjects(pod, loose.probe))) > 1
+            is_plain &= node.sources.log_level == CONTAINERS and loose.at - node.sources.restart_noted_at > PATIENCE
+            guessed = pod.view is None or not (is_plain or len(list(node.subjects(pod, loose.probe))) == 1)
             pod.has_guessed_pass |= guessed
             _assign(min(candidates, key=_next_probe_at), loose, spread, guessed=guessed)
             for other in pod.loose_passes:

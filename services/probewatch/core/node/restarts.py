@@ -60,7 +60,9 @@ def _cause(node: Node, container: Container, ended: Exit, born_at: float, replac
     if kills:
         return {"cause": "unknown", "evidence": (kills[-1].evidence, *exit_note), "wants_evidence": True}
     sources = node.sources
-    log_saw_the_end = sources.log_level_since < max(born_at, died_at - LONGEST_GRACE) and container.death_logged_at > born_at
+    log_saw_the_end = (
+        sources.log_level_since < max(born_at, died_at - LONGEST_GRACE) and container.death_logged_at > born_at
+    )
     if sources.log_level == CONTAINERS and log_saw_the_end:
         # Without the exit's reason, running out of memory looks the same.
         cause = "unknown" if ended.code is None else "exited"

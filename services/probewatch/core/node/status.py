@@ -22,6 +22,8 @@ def introduce(node: Node, view: PodView) -> Pod | None:
     pod = node.pod(view.uid, view.namespace, view.name, 0 if watched_from_birth else node.state.now)
     if pod is None or pod.gone_at is not None:
         return None
+    if pod.view is None:  # of two pods with one name, the log's verdicts are about the one that status showed last
+        node.state.uid_by_name[f"{view.namespace}/{view.name}"] = view.uid
     for status in view.containers:
         container = pod.containers.setdefault(status.name, Container(status.name))
         container.image = container.image or status.image
@@ -100,12 +102,16 @@ def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> 
         pod.sandbox_lost_at = None
     if view.containers and all(status.id == pod.containers[status.name].id for status in view.containers):
         pod.log_is_unclear, pod.loose_ids = False, []
-    pod.has_guessed_pass &= any(status.ready != pod.containers[status.name].ready for status in view.containers)
+    pod.has_guessed_pass &= not all(_agrees(status, pod.containers[status.name]) for status in view.containers)
     passes.resolve(node, pod)
     ready_since = view.since("Ready") if view.holds("Ready") != pod.ready else None
     review_pod(node, pod, _dated(ready_since if ready_since and ready_since > pod.changed_at else None, at))
     if view.finished and not before.finished and not pod.terminating:
         node.emit("finished", max(at, pod.changed_at + 0.001), pod, cause=view.phase.lower())
+
+
+def _agrees(status: ContainerView, container: Container) -> bool:
+    return (status.started, status.ready) == (container.started, container.ready)
 
 
 def _dated(whole_second: float | None, received_at: float) -> float:

@@ -29,7 +29,9 @@ def fail(subject: Subject, at: float, source: str, time_error: float | None = No
         probe.run = None  # the kubelet stops probing, and counts anew in the next container
 
 
-def succeed(subject: Subject, at: float, source: str, time_error: float | None = None, *, guessed: bool = False) -> None:
+def succeed(
+    subject: Subject, at: float, source: str, time_error: float | None = None, *, guessed: bool = False
+) -> None:
     """A startup or readiness probe reached its success threshold."""
     node, pod, container, probe = subject
     if probe.passing:
@@ -86,7 +88,8 @@ def stop_container(node: Node, pod: Pod, container: Container, at: float, slack:
         subject = Subject(node, pod, container, probe)
         if not node.sources.log_level and _was_condemning(probe, at):
             assert probe.run is not None
-            fail(subject, min(probe.run.last_at, at), COUNTERS, 2)
+            counted_late = probe.run.last_at > at
+            fail(subject, min(probe.run.last_at, at), COUNTERS, at - probe.run.began_at if counted_late else 2)
         if probe.changed_at <= at + slack:
             accrue(subject, at)
             probe.passing = probe.kind == "liveness"

@@ -1,0 +1,81 @@
+"""The socket's guards, with a board that a simulated node fills."""
+
+import asyncio
+
+import pytest
+from grpclib import GRPCError, Status
+from grpclib.client import Channel, UnaryStreamMethod, UnaryUnaryMethod
+
+from probewatch.adapters import pods_protocol as protocol
+from probewatch.agent import pods_server
+from probewatch.agent.board import Board
+from probewatch.core.node.answers import Patience
+from tests.support.kubelet_model import Probe, plan
+from tests.support.simulation import Simulation
+
+
+@pytest.fixture
+async def served(folder):
+    simulation = Simulation().run(1)
+    simulation.add("web", Probe("readiness", plan("SSSSS" + "FFSS" * 500), threshold=1))
+    board = Board(simulation.run(3).machine, Patience())
+    server = asyncio.create_task(pods_server.serve(board, folder / "pods.sock", None))
+    await asyncio.sleep(0)
+    channels = [Channel(path=str(folder / "pods.sock")) for _ in range(2)]
+    yield simulation, board, *channels
+    for channel in channels:
+        channel.close()
+    server.cancel()
+
+
+def list_pods(channel):
+    return UnaryUnaryMethod(channel, protocol.LIST, protocol.ListPodsRequest, protocol.ListPodsResponse)(
+        protocol.ListPodsRequest()
+    )
+
+
+def open_board(board):
+    board.is_open.set()
+    board.refresh(everything=True)
+
+
+async def test_it_refuses_until_it_is_synced_and_past_the_rate(served):
+    _, board, channel, _ = served
+    with pytest.raises(GRPCError, match="FAILED_PRECONDITION"):
+        await list_pods(channel)
+    open_board(board)
+    assert protocol.decode_pod((await list_pods(channel)).pods[0])["metadata"]["name"] == "web"
+    with pytest.raises(GRPCError, match="RESOURCE_EXHAUSTED"):
+        for _ in range(10_000):
+            await list_pods(channel)
+
+
+async def test_a_watcher_that_stops_reading_is_dropped_and_delays_no_other(served):
+    _, board, slow_channel, quick_channel = served
+    open_board(board)
+    watches = (
+        UnaryStreamMethod(c, protocol.WATCH, protocol.WatchPodsRequest, protocol.WatchPodsEvent)
+        for c in (slow_channel, quick_channel)
+    )
+    with pytest.raises(GRPCError) as dropped:
+        async with next(watches).open() as slow, next(watches).open() as quick:
+            for stream in (slow, quick):
+                await stream.send_message(protocol.WatchPodsRequest(), end=True)
+                assert [(await stream.recv_message()).type for _ in range(2)] == [
+                    protocol.ADDED,
+                    protocol.INITIAL_SYNC_COMPLETE,
+                ]
+            slow_channel._protocol.connection._transport.pause_reading()
+            (pod,) = board.machine.state.pods.values()
+            for change in range(3000):
+                pod.containers["app"].restart_count = change + 1
+                board.machine.touched.add(pod.uid)
+                board.refresh()
+                assert (await quick.recv_message()).type == protocol.MODIFIED
+            await quick.cancel()
+            slow_channel._protocol.connection._transport.resume_reading()
+            received = 0
+            async for _ in slow:
+                received += 1
+    assert dropped.value.status == Status.RESOURCE_EXHAUSTED
+    assert received < 3000

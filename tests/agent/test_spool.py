@@ -1,0 +1,78 @@
+import os
+import subprocess
+
+import pytest
+
+from probewatch.agent.spool import Spool
+from probewatch.contracts.batches import Batch, Count, Transition
+from tests.support.records import batch
+from tests.support.simulation import TEN_O_CLOCK as T
+
+
+def contents(spool):
+    return [Batch.model_validate_json(each.value) for each in spool.oldest(10_000)]
+
+
+def counts(sequence):
+    count = Count(pod_uid="uid-web", container="app", probe="readiness", hour=int(T), failures=sequence)
+    return batch(sequence, T + sequence, counts=[count])
+
+
+def told(sequence, kind):
+    return batch(sequence, T + sequence, transitions=[Transition(kind=kind, time=T + sequence, pod_uid="uid-web")])
+
+
+def test_state_and_batches_outlive_the_process_until_they_are_sent(tmp_path):
+    spool = Spool(tmp_path / "spool.sqlite", 1 << 20)
+    spool.commit(b"state", [counts(1), counts(2)])
+    spool.remove_through(spool.oldest(1)[0].id)
+    spool.close()
+    spool = Spool(tmp_path / "spool.sqlite", 1 << 20)
+    assert (spool.saved, [each.sequence for each in contents(spool)]) == (b"state", [2])
+
+
+def test_a_full_spool_folds_repeats_and_loses_nothing(tmp_path):
+    spool = Spool(tmp_path / "spool.sqlite", 16384)
+    spool.commit(b"", [told(1, "failed"), *map(counts, range(2, 300))])
+    kept = contents(spool)
+    assert (kept[0].transitions[0].kind, kept[-1].counts[0].failures, spool.losses) == ("failed", 299, [])
+    assert spool.size <= 16384
+
+
+def test_changes_are_kept_longest_and_what_goes_is_reported(tmp_path):
+    spool = Spool(tmp_path / "spool.sqlite", 16384)
+    spool.commit(b"", [told(number, "failing" if number % 5 else "failed") for number in range(1, 200)])
+    assert sum(each.transitions[0].kind == "failed" for each in contents(spool)) == 39
+    spool.commit(b"", [told(number, "failed") for number in range(200, 400)])
+    assert spool.size <= 16384
+    assert spool.losses[0].span.start == T + 1
+    assert contents(spool)[0].watermark - 1 == spool.losses[-1].span.end
+
+
+def test_a_corrupt_spool_is_set_aside(tmp_path):
+    (tmp_path / "spool.sqlite").write_bytes(b"not a database" * 1000)
+    spool = Spool(tmp_path / "spool.sqlite", 1 << 20)
+    spool.commit(b"", [counts(1)])
+    assert (spool.saved, spool.losses[0].cause, len(contents(spool))) == (None, "corrupt_spool", 1)
+    assert (tmp_path / "spool.corrupt").read_bytes().startswith(b"not a database")
+
+
+def test_a_full_disk_moves_the_spool_to_memory_and_back(tmp_path, monkeypatch, outside_programs):
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=1m", "none", tmp_path], capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    try:
+        spool = Spool(tmp_path / "spool.sqlite", 1 << 20)
+        spool.commit(b"", [told(1, "failed")])
+        with pytest.raises(OSError, match="No space"):
+            (tmp_path / "filler").write_bytes(bytes(1 << 20))
+        spool.commit(os.urandom(100_000), [told(2, "passed")])
+        assert not (tmp_path / "spool.sqlite").exists()
+        (tmp_path / "filler").unlink()
+        monkeypatch.setattr("probewatch.agent.spool.RETRY_DISK_AFTER", 0)
+        spool.commit(b"latest", [])
+        spool.close()
+        spool = Spool(tmp_path / "spool.sqlite", 1 << 20)
+        assert (spool.saved, [each.sequence for each in contents(spool)]) == (b"latest", [1, 2])
+        spool.close()
+    finally:
+        subprocess.run(["umount", "--lazy", tmp_path], check=True)

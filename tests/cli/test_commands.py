@@ -1,0 +1,43 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tests.servers.programs import free_port
+from tests.support.commands import assert_one_line_error, probewatch
+from tests.support.records import event
+
+
+@pytest.mark.parametrize(
+    ("words", "phrase"),
+    [
+        ("replay /no/such/file", "No such file"),
+        ("watch --kubeconfig /no/such/file", "no kubeconfig at /no/such/file"),
+        ("topics apply --kafka 127.0.0.1:PORT", "Connection refused"),
+        ("tail --kafka nonsense", "--kafka: bad kafka: expected HOST:PORT"),
+        ("ready shop/web --redis redis://127.0.0.1:PORT", "Connection refused"),
+    ],
+)
+def test_a_mistake_gets_one_line(words, phrase):
+    assert_one_line_error(probewatch(*words.replace("PORT", str(free_port())).split()), phrase)
+
+
+def test_control_characters_never_reach_the_terminal():
+    hostile = json.dumps(event("Readiness probe failed: \x1b]0;title\x07\x9b2J [red]x[/]"))
+    for output in ("text", "json"):
+        done = probewatch("replay", "-", stdin=hostile, output=output)
+        assert "[red]x[/]" in done.stdout
+        assert not set(done.stdout) & set("\x1b\x07\x9b")
+
+
+def test_version_and_completion():
+    assert probewatch("--version").stdout.startswith("probewatch 0.")
+    asked = {"_PROBEWATCH_COMPLETE": "bash_complete", "COMP_WORDS": "probewatch rep", "COMP_CWORD": "1"}
+    assert probewatch(env=asked).stdout == "plain,replay\n"
+
+
+@pytest.mark.parametrize("module", ["probewatch.client", "probewatch.cli.main, probewatch.agent.service"])
+def test_the_client_and_the_agent_load_neither_faust_nor_kubernetes(module):
+    script = f"import sys, {module}; print({{'faust', 'kubernetes', 'rich', 'grpclib'}} & set(sys.modules))"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

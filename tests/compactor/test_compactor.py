@@ -1,0 +1,94 @@
+"""The compactor on a real broker."""
+
+import json
+import time
+
+from aiokafka import TopicPartition
+from aiokafka.admin import RecordsToDelete
+
+from probewatch.adapters.kafka.topics import admin_client
+from probewatch.contracts.batches import MAX_BATCH_BYTES
+from tests.support.commands import DEMO, assert_one_line_error, printed, probewatch
+from tests.support.records import batch, event
+from tests.support.topics import Topics, finish
+from tests.support.waiting import until
+
+
+def test_a_recording_through_kafka_gives_the_embedded_records_even_when_sent_twice(topics, services):
+    embedded = {record["id"]: record for record in printed("replay", DEMO)}
+    for _ in range(2):
+        assert printed("replay", DEMO, **topics.options) == []
+    topics.send("transitions", batch(1, time.time(), "pod_ready", node="lab-node"))
+    topics.compactor(services)
+    topics.wait_for(pod="web")
+    until(lambda: topics.records("summaries"), "the summaries")
+    records = topics.records("changes") + topics.records("summaries")
+    assert {record["id"]: record for record in records if record["pod"] != "web"} == embedded
+
+
+def test_bad_records_go_to_dead_letters_and_block_nothing(kafka, services):
+    topics, now = Topics(kafka, partitions=1), time.time()
+    newer = json.loads(batch(1, now, "a_kind_from_the_future").encode()) | {"a_new_field": 1}
+    bad = [
+        b"\xff not json",
+        b'{"schema": "batch.v2"}',
+        b" " * (MAX_BATCH_BYTES + 1),
+        batch(2, now, "gone", pods={"uid-web": {"namespace": "n", "name": "p"}})
+        .encode()
+        .replace(b'"uid-web":', b'"other":'),
+    ]
+    topics.send("transitions", *bad, json.dumps(newer).encode())
+    topics.compactor(services)
+    topics.wait_for("a_kind_from_the_future")
+    letters = until(lambda: printed("dead-letters", "list", **topics.options))
+    for letter, phrase in zip(letters, ("Invalid JSON", "batch.v2", "more than the limit", "not named"), strict=True):
+        assert phrase in letter["reason"]
+
+    assert len(printed("dead-letters", "redrive", **topics.options)) == 4
+    assert [record.value for record in topics.stored("transitions") if record.value in bad] == bad * 2
+    again = until(lambda: len(found := printed("dead-letters", "list", **topics.options)) == 4 and found)
+    assert not {letter["id"] for letter in letters} & {letter["id"] for letter in again}
+
+
+def test_retention_passing_the_checkpoint_gives_a_gap(kafka, services):
+    topics = Topics(kafka, partitions=1)
+    worker = topics.compactor(services)
+    topics.send("transitions", batch(1, time.time(), "pod_ready"))
+    topics.wait_for("pod_ready")
+    assert worker.terminate() == 0
+    topics.send("transitions", batch(2, time.time(), "pod_unready"), batch(3, time.time(), "terminating"))
+
+    async def expire(before):
+        async with admin_client(topics.settings) as admin:
+            await admin.delete_records(
+                {TopicPartition(topics.settings.topic("transitions"), 0): RecordsToDelete(before)}
+            )
+
+    finish(expire(topics.stored("transitions")[-1].offset))
+    topics.compactor(services)
+    topics.wait_for("terminating")
+    assert [(change["kind"], change["cause"]) for change in topics.changes()] == [
+        ("pod_ready", None),
+        ("gap", "retention"),
+        ("terminating", None),
+    ]
+
+
+def test_the_collector_reads_a_topic_of_exported_events(kafka, topics, services):
+    exported = Topics(kafka, partitions=1)
+    wrapped = {"verb": "ADDED", "event": event("Liveness probe errored: no such file", "web.2")}
+    exported.send("changes", json.dumps(event(count=4)).encode(), b"not json", json.dumps(wrapped).encode())
+    services.start(
+        "collector", events_topic=exported.settings.topic("changes"), **topics.options, env={"KUBECONFIG": "/none"}
+    )
+    topics.compactor(services)
+    topics.wait_for("failing", "errored", count=2)
+    assert [
+        summary["failures"] for summary in until(lambda: topics.records("summaries")) if summary["probe"] == "readiness"
+    ] == [4]
+    assert len(topics.records("dead-letters")) == 1
+
+
+def test_topics_apply_never_changes_a_partition_count(topics):
+    assert {outcome["status"] for outcome in printed("topics", "apply", partitions=2, **topics.options)} == {"ok"}
+    assert_one_line_error(probewatch("topics", "apply", partitions=3, **topics.options), "has 2 partitions, not 3")

@@ -1,0 +1,60 @@
+"""A real Alertmanager, and a receiver that keeps what webhooks send."""
+
+import json
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.servers.programs import Process, accepts, free_port, program
+from tests.support.waiting import until
+
+
+class Receiver(ThreadingHTTPServer):
+    """`statuses` are given to the next requests, which are then not kept. `reply` is the body of the rest."""
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        self.url, self.received, self.statuses, self.reply = f"http://127.0.0.1:{self.server_port}", [], [], {}
+
+    def __enter__(self):
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_):
+        self.shutdown()
+        self.server_close()
+
+    def bodies(self, path):
+        return [json.loads(body) for where, body in self.received if where == path]
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status == 200:
+            self.server.received.append((self.path, body))
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Retry-After", "1")
+        self.end_headers()
+        self.wfile.write(json.dumps(self.server.reply).encode())
+
+    def log_message(self, *_):
+        pass
+
+
+class Alertmanager(Process):
+    def __init__(self, folder, webhook):
+        self.port = free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        route = {"receiver": "hook", "group_by": ["..."], "group_wait": "1s", "group_interval": "1s"}
+        config = {"route": route, "receivers": [{"name": "hook", "webhook_configs": [{"url": webhook}]}]}
+        (folder / "alertmanager.yml").write_text(json.dumps(config))
+        options = [f"--config.file={folder}/alertmanager.yml", f"--storage.path={folder}/alertmanager"]
+        options += [f"--web.listen-address=127.0.0.1:{self.port}", "--cluster.listen-address="]
+        super().__init__([program("prometheus-alertmanager", "alertmanager"), *options], folder / "alertmanager.log")
+
+    def start(self):
+        super().start()
+        until(lambda: accepts(self.port), "Alertmanager to listen")
+        return self

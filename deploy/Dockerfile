@@ -10,7 +10,8 @@ FROM python:3.11-slim-trixie
 # journalctl reads the kubelet's log. It must be at least as new as the journald that wrote it.
 RUN apt-get update \
  && apt-get install --yes --no-install-recommends systemd \
- && rm -rf /var/lib/apt/lists/*
+ && rm -rf /var/lib/apt/lists/* \
+ && install --directory --owner=65532 --group=65532 /var/lib/probewatch
 COPY --from=build /opt/probewatch /opt/probewatch
 ENV PATH=/opt/probewatch/bin:$PATH PYTHONUNBUFFERED=1 MALLOC_ARENA_MAX=2
 USER 65532:65532

@@ -107,3 +107,17 @@ def test_live_ticks_leave_a_replay_alone():
     _, replayed = counts(1, T, failures=1)
     replayed.replay = "recording"
     assert fold((T + 86400, replayed), *ticks(T + 86400, T + 87000))[1] == []
+
+
+def test_a_batch_from_dead_letters_is_applied_once_and_rolls_no_count_back():
+    at, skipped = counts(2, T + 60, failures=5)
+    skipped.transitions = batch(2, at, "terminating").transitions
+    timeline = [
+        counts(1, T),
+        counts(3, T + 120, failures=9),
+        (T + 200, skipped),
+        (T + 201, skipped),
+        (T + 3900, Tick()),
+    ]
+    _, outputs = fold(*timeline)
+    assert (kinds(outputs), failures(outputs)) == (["terminating"], [(9, False)])

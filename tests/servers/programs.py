@@ -15,7 +15,10 @@ KAFKA_JARS = CACHE / "kafka-4.1.1"
 
 def program(*names):
     path = os.pathsep.join(
-        map(str, [KUBERNETES, CACHE / "deploy-tools/bin", os.environ["PATH"], "/usr/sbin", "/lib/systemd"])
+        map(
+            str,
+            [KUBERNETES, CACHE / "deploy-tools/bin", CACHE / "go/bin", os.environ["PATH"], "/usr/sbin", "/lib/systemd"],
+        )
     )
     found = next(filter(None, (shutil.which(name, path=path) for name in names)), None)
     return found or pytest.skip(f"{names[0]} is not installed: run scripts/install-tools")

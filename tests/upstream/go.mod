@@ -1,6 +1,6 @@
 module upstream
 
-go 1.26.8
+go 1.26.0
 
 require (
 	google.golang.org/grpc v1.82.1

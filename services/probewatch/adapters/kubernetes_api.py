@@ -35,6 +35,8 @@ class StatusError(UnavailableError):
 
 
 def find_credentials(settings: Settings) -> Credentials:
+    if (settings.api_server or "").startswith("http://") and not settings.kubeconfig:
+        return Credentials(settings.api_server or "", None, None, None, lambda: None)  # such as `kubectl proxy`
     token = settings.service_account_dir / "token"
     host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if settings.kubeconfig or not token.exists() or not (settings.api_server or host):

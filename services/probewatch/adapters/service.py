@@ -6,7 +6,8 @@ import logging
 import signal
 import sys
 import time
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, nullcontext
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -116,34 +117,37 @@ async def until_signalled(work: Coroutine[Any, Any, object]) -> None:
 
 def run_service(name: str, settings: Settings, work: Callable[[Settings], Coroutine[Any, Any, object]]) -> None:
     async def main() -> None:
-        runner = await _listen(settings.listen) if settings.listen else None
-        try:
+        routes = [web.get("/healthz", _healthy), web.get("/readyz", _healthy), web.get("/metrics", _measured)]
+        async with listening(settings.listen, routes) if settings.listen else nullcontext():
             await until_signalled(work(settings))
-            log.info("stopped")
-        finally:
-            if runner:
-                await runner.cleanup()
+        log.info("stopped")
 
     configure_logging(name, settings)
     asyncio.run(main())
 
 
-async def _listen(address: str) -> web.AppRunner:
-    async def healthy(_: web.Request) -> web.Response:
-        """An answer shows that the event loop turns. A restart would not mend a dependency."""
-        return web.Response(text="ok\n")
+async def _healthy(_: web.Request) -> web.Response:
+    """An answer shows that the event loop turns. A restart would not mend a dependency."""
+    return web.Response(text="ok\n")
 
-    async def measured(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
+async def _measured(_: web.Request) -> web.Response:
+    return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+
+@asynccontextmanager
+async def listening(address: str, routes: list[web.RouteDef]) -> AsyncIterator[None]:
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthy), web.get("/readyz", healthy), web.get("/metrics", measured)])
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    app.add_routes(routes)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     host, _, port = address.rpartition(":")
     try:
         # The port is shared while a new agent waits beside the one that it replaces.
         await web.TCPSite(runner, host.strip("[]"), int(port), reuse_port=True).start()
-    except OSError as error:
-        raise ProbewatchError(f"cannot listen on {address}: {error.strerror}. Give another --listen.") from error
-    return runner
+    except (OSError, ValueError, OverflowError) as error:
+        raise ProbewatchError(f"cannot listen on {address}: {error}. Give another HOST:PORT.") from error
+    try:
+        yield
+    finally:
+        await runner.cleanup()

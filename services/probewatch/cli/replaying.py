@@ -95,18 +95,22 @@ def _send(batches: Iterator[Batch], settings: Settings) -> None:
 
 
 @click.command()
-@click.option("--feed", is_flag=True, help="Send it to --kafka as a live node, with its times moved to the present.")
 @click.option("--all", "everything", is_flag=True, help="Show every change, not only the telling ones.")
+@click.option(
+    "--serve", metavar="HOST:PORT", help="Play it from now on as an API server and a kubelet, writing --kubelet-log."
+)
 @output_option
-@with_configuration("cluster", KAFKA)
-def demo(config: Configuration, feed: bool, everything: bool, output: str) -> None:
+@with_configuration("cluster kubelet_log listen")
+def demo(config: Configuration, everything: bool, serve: str | None, output: str) -> None:
     """Replay seven minutes of a real node, beside what its Events showed."""
+    from probewatch.adapters.service import run_service
     from probewatch.cli.demo_report import report
-    from probewatch.embedded import demo
+    from probewatch.embedded import demo, playback
 
-    if feed:
-        from probewatch.adapters.service import run_service
-
-        run_service("demo", config.settings, demo.feed)
+    settings, kubelet_log = config.settings, config.settings.kubelet_log
+    if serve is None:
+        report(demo.records(settings), demo.records_from_events(settings), output, everything=everything)
+    elif kubelet_log:
+        run_service("demo", settings, lambda _: playback.serve(serve, Path(kubelet_log)))
     else:
-        report(demo.records(config.settings), demo.records_from_events(config.settings), output, everything=everything)
+        raise ProbewatchError("--serve needs --kubelet-log FILE, the file to write the kubelet's log to")

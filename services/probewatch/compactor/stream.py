@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 import faust
+from faust.auth import OAuthCredentials
 
 from probewatch.adapters.kafka.connection import security_options
 from probewatch.adapters.kafka.reader import Stored
@@ -72,7 +73,7 @@ def _app(settings: Settings, data_folder: str) -> Any:
 def _credentials(options: dict[str, Any]) -> Any:
     context = options.get("ssl_context")
     if provider := options.get("sasl_oauth_token_provider"):
-        return faust.auth.OAuthCredentials(oauth_cb=provider, ssl_context=context)
+        return OAuthCredentials(oauth_cb=provider, ssl_context=context)
     if mechanism := options.get("sasl_mechanism"):
         user, password = options["sasl_plain_username"], options["sasl_plain_password"]
         return faust.SASLCredentials(username=user, password=password, mechanism=mechanism, ssl_context=context)

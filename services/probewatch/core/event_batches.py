@@ -9,7 +9,8 @@ MAX_REPORTS = 500
 
 class EventBatcher:
     def __init__(self, cluster: str, epoch: str) -> None:
-        self._cluster, self._epoch, self._sequence = cluster, epoch, 0
+        self._cluster, self._epoch = cluster, epoch
+        self._sequence = 0  # shared by all nodes, so that nothing is kept for a node that has gone
         self._open: list[Batch] = []
         self._latest: dict[str, Batch] = {}
         self._active: dict[str, float] = {}

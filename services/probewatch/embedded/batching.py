@@ -17,7 +17,7 @@ class Batching:
 
     def __init__(self, cluster: str, epoch: str, kubelet_node: str | None) -> None:
         self._cluster, self._epoch, self._kubelet_node = cluster, epoch, kubelet_node
-        self.machines: dict[str, NodeMachine] = {}
+        self._machines: dict[str, NodeMachine] = {}
         self._events = EventBatcher(cluster, epoch)
         self._event_nodes: set[str] = set()
         self._pods_listed_at: float | None = None
@@ -27,14 +27,14 @@ class Batching:
         self._now = max(self._now, item.at)
         touched = self._feed_events(item) if isinstance(item, EventsSeen) else self._feed_observation(item)
         if self._now - self._ticked_at >= 1:
-            self._ticked_at, touched = self._now, list(self.machines.values())
+            self._ticked_at, touched = self._now, list(self._machines.values())
             for machine in touched:
                 machine.observe(seen.Clock(self._now))
         return [*filter(None, (machine.take_batch() for machine in touched)), *self._events.take()]
 
     def finish(self) -> list[Batch]:
-        batches = list(filter(None, (machine.take_batch(closing=True) for machine in self.machines.values())))
-        for node in sorted(self._event_nodes | self.machines.keys()):
+        batches = list(filter(None, (machine.take_batch(closing=True) for machine in self._machines.values())))
+        for node in sorted(self._event_nodes | self._machines.keys()):
             self._events.batch_for(node, self._now).end = True
         return batches + self._events.take()
 
@@ -44,24 +44,24 @@ class Batching:
                 node = event.node or self._kubelet_node or ""
                 self._event_nodes.add(node)
                 self._events.add(node, event.pod, event.report, item.at)
-            elif event.node in self.machines:
-                self.machines[event.node].observe(seen.KubeletStartEvent(item.at, event.at))
+            elif event.node in self._machines:
+                self._machines[event.node].observe(seen.KubeletStartEvent(item.at, event.at))
         self._events.heartbeat(item.at)
         return []
 
     def _feed_observation(self, item: seen.Observation) -> list[NodeMachine]:
         if isinstance(item, seen.PodsListed):
-            by_node: dict[str, list[PodView]] = {node: [] for node in self.machines}
+            by_node: dict[str, list[PodView]] = {node: [] for node in self._machines}
             for pod in filter(lambda pod: pod.node, item.pods):
                 by_node.setdefault(pod.node, []).append(pod)
             for node, pods in by_node.items():
                 self._machine(node, item.at).observe(replace(item, pods=tuple(pods)))
             self._pods_listed_at = item.at
-            return list(self.machines.values())
+            return list(self._machines.values())
         if isinstance(item, seen.PodSeen):
             machines = [self._machine(item.pod.node, item.at)] if item.pod.node else []
         elif isinstance(item, seen.PodsLost | seen.PodsAlive | seen.Clock) or self._kubelet_node is None:
-            machines = list(self.machines.values())
+            machines = list(self._machines.values())
         else:
             machines = [self._machine(self._kubelet_node, item.at)]
         for machine in machines:
@@ -69,10 +69,10 @@ class Batching:
         return machines
 
     def _machine(self, node: str, at: float) -> NodeMachine:
-        if node not in self.machines:
+        if node not in self._machines:
             source = "agent" if node == self._kubelet_node else "collector"
             machine = NodeMachine.begin(self._cluster, node, f"{self._epoch}-pods", at, source)
             if self._pods_listed_at is not None:
                 machine.observe(seen.PodsListed(at, ()))
-            self.machines[node] = machine
-        return self.machines[node]
+            self._machines[node] = machine
+        return self._machines[node]

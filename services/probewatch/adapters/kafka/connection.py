@@ -4,13 +4,14 @@ import asyncio
 import os
 import ssl
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 import aiohttp
 from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
 from aiokafka.conn import create_conn
+from aiokafka.protocol.metadata import MetadataRequest
 
 from probewatch.adapters.settings import Settings, read_secret, without_secrets
 from probewatch.adapters.tls import client_context
@@ -84,10 +85,12 @@ async def explained(settings: Settings) -> AsyncIterator[None]:
 
 async def _explain(settings: Settings, error: Exception) -> ProbewatchError:
     where = f"Kafka at {settings.kafka}"
-    if isinstance(error, errors.KafkaConnectionError | TimeoutError):
+    if not isinstance(error, _LOGIN + _PERMISSION):
         error = await _first_contact(settings) or error
     if isinstance(error, _LOGIN):
-        return RefusedError(f"{where} refused the login ({error}). Check --kafka-sasl, --kafka-user and the password.")
+        return RefusedError(
+            f"{where} refused the login ({error.args[0] if error.args else error}). Check --kafka-sasl, --kafka-user and the password."
+        )
     if isinstance(error, _PERMISSION):
         return RefusedError(f"{where} denied permission ({error}). Grant the ACLs in docs/install.md.")
     if isinstance(error, ssl.SSLError):
@@ -109,16 +112,22 @@ async def _first_contact(settings: Settings) -> Exception | None:
         )
     except FAILURES as error:
         return error
-    connection.close()
+    try:
+        await connection.send(MetadataRequest([]))
+    except FAILURES as error:  # aiokafka does not read the broker's refusal of a token, and finds the line closed
+        return errors.SaslAuthenticationFailed("the token") if settings.kafka_sasl == "OAUTHBEARER" else error
+    finally:
+        connection.close()
     return None
 
 
 async def stop(client: Any) -> None:
-    """aiokafka's `stop` waits for ever while the broker is down."""
-    with suppress(*FAILURES):
-        async with asyncio.timeout(2):
-            await client.stop()
-            return
+    """aiokafka's `stop` waits for ever while the broker is down, and can raise the cancellation of its own tasks."""
+    stopping = asyncio.create_task(client.stop())
+    await asyncio.wait([stopping], timeout=2)
+    if stopping.done() and not stopping.cancelled() and stopping.exception() is None:
+        return
+    stopping.cancel()
     if sender := getattr(getattr(client, "_sender", None), "sender_task", None):
         sender.cancel()
     await (getattr(client, "client", None) or client._client).close()

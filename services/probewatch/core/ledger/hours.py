@@ -49,8 +49,12 @@ def add_count(ledger: Ledger, batch: Batch, count: Count) -> None:
         count.state,
         count.classes or None,
         count.counted_since,
+        batch.sequence,
     )
-    others = [p for p in row.parts if p.epoch != part.epoch or p.by_agent != part.by_agent or p.complete]
+    same = [p for p in row.parts if p.epoch == part.epoch and p.by_agent == part.by_agent]
+    if any(p.sequence > part.sequence for p in same):
+        return  # it comes from dead letters, and has been superseded
+    others = [p for p in row.parts if p.complete or p not in same]
     row.parts = (*others[-MAX_EPOCHS:], part)
 
 

@@ -9,13 +9,14 @@ from probewatch.core.ledger.state import Name, PodStory
 CLOCK_LEAD = 60.0  # how far a sender's watermark may run ahead of the broker
 COLLECTOR_PAUSE = 180.0
 MAX_EPOCHS = 32
+MAX_HOLES = 32
 REVIEW_EVERY = 30.0
 UNHEARD_NODE_LIFE = 7 * 24 * HOUR
 
 
 def apply_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
     state = ledger.state
-    if not _is_next(ledger, batch):
+    if not _is_new(ledger, batch):
         return
     state.heard_at = broker_time
     watermark = batch.watermark if batch.replay else min(batch.watermark, broker_time + CLOCK_LEAD)
@@ -27,7 +28,7 @@ def apply_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
             state.events_known_from = state.collector_watermark or watermark
         if watermark - state.collector_watermark > COLLECTOR_PAUSE:
             state.collector_steady_since = watermark
-        state.collector_watermark = watermark
+        state.collector_watermark = max(state.collector_watermark, watermark)
     _learn_names(ledger, batch)
     for transition in batch.transitions:
         if not presence.is_repeat(ledger, batch, transition, broker_time):
@@ -37,7 +38,7 @@ def apply_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
     for report in batch.events:
         events.receive(ledger, state.pods[report.pod_uid], report)
     if batch.source == "agent":
-        state.agent_watermark = watermark
+        state.agent_watermark = max(state.agent_watermark, watermark)
     _advance(ledger, revise=state.replay)
     if batch.end:
         _finish(ledger)
@@ -57,11 +58,21 @@ def is_spent(ledger: Ledger, broker_time: float) -> bool:
     return broker_time - state.heard_at > life
 
 
-def _is_next(ledger: Ledger, batch: Batch) -> bool:
-    """Drops a batch that was sent again. Sequences may skip: a full spool merges batches."""
-    sequences, sender = ledger.state.sequences, f"{batch.source} {batch.epoch}"
-    if batch.sequence <= sequences.get(sender, -1):
-        return False
+def _is_new(ledger: Ledger, batch: Batch) -> bool:
+    """Drops a batch that was sent again. One that was skipped may still come, from dead letters."""
+    state, sender, number = ledger.state, f"{batch.source} {batch.epoch}", batch.sequence
+    sequences, last = state.sequences, state.sequences.get(sender, -1)
+    if number <= last:
+        hole = next((hole for hole in state.holes if hole[0] == sender and hole[1] <= number <= hole[2]), None)
+        if hole:
+            state.holes.remove(hole)
+            state.holes += [
+                rest for rest in ((sender, hole[1], number - 1), (sender, number + 1, hole[2])) if rest[1] <= rest[2]
+            ]
+            del state.holes[:-MAX_HOLES]
+        return hole is not None
+    if number > max(last + 1, 1):
+        state.holes = [*state.holes[1 - MAX_HOLES :], (sender, last + 1, number - 1)]
     sequences.pop(sender, None)
     sequences[sender] = batch.sequence
     if len(sequences) > MAX_EPOCHS:

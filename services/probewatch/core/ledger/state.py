@@ -65,6 +65,7 @@ class Part(Struct, array_like=True, gc=False):
     state: str = "unknown"
     classes: dict[str, int] | None = None
     counted_since: float | None = None
+    sequence: int = 0
 
 
 class EventPart(Struct, gc=False):
@@ -116,6 +117,7 @@ class LedgerState(Struct):
     ticked_at: float = 0
     agent_heard_at: float | None = None
     sequences: dict[str, int] = {}
+    holes: list[tuple[str, int, int]] = []  # sender, first and last of sequences that never came
     agent_since: float | None = None
     agent_epoch: str | None = None
     agent_watermark: float = 0

@@ -108,8 +108,9 @@ def _book(subject: Subject, series: Series, since: float, scrape: Scrape) -> Del
     if successes:
         tally(subject, scrape.at).successes += successes
     delta = Delta(subject, since, scrape.at, successes, failures)
+    behind_since = counter.behind_since
     if unlogged := _unlogged(delta, scrape.asked_at):
-        _credit(delta, unlogged)
+        _credit(delta._replace(since=behind_since or since), unlogged)
     return delta
 
 
@@ -124,10 +125,11 @@ def _unlogged(delta: Delta, asked_at: float) -> int:
             counter.log_lead = 0  # left over from before the baseline
         return 0
     if node.sources.log_level:
-        counter.behind_since = counter.behind_since or delta.until
-        if delta.until - counter.behind_since < LOG_DELAY:
+        first_noticed = counter.behind_since is None
+        counter.behind_since = counter.behind_since or delta.since
+        if first_noticed or delta.since - counter.behind_since < LOG_DELAY:
             return 0
-        coverage.distrust_log(node, counter.behind_since - LONG_DELTA)
+        coverage.distrust_log(node, counter.behind_since)
     unlogged, counter.log_lead, counter.behind_since = -counter.log_lead, 0, None
     return unlogged
 
@@ -137,10 +139,9 @@ def _credit(delta: Delta, failures: int) -> None:
     probe.counter.credited_until = delta.until
     found = trouble(subject, delta.until)
     found.failures += failures
-    earliest = delta.since - (LONG_DELTA if failures > delta.failures else 0)
-    if hour_of(earliest) < hour_of(delta.until):
-        found.counted_since = min(found.counted_since or earliest, earliest)
-        spoil(subject, earliest)
+    if hour_of(delta.since) < hour_of(delta.until):
+        found.counted_since = min(found.counted_since or delta.since, delta.since)
+        spoil(subject, delta.since)
     run = probe.run
     if probe.spec and failures + (run.failures if run else 0) >= probe.spec.threshold:
         probe.long_run_at = delta.until

@@ -1,0 +1,198 @@
+"""Breaks a whole pipeline at random, then checks that nothing was lost, invented or counted twice.
+
+python -m bench.chaos --seed 1 --faults 100
+"""
+
+import argparse
+import json
+import random
+import signal
+import tempfile
+import time
+from collections import Counter, defaultdict
+from pathlib import Path
+
+from bench.simulated_cluster import SimulatedCluster
+from probewatch.client import Client
+from probewatch.contracts.batches import Batch, decode_input
+from probewatch.core.ledger.context import Policy
+from probewatch.core.ledger.fold import Fold
+from tests.servers.kafka import Kafka
+from tests.servers.redis import Redis
+from tests.support.commands import Services, pick
+from tests.support.kubelet_model import Container, Pod, Probe, random_plan
+from tests.support.simulation import latest
+from tests.support.topics import Topics
+from tests.support.waiting import until
+
+NODES = ("node-a", "node-b")
+SERVICES = ("agent", "collector", "compactor", "view", "alerter", "publisher")
+FAULTS = (
+    *(f"kill {name}" for name in SERVICES),
+    *("stop agent", "stop compactor", "restart kafka", "restart redis", "add worker", "remove worker"),
+)
+MOST_WORKERS = 3
+
+
+class Chaos:
+    def __init__(self, seed, kafka, redis, services):
+        self.chance, self.servers, self.services = random.Random(seed), {"kafka": kafka, "redis": redis}, services
+        self.topics, self.redis = Topics(kafka, partitions=4), redis
+        self.clusters = [SimulatedCluster(services.folder, name, NODES, seed) for name in ("east", "west")]
+        self.running, self.frozen = defaultdict(list), {}
+        common, east = self.topics.options | {"snapshot_interval": 3}, self.clusters[0].options
+        self.add_worker()
+        self.add_worker()
+        for cluster in self.clusters:
+            for node in NODES:
+                self.start("agent", **cluster.agent_options(node), **self.topics.options)
+        self.start("view", redis=redis.url, **self.topics.options)
+        self.start("alerter", cluster="east", **common)
+        self.start("publisher", **east, **common)
+        until(lambda: len(self.topics.changes("gap", cause="no_saved_state")) == 4, "the agents", 120, every=1)
+        until(lambda: len({record.key for record in self.topics.stored("readiness")}) == 4, "their snapshots", every=1)
+        self.start("collector", **east, **self.topics.options)
+        for cluster, kubelet in self.kubelets():
+            for index in range(6):
+                cluster.call(lambda kubelet=kubelet, index=index: kubelet.add(self.pod(f"{kubelet.node}-{index}")))
+
+    def kubelets(self):
+        return [(cluster, node.kubelet) for cluster in self.clusters for node in cluster.nodes.values()]
+
+    def pod(self, name):
+        readiness = Probe("readiness", random_plan(random.Random(self.chance.random())))
+        liveness = Probe("liveness", random_plan(random.Random(self.chance.random()), (10, 40), (1, 3)), period=2)
+        return Pod(name, [Container("app", [readiness, liveness])])
+
+    def start(self, name, **options):
+        self.running[name].append(self.services.start(name, **options))
+
+    def add_worker(self):
+        self.running["compactor"].append(self.topics.compactor(self.services, snapshot_interval=3, session_timeout=4))
+
+    def inflict(self, fault):
+        verb, name = fault.split()
+        workers = self.running["compactor"]
+        if verb == "restart":
+            self.servers[name].kill()
+            self.servers[name].start()
+        elif (verb == "add" and len(workers) < MOST_WORKERS) or (verb == "remove" and len(workers) == 1):
+            self.add_worker()
+        elif name == "worker":
+            leaving = workers.pop(self.chance.randrange(len(workers)))
+            self.thaw(leaving)
+            leaving.terminate()
+        elif verb == "stop":
+            victim = self.chance.choice(self.running[name])
+            victim.process.send_signal(signal.SIGSTOP)
+            self.frozen[victim] = time.time() + self.chance.uniform(5, 15)  # longer than a compactor's session
+        else:
+            victim = self.chance.choice(self.running[name])
+            victim.kill()
+            victim.start()
+
+    def thaw(self, process):
+        if self.frozen.pop(process, None):
+            process.process.send_signal(signal.SIGCONT)
+
+    def pass_time(self, seconds):
+        time.sleep(seconds)
+        for process in [process for process, due in self.frozen.items() if due < time.time()]:
+            self.thaw(process)
+        for process in (process for each in self.running.values() for process in each if not process.is_running()):
+            print(f"{process.log.name} exited by itself, and is restarted: {process.output().splitlines()[-1:]}")
+            process.start()
+
+    def calm(self):
+        for process in list(self.frozen):
+            self.thaw(process)
+        for _, kubelet in self.kubelets():
+            for probe in (probe for pod in kubelet.pods.values() for probe in pod.containers[0].probes):
+                probe.plan = iter(())
+        pods = [(cluster.name, pod) for cluster, kubelet in self.kubelets() for pod in kubelet.pods.values()]
+
+        def settled():
+            self.pass_time(1)
+            quiet = all(pod.ready and not pod.containers[0].doomed_by for _, pod in pods)
+            return quiet and all(Client(self.redis.url, name).pod("default", pod.name).ready for name, pod in pods)
+
+        until(settled, "every pod to be ready in the cluster-wide view", 180)
+        until(lambda: self.pass_time(1) or self.told_flips() == self.true_flips(), "the true changes", 120)
+        for agent in self.running["agent"]:  # a clean stop sends the last counts
+            assert agent.terminate() == 0
+        self.running["agent"].clear()
+        for cluster, kubelet in self.kubelets():
+            end = Batch(
+                cluster=cluster.name,
+                node=kubelet.node,
+                source="collector",
+                epoch="end",
+                sequence=1,
+                watermark=0,
+                end=True,
+            )
+            self.topics.send("transitions", end)
+
+    def true_flips(self):
+        flips = defaultdict(list)
+        for cluster, kubelet in self.kubelets():
+            for _, uid, _, probe, kind in kubelet.flips:
+                flips[cluster.name, uid, probe].append(kind)
+        return flips
+
+    def told_flips(self):
+        flips = defaultdict(list)
+        for change in self.topics.changes("failed", "passed"):
+            flips[change["cluster"], change["pod_uid"], change["probe"]].append(change["kind"])
+        return flips
+
+    def outputs(self):
+        return {record["id"]: record for topic in ("changes", "summaries") for record in self.topics.records(topic)}
+
+    def pure_fold(self):
+        folds, expected = defaultdict(Fold), {}
+        for record in self.topics.stored("transitions"):
+            for output in folds[record.partition].apply(decode_input(record.value), record.time, Policy()):
+                expected[output.id] = json.loads(output.encode())
+        return expected
+
+    def check(self):
+        until(
+            lambda: self.pass_time(1) or self.outputs() == self.pure_fold(), "the outputs to equal the pure fold", 120
+        )
+        outputs, told, true = list(self.outputs().values()), Counter(), Counter()
+        for summary in latest(pick(outputs, schema="summary.v1")):
+            told[summary["cluster"], summary["pod_uid"], summary["probe"]] += summary["failures"]
+        for cluster, kubelet in self.kubelets():
+            true.update((cluster.name, uid, probe) for _, uid, _, probe, passed in kubelet.results if not passed)
+        assert +told == true, (told - true, true - told)
+        assert self.told_flips() == self.true_flips()
+        assert not self.topics.stored("dead-letters")
+        stored = len(self.topics.stored("changes")) + len(self.topics.stored("summaries"))
+        changes = sum(map(len, self.true_flips().values()))
+        return {
+            "records": len(outputs),
+            "repeats": stored - len(outputs),
+            "probe_changes": changes,
+            "failures": true.total(),
+        }
+
+
+def run(seed, faults):
+    with tempfile.TemporaryDirectory(prefix="pw-") as name:
+        folder = Path(name)
+        with Kafka(folder) as kafka, Redis(folder) as redis, Services(folder) as services:
+            chaos = Chaos(seed, kafka, redis, services)
+            rounds = (chaos.chance.sample(FAULTS, len(FAULTS)) for _ in range(faults // len(FAULTS) + 1))
+            for fault in [fault for each in rounds for fault in each][:faults]:
+                chaos.pass_time(chaos.chance.uniform(0.5, 4))
+                chaos.inflict(fault)
+            chaos.calm()
+            return chaos.check() | {"seed": seed, "faults": faults}
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--faults", type=int, default=100)
+    print("It held:", json.dumps(run(**vars(parser.parse_args()))))

@@ -1,0 +1,108 @@
+"""The compactor in a storm, beside a bare aiokafka loop and Kafka Streams: python -m bench.compactor [NODES]
+
+All inputs are written first and read as a backlog. Each process's start-up is left out, except the JVM's.
+"""
+
+import json
+import sys
+import tempfile
+from pathlib import Path
+from typing import NamedTuple
+
+from bench import storm
+from bench.measuring import compare, cpu_seconds, memory_mib
+from probewatch.adapters.kafka.reader import Reader
+from tests.servers.kafka import Kafka
+from tests.servers.programs import KAFKA_JARS, program, run
+from tests.support.commands import Services
+from tests.support.records import event
+from tests.support.topics import Topics, finish
+from tests.support.waiting import until
+
+PARTITIONS = 24
+
+
+class Cost(NamedTuple):
+    cpu: float
+    broker_cpu: float
+    memory: float = 0
+
+
+async def written(settings):
+    async with Reader(settings, "changes") as changes, Reader(settings, "summaries") as summaries:
+        return sum((await changes.ends()).values()) + sum((await summaries.ends()).values())
+
+
+def compactor(kafka, services, batches, nodes):
+    topics, outputs = Topics(kafka, PARTITIONS), nodes * len(storm.outputs_of(batches))
+    broker_before = cpu_seconds(kafka.pid)
+    finish(storm.send(topics.settings, batches, nodes))
+    # As many snapshots as ten minutes would have, roughly.
+    worker = topics.compactor(services, tick_interval=10, snapshot_interval=15, session_timeout=30)
+    until(lambda: "assigned" in worker.output(), "the worker", every=0.01)
+    before = cpu_seconds(worker.pid)
+    until(lambda: finish(written(topics.settings)) >= outputs, "every output", 1800, every=1)
+    cost = Cost(
+        cpu_seconds(worker.pid) - before, cpu_seconds(kafka.pid) - broker_before, memory_mib(worker.pid, "VmHWM")
+    )
+    worker.kill()
+    print(f"{nodes} nodes: {nodes * len(batches):,} inputs, {outputs:,} outputs, {cost}", flush=True)
+    return topics, cost
+
+
+def bare_loop(kafka, topics, batches, nodes, folder):
+    sample = storm.outputs_of(batches)
+    (folder / "sample").write_bytes(b"\n".join(sample))
+    sizes = (nodes * len(batches), nodes * len(sample))
+    return float(
+        run(
+            sys.executable,
+            "-m",
+            "bench.bare_loop",
+            kafka.address,
+            topics.settings.topic_prefix,
+            *sizes,
+            folder / "sample",
+        )
+    )
+
+
+def streams(kafka, nodes, folder):
+    run(program("javac"), "-cp", f"{KAFKA_JARS}/*", "-d", folder, Path(__file__).with_name("HourlyCount.java"))
+    java = (
+        program("java"),
+        "-Dorg.slf4j.simpleLogger.defaultLogLevel=error",
+        "-cp",
+        f"{KAFKA_JARS}/*:{folder}",
+        "HourlyCount",
+    )
+    storm_size = (nodes * storm.PODS_PER_NODE, storm.FAILURES_PER_POD)
+    common, before = (
+        (kafka.address, Topics(kafka, PARTITIONS).settings.topic_prefix, *storm_size),
+        cpu_seconds(kafka.pid),
+    )
+    run(*java, "feed", *common, json.dumps(event()))
+    return Cost(float(run(*java, "count", *common, folder / "streams")), cpu_seconds(kafka.pid) - before)
+
+
+def main(nodes=5000):
+    batches, failures = storm.one_node(), nodes * storm.PODS_PER_NODE * storm.FAILURES_PER_POD
+    with tempfile.TemporaryDirectory(prefix="pw-") as name:
+        folder = Path(name)
+        with Kafka(folder, java_options=()) as kafka, Services(folder) as services:
+            _, tenth = compactor(kafka, services, batches, nodes // 10)
+            topics, whole = compactor(kafka, services, batches, nodes)
+            inputs, bare = nodes * len(batches), bare_loop(kafka, topics, batches, nodes, folder)
+            compare(
+                "Compactor, to a bare loop", inputs / whole.cpu, inputs / bare, "inputs a CPU-second", "at least 0.3x"
+            )
+            print(f"Compactor's peak RSS: {whole.memory:.0f} MiB (target: at most 1536)")
+            compare("Ten times the pods, CPU", whole.cpu, tenth.cpu, "s", "at most 12x")
+            compare("Ten times the pods, memory", whole.memory, tenth.memory, "MiB", "at most 12x")
+            theirs = streams(kafka, nodes, folder)
+            per_failure = [1e6 * (cost.cpu + cost.broker_cpu) / failures for cost in (whole, theirs)]
+            compare("CPU with the broker's, to Kafka Streams'", *per_failure, "µs a failure", "at most 1x")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))

@@ -1,0 +1,23 @@
+"""What the benchmarks measure with."""
+
+import os
+import re
+from pathlib import Path
+
+
+def cpu_seconds(pid):
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mib(pid, field="VmRSS"):
+    """VmHWM is the peak."""
+    return int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
+
+
+def percentile(values, share):
+    return sorted(values)[min(len(values) - 1, int(share * len(values)))]
+
+
+def compare(what, ours, theirs, unit, target):
+    print(f"{what}: {ours:,.4g} against {theirs:,.4g} {unit} = {ours / theirs:.2f}x (target: {target})", flush=True)

@@ -1,0 +1,105 @@
+"""The agent on a real node with 110 pods, each probed every second: python -m bench.node (as root)"""
+
+import http.client
+import json
+import multiprocessing
+import ssl
+import statistics
+import tempfile
+import time
+from datetime import UTC
+from pathlib import Path
+
+from bench.measuring import compare, cpu_seconds, memory_mib, percentile
+from probewatch.client import Client
+from probewatch.core.observations import Verdict
+from probewatch.sources.kubelet_log import parse_line
+from tests.servers.kafka import Kafka
+from tests.servers.node import NAME, Node
+from tests.servers.workloads import Workloads
+from tests.support.chart import Installation
+from tests.support.commands import Services
+from tests.support.topics import Topics
+from tests.support.waiting import until
+
+GROUPS = {"one": 1, "many": 100, "steady": 9}
+
+
+def subscribe(url, seen):
+    for update in Client(url).subscribe(NAME):
+        if update.type == "change" and update.answers[0].state == "not ready":
+            seen.put(("redis", time.time(), update.answers[0].pod))
+
+
+def watch_api(node, seen):
+    context = ssl.create_default_context(cafile=node.authority.ca)
+    context.load_cert_chain(node.folder / "admin.crt", node.folder / "admin.key")
+    connection = http.client.HTTPSConnection("127.0.0.1", 6443, context=context)
+    connection.request("GET", "/api/v1/pods?watch=1")
+    for line in connection.getresponse():
+        at, pod = time.time(), json.loads(line)["object"]
+        if not pod["status"]["containerStatuses"][0]["ready"]:
+            seen.put(("api", at, pod["metadata"]["name"]))
+
+
+def delays(node, seen, group, rounds):
+    """Milliseconds from each verdict's time in the kubelet's log until each observer had it."""
+    found, page = {"redis": [], "api": []}, node.controls / group
+    for _ in range(rounds):
+        offset, first = node.kubelet_log.stat().st_size, {}
+        page.unlink()
+        while len(first) < 2 * GROUPS[group]:
+            observer, at, pod = seen.get(timeout=60)
+            first.setdefault((observer, pod), at)
+        for line in node.kubelet_log.read_bytes()[offset:].decode().splitlines():
+            verdict = parse_line(line, time.time(), UTC)
+            if isinstance(verdict, Verdict) and not verdict.passing:
+                for observer, values in found.items():
+                    values.append(1000 * (first[observer, verdict.pod] - verdict.at))
+        page.touch()
+        until(lambda: "0/1" not in node.kubectl("get", "pods"), "the pods to be ready again", every=1)
+        time.sleep(1.5)  # the observers finish with this round
+        while not seen.empty():
+            seen.get()
+    return found["redis"], found["api"]
+
+
+def pods(node):
+    workloads = Workloads(node)
+    for group, count in GROUPS.items():
+        (node.controls / group).touch()
+        for index in range(count):
+            pod = workloads.pod(f"{group}-{index}", readiness={"failureThreshold": 1})
+            container = pod["spec"]["containers"][0]
+            container["command"] = ["httpd", "-f", "-p", "8080", "-h", "/controls"]
+            container["readinessProbe"]["httpGet"]["path"] = f"/{group}"
+            yield pod
+
+
+def main():
+    with tempfile.TemporaryDirectory(prefix="pw-") as name, Node() as node, Kafka(Path(name)) as kafka:
+        with Services(Path(name)) as services:
+            values = {"kafka": {"brokers": kafka.address}, "agent": {"kubelet": {"log": "/var/log/kubelet.log"}}}
+            site = Installation(node, services, values)
+            Topics(kafka, prefix="probewatch.")
+            site.start_node_redis()
+            agent = site.start("agent")
+            Workloads(node).start(*pods(node))
+            seen = multiprocessing.get_context("fork").Queue()
+            for observer, subject in ((subscribe, site.redis_url), (watch_api, node)):
+                multiprocessing.get_context("fork").Process(target=observer, args=(subject, seen), daemon=True).start()
+            time.sleep(10)
+            pids = (agent.pid, node.kubelet.pid)
+            before = [cpu_seconds(pid) for pid in pids]
+            time.sleep(60)
+            used = [(cpu_seconds(pid) - start) / 60 for pid, start in zip(pids, before, strict=True)]
+            compare("Agent's CPU, to the kubelet's", *used, "cores", "at most 0.25x")
+            one = delays(node, seen, "one", 15)
+            compare("One pod, median delay", *map(statistics.median, one), "ms", "at most 0.5x")
+            many = delays(node, seen, "many", 3)
+            compare("100 pods, p99 delay", *(percentile(each, 0.99) for each in many), "ms", "at most 0.25x")
+            print(f"Agent's peak RSS: {memory_mib(agent.pid, 'VmHWM'):.1f} MiB (target: at most 80)")
+
+
+if __name__ == "__main__":
+    main()

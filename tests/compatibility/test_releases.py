@@ -1,0 +1,96 @@
+"""What every release wrote still opens whole, and work goes on from it."""
+
+import json
+import shutil
+from base64 import b64decode
+from pathlib import Path
+
+import pytest
+from msgspec import msgpack
+
+from probewatch.adapters.kafka import changes
+from probewatch.adapters.kafka.producer import Producer
+from probewatch.adapters.kafka.snapshots import Snapshots
+from probewatch.adapters.settings import Settings
+from probewatch.agent.outbox import Outbox
+from probewatch.agent.spool import Spool
+from probewatch.alerter.book import Book
+from probewatch.alerter.rules import load_rules
+from probewatch.client import Client
+from probewatch.compactor.partition import Checkpoint
+from probewatch.contracts.batches import Tick, decode_input
+from probewatch.core.ledger.context import Policy
+from probewatch.publisher.notes import Notebook
+from scripts.generate import MODELS, generated
+from tests.support.commands import ROOT
+from tests.support.simulation import TEN_O_CLOCK
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
+def release(request):
+    return request.param
+
+
+def contains(new, old):
+    if isinstance(old, dict):
+        return all(key in new and contains(new[key], value) for key, value in old.items())
+    return len(new) == len(old) and all(map(contains, new, old)) if isinstance(old, list) else new == old
+
+
+def assert_opens_whole(text):
+    record = json.loads(text)
+    assert contains(MODELS[record["schema"]].model_validate_json(text).model_dump(mode="json"), record)
+    return record["schema"]
+
+
+def test_records(release):
+    assert set(map(assert_opens_whole, (release / "records.jsonl").read_text().splitlines())) <= MODELS.keys()
+
+
+def test_the_examples_and_the_generated_files_are_current():
+    assert {assert_opens_whole(path.read_text()) for path in (ROOT / "topics/examples").iterdir()} == MODELS.keys()
+    assert [path.name for path, text in generated().items() if path.read_text() != text] == [], (
+        "run scripts/generate.py"
+    )
+
+
+async def test_the_agents_state(release, tmp_path):
+    shutil.copy(release / "spool.sqlite", tmp_path)
+    outbox = Outbox(Settings(cluster="test", state_dir=tmp_path, kubelet_log="journal"), "node-a")
+    await outbox.close()
+    (pod,) = outbox.machine.state.pods.values()
+    assert (outbox.machine.state.epoch, outbox.log_position.mark, pod.ready) == ("epoch1", "cursor", False)
+    assert pod.containers["app"].probes["readiness"].run.failures > 50
+
+
+def test_redis_values(release, redis):
+    for key, fields in json.loads((release / "redis.json").read_text()).items():
+        redis.client().hset(key, mapping=fields)
+    client = Client(redis.url, "test")
+    answer = client.pod("default", "web")
+    assert answer.state == "not ready"
+    assert [client.ip(answer.ips[0])] == [client.uid(answer.pod_uid)] == client.node("node-a") == [answer]
+
+
+async def test_the_services_go_on_from_their_snapshots_and_the_spool(release, topics, tmp_path):
+    for key, value in json.loads((release / "snapshots.json").read_text()).items():
+        topics.send("compactor-state", b64decode(value), key=key.encode(), partition=0)
+
+    async def load(name, kind):
+        _, saved = await Snapshots(topics.settings, Producer(topics.settings), "compactor-state", name).load()
+        return msgpack.decode(saved, type=kind)
+
+    fold, later = (await load("fold", Checkpoint)).fold, TEN_O_CLOCK + 3900
+    spooled = [
+        decode_input(each.value)
+        for each in Spool(Path(shutil.copy(release / "spool.sqlite", tmp_path)), 1 << 20).oldest()
+    ]
+    outputs = [output for record in (*spooled, Tick()) for output in fold.apply(record, later, Policy())]
+    (summary,) = (output for output in outputs if output.schema_name == "summary.v1" and output.revision == 1)
+    assert summary.failures == spooled[-1].counts[0].failures > 40
+
+    book, notebook = Book(load_rules({})), Notebook(2700, 43200)
+    book.restore((await load("alerter:test", changes.Checkpoint)).state)
+    notebook.restore((await load("publisher:test", changes.Checkpoint)).state)
+    assert [alert.labels["alertname"] for alert in book.evaluate(later)] == ["PodUnready"]
+    assert [note.change.kind for note in notebook.due(later)] == ["failed"]

@@ -1,0 +1,80 @@
+"""Saves what this version writes, for later ones to read: python -m tests.compatibility.write VERSION"""
+
+import json
+import sys
+import tempfile
+import time
+from base64 import b64encode
+from pathlib import Path
+
+from msgspec import msgpack
+
+from probewatch.adapters.kafka import changes
+from probewatch.adapters.kafka.dead_letters import dead_letter
+from probewatch.adapters.kafka.producer import Producer
+from probewatch.adapters.kafka.reader import Stored
+from probewatch.adapters.kafka.snapshots import Snapshots
+from probewatch.adapters.redis_view import ViewWriter
+from probewatch.agent.outbox import Saved
+from probewatch.agent.spool import Spool
+from probewatch.alerter.book import Book
+from probewatch.alerter.rules import load_rules
+from probewatch.compactor.partition import Checkpoint
+from probewatch.contracts.batches import Tick
+from probewatch.contracts.records import Change
+from probewatch.core.node import answers
+from probewatch.publisher.notes import Notebook
+from probewatch.sources.live_log import Position
+from tests.servers.kafka import Kafka
+from tests.servers.redis import Redis
+from tests.support.kubelet_model import Probe, plan
+from tests.support.records import snapshot
+from tests.support.simulation import TEN_O_CLOCK, Simulation
+from tests.support.topics import Topics, finish
+
+
+def write(folder):
+    """A pod that fails from 09:58 on, caught at 10:07 with its last reports still in the spool."""
+    folder.mkdir()
+    simulation = Simulation(TEN_O_CLOCK - 120, step=1).run(1)
+    simulation.add("web", Probe("readiness", plan("S" + "F" * 999), period=10), Probe("liveness", plan(""), period=10))
+    simulation.run(440).kafka_up = False
+    machine, now = simulation.run(100).machine, simulation.now
+    batches = [*simulation.spool, machine.take_batch(closing=True)]
+    spool = Spool(folder / "spool.sqlite", 1 << 20)
+    spool.commit(msgpack.encode(Saved(machine.state, "journal", Position("cursor"))), batches)
+    spool.close()
+
+    entries = [answers.entry(machine, pod, answers.Evidence(now, "log")) for pod in machine.state.pods.values()]
+    readiness = snapshot(1, now, *entries, cluster="test")
+    letter = dead_letter("probewatch.transitions", Stored(0, 7, now, b"key", b"junk"), "Invalid JSON").value
+    encoded = [each.encode() for each in (*batches, Tick(), readiness)] + [letter]
+    lines = [*map(json.dumps, simulation.records), *map(bytes.decode, encoded)]
+    (folder / "records.jsonl").write_text("".join(f"{line}\n" for line in lines))
+
+    states = {"fold": msgpack.encode(Checkpoint(simulation.fold))}
+    for name, follower in {"alerter:test": Book(load_rules({})), "publisher:test": Notebook(2700, 43200)}.items():
+        for record in simulation.changes():
+            follower.apply(Change.model_validate(record), now)
+        states[name] = msgpack.encode(changes.Checkpoint({0: 0}, follower.dump()))
+    with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch)) as kafka, Redis(Path(scratch)) as redis:
+        topics = Topics(kafka, partitions=1)
+        topics.settings.redis = redis.url
+        finish(_store(topics.settings, states, readiness, time.time() - now + 60))
+        stored = {each.key.decode(): b64encode(each.value).decode() for each in topics.stored("compactor-state")}
+        hashes = {key: redis.client().hgetall(key) for key in sorted(redis.client().keys())}
+    (folder / "snapshots.json").write_text(json.dumps(stored, indent=1) + "\n")
+    (folder / "redis.json").write_text(json.dumps(hashes, indent=1) + "\n")
+
+
+async def _store(settings, states, readiness, lease):
+    async with Producer(settings) as producer:
+        for name, state in states.items():
+            await Snapshots(settings, producer, "compactor-state", name).save(0, state)
+    writer = ViewWriter(settings, lease)
+    await writer.write(readiness)
+    await writer.close()
+
+
+if __name__ == "__main__":
+    write(Path(__file__).with_name(sys.argv[1]))

@@ -1,8 +1,11 @@
 """What the benchmarks measure with."""
 
+import logging
 import os
 import re
 from pathlib import Path
+
+logging.getLogger("aiokafka").setLevel(logging.ERROR)  # a new topic has no leader for a moment
 
 
 def cpu_seconds(pid):

@@ -77,28 +77,32 @@ def pods(node):
 
 
 def main():
-    with tempfile.TemporaryDirectory(prefix="pw-") as name, Node() as node, Kafka(Path(name)) as kafka:
-        with Services(Path(name)) as services:
-            values = {"kafka": {"brokers": kafka.address}, "agent": {"kubelet": {"log": "/var/log/kubelet.log"}}}
-            site = Installation(node, services, values)
-            Topics(kafka, prefix="probewatch.")
-            site.start_node_redis()
-            agent = site.start("agent")
-            Workloads(node).start(*pods(node))
-            seen = multiprocessing.get_context("fork").Queue()
-            for observer, subject in ((subscribe, site.redis_url), (watch_api, node)):
-                multiprocessing.get_context("fork").Process(target=observer, args=(subject, seen), daemon=True).start()
-            time.sleep(10)
-            pids = (agent.pid, node.kubelet.pid)
-            before = [cpu_seconds(pid) for pid in pids]
-            time.sleep(60)
-            used = [(cpu_seconds(pid) - start) / 60 for pid, start in zip(pids, before, strict=True)]
-            compare("Agent's CPU, to the kubelet's", *used, "cores", "at most 0.25x")
-            one = delays(node, seen, "one", 15)
-            compare("One pod, median delay", *map(statistics.median, one), "ms", "at most 0.5x")
-            many = delays(node, seen, "many", 3)
-            compare("100 pods, p99 delay", *(percentile(each, 0.99) for each in many), "ms", "at most 0.25x")
-            print(f"Agent's peak RSS: {memory_mib(agent.pid, 'VmHWM'):.1f} MiB (target: at most 80)")
+    with (
+        tempfile.TemporaryDirectory(prefix="pw-") as name,
+        Node() as node,
+        Kafka(Path(name)) as kafka,
+        Services(Path(name)) as services,
+    ):
+        values = {"kafka": {"brokers": kafka.address}, "agent": {"kubelet": {"log": "/var/log/kubelet.log"}}}
+        site = Installation(node, services, values)
+        Topics(kafka, prefix="probewatch.")
+        site.start_node_redis()
+        agent = site.start("agent")
+        Workloads(node).start(*pods(node))
+        seen = multiprocessing.get_context("fork").Queue()
+        for observer, subject in ((subscribe, site.redis_url), (watch_api, node)):
+            multiprocessing.get_context("fork").Process(target=observer, args=(subject, seen), daemon=True).start()
+        time.sleep(10)
+        pids = (agent.pid, node.kubelet.pid)
+        before = [cpu_seconds(pid) for pid in pids]
+        time.sleep(60)
+        used = [(cpu_seconds(pid) - start) / 60 for pid, start in zip(pids, before, strict=True)]
+        compare("Agent's CPU, to the kubelet's", *used, "cores", "at most 0.25x")
+        one = delays(node, seen, "one", 15)
+        compare("One pod, median delay", *map(statistics.median, one), "ms", "at most 0.5x")
+        many = delays(node, seen, "many", 3)
+        compare("100 pods, p99 delay", *(percentile(each, 0.99) for each in many), "ms", "at most 0.25x")
+        print(f"Agent's peak RSS: {memory_mib(agent.pid, 'VmHWM'):.1f} MiB (target: at most 80)")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import json
 import os
 import time
 
+import pytest
 import redis
 
 from tests.servers import upstream
@@ -101,6 +102,8 @@ def test_a_kubelet_restart_flickers_nothing_and_a_dead_agent_is_not_believed(ins
     )
 
     plain = redis.Redis.from_url(site.redis_url)
+    with pytest.raises(redis.exceptions.NoPermissionError):
+        plain.hset("probewatch:default:pod:default/broken", "state", "ready")
     agent.kill()
     killed_at = time.time()
     until(lambda: plain.hget("probewatch:default:pod:default/slow", "state") is None, "the key to expire", every=0.01)
@@ -117,6 +120,11 @@ def test_a_rolling_upgrade_causes_no_unknown_and_a_dead_kubelet_does(install, no
     until(lambda: "waiting for the other agent" in new.output(), "the new agent to wait")
     assert old.terminate() == 0
     throughout(lambda: site.state("web") == "ready", "web is ready", LEASE + 2, 0.01)
+
+    site.node_redis.kill()
+    site.node_redis.start()
+    until(lambda: site.node_redis.output().lower().count("ready to accept") == 2, "Redis to be back")
+    site.wait_for_state("web", "ready")
 
     node.kubelet.kill()
     until(

@@ -73,7 +73,9 @@ def test_with_no_agent_the_collector_tells_what_the_api_server_saw(install, kafk
     assert site.topics.wait_for("restarted", pod="alone")[0]["cause"] == "liveness_probe"
 
     node.kubelet.kill()  # or it would register the Node again
+    assert collector.terminate() == 0
     node.kubectl("delete", "node", NAME)
+    site.start("collector")
     site.topics.wait_for("gone", cause="node_deleted")
     site.topics.wait_for("gone", pod="alone")
     node.kubelet.start()

@@ -73,7 +73,7 @@ class Node:
         self.controls, self.static_pods = self.folder / "controls", self.folder / "static"
         mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
         self._cgroups = [Path(mount[1], self.folder.name) for mount in mounts if mount[2].startswith("cgroup")]
-        self._components = []
+        self._components, self._init = [], None
 
     def __enter__(self):
         self._home = os.open("/proc/thread-self/ns/net", os.O_RDONLY)
@@ -95,6 +95,8 @@ class Node:
     def __exit__(self, *_):
         _enter_network(self._home)
         os.close(self._home)
+        if self._init:  # a forked process may still hold its input open
+            os.kill(self._init, signal.SIGKILL)
         self._unshare.communicate()
         for component in self._components:
             component.process.wait()

@@ -21,7 +21,8 @@ FIELDS = '"Probe failed" probeType="Readiness" pod="shop/web" podUID="u" contain
 
 def line(output, at=None, zone=UTC):
     value = output if output.startswith(("<", '"')) else f'"{output}"'
-    return f"{datetime.fromtimestamp(at or time.time(), zone):I%m%d %H:%M:%S.%f}      82 prober.go:120] {FIELDS} output={value}\n"
+    written = datetime.fromtimestamp(at or time.time(), zone)
+    return f"{written:I%m%d %H:%M:%S.%f}      82 prober.go:120] {FIELDS} output={value}\n"
 
 
 def parse(text, near=None):

@@ -86,10 +86,19 @@ def test_every_form_reads_alike(read, form, saving):
 
 @pytest.mark.parametrize(
     "bad",
-    ['{"kind":"Event","metadata":{"na', '{"kind":"Event","count":', "Error from server", "[" * 100_000, '{"a":' * 100_000, "7",
-     json.dumps(event(count="many")), json.dumps(event(involvedObject=[1]))],
+    [
+        '{"kind":"Event","metadata":{"na',
+        '{"kind":"Event","count":',
+        "Error from server",
+        "[" * 100_000,
+        '{"a":' * 100_000,
+        "7",
+        json.dumps(event(count="many")),
+        json.dumps(event("A new wording")),
+        json.dumps(event(involvedObject=[1])),
+    ],
     ids=lambda text: text[:24],
-)  # fmt: skip
+)
 def test_a_bad_line_is_reported_and_the_rest_is_read(read, bad):
     assert failures(read(lines(EVENTS[1:2]) + bad + "\n" + lines(EVENTS[2:]))) == {"readiness": 7, "liveness": 3}
     assert "line 2" in read.complaints[0]

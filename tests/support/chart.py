@@ -34,7 +34,9 @@ class Installation:
     def start_node_redis(self):
         pod = self._pod("node-redis")
         program("redis-server")
-        self._services.start_command(map(self._localiser(pod), pod["containers"][0]["command"]), "node-redis")
+        self.node_redis = self._services.start_command(
+            map(self._localiser(pod), pod["containers"][0]["command"]), "node-redis"
+        )
         until((self.folder / "sockets/redis.sock").exists, "the node's Redis")
 
     def start(self, name):

@@ -119,7 +119,8 @@ class Kubelet:
     def page(self):
         lines = [
             f'prober_probe_total{{container="{container}",namespace="default",pod="{self.pods[uid].name}",'
-            f'pod_uid="{uid}",probe_type="{kind.capitalize()}",result="{"successful" if passed else "failed"}"}} {count}'
+            f'pod_uid="{uid}",probe_type="{kind.capitalize()}",'
+            f'result="{"successful" if passed else "failed"}"}} {count}'
             for (uid, container, kind, passed), count in self.counters.items()
         ]
         return "\n".join([*lines, f"process_start_time_seconds {self.started_at}", ""])

@@ -63,7 +63,7 @@ class ViewWriter:
             "lease": str(self._lease),
             "expires": str(int((snapshot.sent + lease) * 1000)),
             "valid_until": f"{valid_until:.3f}",
-            "pods": [_stored(entry, keys, lease) for entry in snapshot.entries],
+            "pods": [_stored(entry, keys, min(entry.confirmed, snapshot.sent) + lease) for entry in snapshot.entries],
         }
         try:
             return str((await self._script(keys=[keys.node(snapshot.node)], args=[json.encode(update)])).decode())
@@ -71,12 +71,12 @@ class ViewWriter:
             raise explain(error, self._url) from error
 
 
-def _stored(entry: Entry, keys: Keys, lease: float) -> dict[str, Any]:
+def _stored(entry: Entry, keys: Keys, expires: float) -> dict[str, Any]:
     answer = entry.answer
     content = answer.model_dump_json(exclude={"confirmed_at"})
     addresses = answer.ips if entry.owns_ips else ()
     return {
-        "uid": answer.pod_uid,
+        "uid": answer.pod_uid or "",
         "name": f"{answer.namespace}/{answer.pod}",
         "keys": [
             keys.uid(answer.pod_uid or ""),
@@ -87,5 +87,5 @@ def _stored(entry: Entry, keys: Keys, lease: float) -> dict[str, Any]:
         "answer": f'{content[:-1]},"confirmed_at":"{rfc3339(to_datetime(entry.confirmed))}"}}',
         "digest": blake2b(f"{content}{entry.owns_ips}".encode(), digest_size=8).hexdigest(),
         "created": str(entry.created),
-        "expires": str(int((entry.confirmed + lease) * 1000)),
+        "expires": str(int(expires * 1000)),
     }

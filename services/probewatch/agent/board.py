@@ -10,6 +10,7 @@ from probewatch.contracts.readiness import Entry, Snapshot
 from probewatch.core.node import answers
 from probewatch.core.node.machine import NodeMachine
 
+LOCAL_HEAD_START = 0.05  # work for Kafka waits this long, so that local readers hear of a change first
 Listener = Callable[[set[str]], None]
 
 

@@ -15,6 +15,7 @@ import msgspec
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.service import wait_for
 from probewatch.adapters.settings import Settings
+from probewatch.agent.board import LOCAL_HEAD_START
 from probewatch.agent.spool import Spool
 from probewatch.core.node.machine import NodeMachine
 from probewatch.core.node.state import NodeState
@@ -103,6 +104,7 @@ class Outbox:
     async def keep_committing(self) -> None:
         while True:
             await wait_for(self.due, COMMIT_SPACING)
+            await asyncio.sleep(LOCAL_HEAD_START)
             had_news = bool(self.machine.transitions)
             await self.commit()
             await asyncio.sleep(COMMIT_SPACING * had_news)

@@ -26,7 +26,7 @@ from probewatch.sources.log_following import LogPump, open_log
 from probewatch.sources.pods_api import follow_pods
 from probewatch.sources.scraping import DEFAULT_KUBELET_URL, Scraper
 from probewatch.sources.values import MALFORMED, Json, describe
-from probewatch.sources.watch_lines import pod_observation
+from probewatch.sources.watch_lines import log_skipped, pod_observation
 from probewatch.sources.watching import watch_pods
 
 log = logging.getLogger("probewatch")
@@ -47,9 +47,9 @@ class Agent:
 
     def receive_pods(self, line: Json) -> None:
         try:
-            observation = pod_observation(line, self._settings.labels, _skip_pod)
+            observation = pod_observation(line, self._settings.labels, log_skipped)
         except MALFORMED as error:
-            return _skip_pod(describe(error))
+            return log_skipped(describe(error))
         self._pods_heard.set()
         if self._early is None or len(self._early) > MAX_EARLY:
             return self._observe_after_log(observation)
@@ -117,11 +117,6 @@ class Agent:
             self._outbox.due.set()
         if machine.state.held:
             self._scrape_now.set()
-
-
-def _skip_pod(reason: str) -> None:
-    metrics.DROPPED.labels("pod").inc()
-    log.warning("skipped a pod, because %s", reason)
 
 
 async def run(settings: Settings) -> None:

@@ -6,7 +6,7 @@ import time
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.redis_view import ViewWriter
 from probewatch.adapters.service import Dependency, wait_for
-from probewatch.agent.board import Board
+from probewatch.agent.board import LOCAL_HEAD_START, Board
 from probewatch.errors import ProbewatchError
 
 RENEWALS_PER_LEASE = 5
@@ -64,3 +64,4 @@ async def keep_topic(board: Board, producer: Producer, lease: float) -> None:
             wake.set()
         await asyncio.sleep(SNAPSHOT_SPACING)
         await wait_for(wake, lease / SNAPSHOTS_PER_LEASE - SNAPSHOT_SPACING)
+        await asyncio.sleep(LOCAL_HEAD_START)

@@ -12,6 +12,7 @@ def report(records: list[Output], from_events: list[Output], output: str, *, eve
     printer = Printer(output)
     changes = sorted((record for record in records if isinstance(record, Change)), key=lambda change: change.time)
     shown = changes if everything or output == "json" else _telling(changes)
+    printer.fit(shown)
     if output == "text":
         print("Seven minutes of a real node, with an API server outage and a kubelet restart.")
         print(f"{len(shown)} of its {len(changes)} changes{'' if everything else ' (--all shows the rest)'}:\n")

@@ -22,6 +22,7 @@ def report(history: History, output: str) -> None:
     if hints:
         _section("Worth a look", hints)
     printer = Printer(output)
+    printer.fit(history.changes)
     for change in history.changes:
         printer.show(change)
     if history.summaries:

@@ -17,7 +17,8 @@ from probewatch.contracts.wording import describe, tone
 STYLES = {"bad": "red", "good": "green", "doubtful": "yellow", "plain": "dim"}
 WORST = 10
 MAX_TRACKED = 20_000
-SUBJECT_WIDTH = 44
+KIND_WIDTH, SUBJECT_WIDTH, WIDEST_SUBJECT = 13, 40, 72
+ROOM_FOR_TEXT = 40
 
 
 def console() -> Console:
@@ -53,7 +54,7 @@ def subject_of(record: Output) -> str:
 
 
 def failures_cell(summary: Summary) -> str:
-    return f"{'' if summary.exact else '≥'}{summary.failures}"
+    return f"{'' if summary.exact else '>='}{summary.failures}"
 
 
 class Printer:
@@ -80,20 +81,29 @@ class Printer:
         if self._live:
             sys.stdout.flush()
 
+    def fit(self, changes: Sequence[Change]) -> None:
+        """For changes that are known in advance, so that the columns are no wider than they need be."""
+        self._width = min(max((len(subject_of(change)) for change in changes), default=0), WIDEST_SUBJECT)
+
     def _show_change(self, change: Change) -> None:
         self.changes += 1
         if (day := f"{change.time:%Y-%m-%d} UTC") != self._day:
             self._day = day
             self._console.print(Text(day, style="bold"))
-        subject = printable(subject_of(change))
-        self._width = min(max(self._width, len(subject)), 72)
+        kind, subject = f"{printable(change.kind):{KIND_WIDTH}}", printable(subject_of(change))
+        self._width = min(max(self._width, len(subject)), WIDEST_SUBJECT)
+        subject = subject.ljust(max(0, self._width + KIND_WIDTH - len(kind)))
         line = Text.assemble(
             (f"{change.time:%H:%M:%S}  ", "dim"),
-            (f"{printable(change.kind):17} ", STYLES[tone(change.kind)]),
-            f"{subject:{self._width}} {printable(change.probe or ''):9}  {printable(describe(change))}",
+            (f"{kind} ", STYLES[tone(change.kind)]),
+            f"{subject}  {printable(change.probe or ''):9}  ",
         )
-        line.rstrip()
-        self._console.print(line, no_wrap=True, overflow="ellipsis")
+        # A long message is cut to the terminal, but a narrow terminal wraps rather than hide it.
+        room = max(ROOM_FOR_TEXT, self._console.width - len(line))
+        text = Text(printable(describe(change)))
+        text.truncate(room, overflow="ellipsis")
+        line.append(text).rstrip()
+        self._console.print(line, soft_wrap=True)
 
     def totals(self) -> list[Summary]:
         """Each probe's hours added up, the worst first."""

@@ -1,6 +1,7 @@
 """Reports Events and deleted Nodes, and stands in for agents that are missing."""
 
 import asyncio
+import json
 import logging
 import time
 import uuid
@@ -8,9 +9,9 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.kubernetes_api import Api, find_credentials
 from probewatch.adapters.service import Dependency, together
 from probewatch.adapters.settings import Settings
@@ -20,7 +21,7 @@ from probewatch.contracts.batches import Batch, Transition
 from probewatch.core.event_batches import EventBatcher
 from probewatch.errors import ProbewatchError, RefusedError
 from probewatch.sources.events import PodEvent
-from probewatch.sources.watch_lines import EventsSeen, events_seen
+from probewatch.sources.watch_lines import EventsSeen, events_seen, log_skipped
 from probewatch.sources.watching import Watch, watch_events
 
 log = logging.getLogger("probewatch")
@@ -33,6 +34,8 @@ class Collector:
         self._batcher = EventBatcher(settings.cluster, uuid.uuid4().hex[:16])
         self._stand_ins = StandIns(settings, api) if api else None
         self._nodes: set[str] | None = None
+        self._node_snapshots = Snapshots(settings, producer, "service-state", f"nodes:{settings.cluster}")
+        self._saved_nodes, self._nodes_position = set[str](), 0
         self._agents: dict[str, float] = {}
         self._agents_known_at = 0.0
         self._unsent, self._events_live = 0, False
@@ -41,7 +44,7 @@ class Collector:
     async def follow_events(self, api: Api) -> None:
         async for line in watch_events(api).lines(fatal=(RefusedError,)):
             self._events_live = line["type"] != "DISCONNECTED"
-            self._receive(events_seen(line, _skip))
+            self._receive(events_seen(line, log_skipped))
             if self._unsent > MAX_UNSENT:
                 await self._flush()
 
@@ -52,7 +55,9 @@ class Collector:
     async def follow_nodes(self, api: Api) -> None:
         watch = Watch(api, "/api/v1/nodes", reduce=lambda node: {"name": node["metadata"]["name"]})
         async for line in watch.lines(fatal=(RefusedError,)):
-            before = self._nodes or set()
+            before = (
+                await self._load_nodes() if self._nodes is None and line["type"] == "LISTED" else self._nodes or set()
+            )
             match line["type"]:
                 case "LISTED":
                     self._nodes = {node["name"] for node in line["items"]}
@@ -66,6 +71,17 @@ class Collector:
             for node in sorted(before - self._nodes):
                 self._agents.pop(node, None)
                 self._batcher.add_transition(node, Transition(kind="node_deleted", time=line["at"]))
+
+    async def _load_nodes(self) -> set[str]:
+        """The Nodes of the last run, so that one deleted in between is not taken for a silent one."""
+        saved = await self._producer.dependency.retry(self._node_snapshots.load)
+        self._saved_nodes, self._nodes_position = (set(json.loads(saved[1])), saved[0]) if saved else (set(), 0)
+        return self._saved_nodes
+
+    async def _save_nodes(self, nodes: set[str] | None) -> None:
+        if nodes is not None and nodes != self._saved_nodes:
+            self._saved_nodes, self._nodes_position = nodes, self._nodes_position + 1
+            await self._node_snapshots.save(self._nodes_position, json.dumps(sorted(nodes)).encode())
 
     async def follow_agents(self) -> None:
         """An agent's snapshots are its heartbeat. Only their keys and times are read."""
@@ -93,7 +109,9 @@ class Collector:
                 self._choose_stand_ins()
                 if self._events_live:
                     self._batcher.heartbeat(time.time())
+                nodes = self._nodes
                 await self._flush()
+                await self._save_nodes(nodes)
         finally:
             if self._stand_ins:
                 self._stand_ins.cover(set())
@@ -117,11 +135,6 @@ class Collector:
             batches: list[Batch] = [*self._batcher.take(), *(self._stand_ins.take() if self._stand_ins else ())]
             self._unsent = 0
             await self._producer.deliver([Message("transitions", batch.key(), batch.encode()) for batch in batches])
-
-
-def _skip(reason: str) -> None:
-    metrics.DROPPED.labels("event").inc()
-    log.warning("skipped an Event, because %s", reason)
 
 
 def _optional_api(settings: Settings) -> Api | None:

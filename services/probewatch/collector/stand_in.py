@@ -11,7 +11,7 @@ from probewatch.contracts.batches import Batch
 from probewatch.core import observations as seen
 from probewatch.core.node.machine import NodeMachine
 from probewatch.sources.values import MALFORMED, describe
-from probewatch.sources.watch_lines import pod_observation
+from probewatch.sources.watch_lines import log_skipped, pod_observation
 from probewatch.sources.watching import watch_pods
 
 log = logging.getLogger("probewatch")
@@ -41,7 +41,6 @@ class StandIns:
     def take(self) -> list[Batch]:
         for machine in self._machines.values():
             machine.observe(seen.Clock(time.time()))
-            machine.touched.clear()
         return list(filter(None, (machine.take_batch() for machine in self._machines.values())))
 
     async def _follow(self, node: str) -> None:
@@ -50,10 +49,6 @@ class StandIns:
                 epoch = uuid.uuid4().hex[:16]
                 self._machines[node] = NodeMachine.begin(self._settings.cluster, node, epoch, line["at"], "collector")
             try:
-                self._machines[node].observe(pod_observation(line, self._settings.labels, _skip))
+                self._machines[node].observe(pod_observation(line, self._settings.labels, log_skipped))
             except MALFORMED as error:
-                _skip(describe(error))
-
-
-def _skip(reason: str) -> None:
-    log.warning("skipped a pod, because %s", reason)
+                log_skipped(describe(error))

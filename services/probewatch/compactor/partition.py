@@ -5,7 +5,6 @@ import time
 from collections.abc import Sequence
 
 from msgspec import Struct, msgpack
-from pydantic import ValidationError
 
 from probewatch.adapters import metrics
 from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
@@ -15,9 +14,10 @@ from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.settings import Settings
 from probewatch.contracts.batches import MAX_BATCH_BYTES, decode_input
 from probewatch.contracts.records import Change, Output
-from probewatch.core.ledger.fold import Fold, TooManyNodesError
+from probewatch.core.ledger.fold import Fold
 
 log = logging.getLogger("probewatch")
+MAX_OUTPUT_BYTES = 900_000
 
 
 class Checkpoint(Struct):
@@ -95,7 +95,9 @@ class Partition:
         try:
             if len(value) > MAX_BATCH_BYTES:
                 raise OverflowError(f"its {len(value)} bytes are more than the limit of {MAX_BATCH_BYTES}")
-            decoded = decode_input(value)
-            return messages_for(self.checkpoint.fold.apply(decoded, record.time, self._policy))
-        except (ValidationError, OverflowError, TooManyNodesError) as error:
+            messages = messages_for(self.checkpoint.fold.apply(decode_input(value), record.time, self._policy))
+            if any(len(message.value or b"") > MAX_OUTPUT_BYTES for message in messages):
+                raise OverflowError("it would give a record that is too large for Kafka")
+            return messages
+        except Exception as error:  # the fold is pure, so trying again would fail again and block the partition
             return [dead_letter(self._settings.topic("transitions"), record, reason_for(error))]

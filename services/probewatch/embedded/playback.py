@@ -117,7 +117,7 @@ def _moved_text(moment: str, shift: int) -> str:
 
 async def serve(address: str, kubelet_log: Path) -> None:
     try:
-        file = kubelet_log.open("a", encoding="utf-8")  # noqa: ASYNC230 - once, at start
+        file = kubelet_log.open("a", encoding="utf-8")
     except OSError as error:
         raise ProbewatchError(f"cannot write {kubelet_log}: {error.strerror}") from error
     playback = Playback(file)

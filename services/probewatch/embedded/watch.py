@@ -1,6 +1,5 @@
 """Runs the whole pipeline on a live cluster, with no server."""
 
-import logging
 import time
 import uuid
 from collections.abc import Callable
@@ -18,9 +17,7 @@ from probewatch.sources.log_following import open_log
 from probewatch.sources.recording import Input
 from probewatch.sources.scraping import Page
 from probewatch.sources.values import MALFORMED, Json, describe
-from probewatch.sources.watch_lines import events_seen, pod_observation
-
-log = logging.getLogger("probewatch")
+from probewatch.sources.watch_lines import events_seen, log_skipped, pod_observation
 
 
 class Pipeline:
@@ -30,10 +27,10 @@ class Pipeline:
         self._batching = Batching(settings.cluster, uuid.uuid4().hex[:16], settings.node if has_kubelet else None)
 
     def pods(self, line: Json) -> None:
-        self._feed(lambda: pod_observation(line, self._settings.labels, _skip))
+        self._feed(lambda: pod_observation(line, self._settings.labels, log_skipped))
 
     def events(self, line: Json) -> None:
-        self._feed(lambda: events_seen(line, _skip))
+        self._feed(lambda: events_seen(line, log_skipped))
 
     def page(self, page: Page) -> None:
         self._feed(lambda: parse_scrape(*page))
@@ -52,7 +49,7 @@ class Pipeline:
         try:
             item = parse()
         except MALFORMED as error:
-            return _skip(describe(error))
+            return log_skipped(describe(error))
         return self._apply(*self._batching.feed(item))
 
     def _apply(self, *records: Batch | Tick) -> None:
@@ -61,10 +58,6 @@ class Pipeline:
                 in_namespace = self._namespace is None or output.namespace in (None, self._namespace)
                 if in_namespace and self._settings.node in (None, output.node):
                     self._show(output)
-
-
-def _skip(reason: str) -> None:
-    log.warning("skipped an object, because %s", reason)
 
 
 async def watch(settings: Settings, namespace: str | None, show: Callable[[Output], None]) -> None:

@@ -91,8 +91,8 @@ def _meaning(reason: str, message: str, field_path: str) -> Json | None:
         probe = kill[1].removesuffix("_probe") if kill[1].endswith("_probe") else None
         return {"what": kill[1], "container": name(kill[0]), "probe": probe, "message": clean_message(message)}
     found = _PROBE.match(message)
-    if not found:
-        return None
+    if not found:  # the kubelet's wording has changed, which must not pass in silence
+        raise ValueError(f"the message of this {reason} Event names no probe")
     meaning: Json = {"what": found[2], "message": clean_message(message[found.end() :])}
     if not combined:  # a combined Event's count mixes containers and probes, and its fieldPath may be wrong
         container = _FIELD_PATH.fullmatch(field_path)

@@ -14,8 +14,8 @@ from probewatch.sources.events import PodEvent
 from probewatch.sources.files import Skipped, open_text, read_lines
 from probewatch.sources.klog import EntryJoiner, zone_offset
 from probewatch.sources.kubelet_log import parse_line
-from probewatch.sources.values import MALFORMED, Json, describe, name, natural, text, unix_time
-from probewatch.sources.watch_lines import EventsSeen, OnBad, events_seen, pod_observation
+from probewatch.sources.values import MALFORMED, Json, OnBad, describe, name, natural, text, unix_time
+from probewatch.sources.watch_lines import EventsSeen, events_seen, pod_observation
 
 PODS, EVENTS, PROBES, LOG, ABOUT = "pods.jsonl", "events.jsonl", "probes.jsonl", "kubelet.log", "recording.json"
 MAX_LOG_LINE = 1024 * 1024

@@ -7,14 +7,15 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import TextIO
 
 from probewatch.errors import ProbewatchError
-from probewatch.sources.events import KubeletStart, PodEvent, parse_event, unwrap
+from probewatch.sources.events import PodEvent, parse_event, unwrap
 from probewatch.sources.files import Skipped, open_text, read_lines
 from probewatch.sources.json_stream import JsonStream
-from probewatch.sources.values import MALFORMED, describe
+from probewatch.sources.values import parse_each
 from probewatch.sources.yaml_stream import read_yaml
 
 _TABLE = re.compile(
@@ -39,13 +40,11 @@ def _pod_events(path: Path, skipped: Skipped, progress: Callable[[int], None]) -
     label, events = "standard input" if str(path) == "-" else path.name, 0
     with open_text(path, skipped, progress) as file:
         for line, document in _documents(file, label, skipped):
-            try:
-                parsed: list[PodEvent | KubeletStart | None] = [parse_event(event) for event in unwrap(document)]
-            except MALFORMED as error:
-                skipped.add(f"{label} line {line}", describe(error))
-                continue
-            events += len(parsed)
-            yield from (event for event in parsed if isinstance(event, PodEvent))
+            on_bad = partial(skipped.add, f"{label} line {line}")
+            for found in parse_each([document], lambda whole: list(unwrap(whole)), on_bad):
+                parsed = parse_each(found, parse_event, on_bad)
+                events += len(parsed)
+                yield from (event for event in parsed if isinstance(event, PodEvent))
     if skipped.count and not events:
         raise ProbewatchError(f"{label} holds no Events that can be read: {_REMEDY}")
 

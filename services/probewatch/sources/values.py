@@ -1,11 +1,14 @@
 """Reads single values out of JSON that may have any shape."""
 
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from probewatch.contracts.times import LATEST_TIME
 
 Json = dict[str, Any]
+OnBad = Callable[[str], None]
+T = TypeVar("T")
 NAME_LIMIT = 320
 # What reading a value of the wrong type or range can raise.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
@@ -47,3 +50,14 @@ def describe(error: Exception) -> str:
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
     return f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+
+
+def parse_each(objects: Iterable[Any], parse: Callable[[Any], T], on_bad: OnBad) -> list[T]:
+    """A damaged object is reported, and spoils no other."""
+    parsed = []
+    for each in objects:
+        try:
+            parsed.append(parse(each))
+        except MALFORMED as error:
+            on_bad(describe(error))
+    return parsed

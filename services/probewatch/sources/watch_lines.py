@@ -1,15 +1,14 @@
 """Turns the lines of a pod or Event watch, live or recorded, into observations and reports."""
 
-from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple, TypeVar
+import logging
+from collections.abc import Sequence
+from typing import NamedTuple
 
+from probewatch.adapters import metrics
 from probewatch.core import observations as seen
 from probewatch.sources.events import KubeletStart, PodEvent, parse_event
 from probewatch.sources.pods import parse_pod
-from probewatch.sources.values import MALFORMED, Json, describe, unix_time
-
-T = TypeVar("T")
-OnBad = Callable[[str], None]
+from probewatch.sources.values import Json, OnBad, parse_each, unix_time
 
 
 class EventsSeen(NamedTuple):
@@ -21,7 +20,7 @@ def pod_observation(line: Json, label_keys: Sequence[str], on_bad: OnBad) -> see
     at = unix_time(line["at"])
     match line["type"]:
         case "LISTED":
-            pods = _each(line["items"] or (), lambda pod: parse_pod(pod, label_keys), on_bad)
+            pods = parse_each(line["items"] or (), lambda pod: parse_pod(pod, label_keys), on_bad)
             return seen.PodsListed(at, tuple(pods), bool(line.get("local")))
         case "ADDED" | "MODIFIED" | "DELETED":
             return seen.PodSeen(at, parse_pod(line["object"], label_keys), line["type"] == "DELETED")
@@ -36,7 +35,7 @@ def pod_observation(line: Json, label_keys: Sequence[str], on_bad: OnBad) -> see
 def events_seen(line: Json, on_bad: OnBad) -> EventsSeen:
     listed = line["type"] == "LISTED"
     objects = line["items"] or () if listed else [line["object"]] if line["type"] in ("ADDED", "MODIFIED") else ()
-    events = [event for event in _each(objects, parse_event, on_bad) if event]
+    events = [event for event in parse_each(objects, parse_event, on_bad) if event]
     events.sort(key=lambda event: event.report.last if isinstance(event, PodEvent) else event.at)
     for event in events:
         if isinstance(event, PodEvent):
@@ -44,11 +43,7 @@ def events_seen(line: Json, on_bad: OnBad) -> EventsSeen:
     return EventsSeen(unix_time(line["at"]), events)
 
 
-def _each(objects: Iterable[Json], parse: Callable[[Json], T], on_bad: OnBad) -> list[T]:
-    parsed = []
-    for each in objects:
-        try:
-            parsed.append(parse(each))
-        except MALFORMED as error:
-            on_bad(describe(error))
-    return parsed
+def log_skipped(reason: str) -> None:
+    """The `on_bad` of live sources."""
+    metrics.DROPPED.labels("damaged_object").inc()
+    logging.getLogger("probewatch").warning("skipped a pod or an Event, because %s", reason)

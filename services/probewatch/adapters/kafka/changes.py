@@ -92,16 +92,17 @@ class ChangeFeed:
     async def _follow(self) -> None:
         async with Reader(self._settings, "changes") as reader:
             self._producer.dependency.works()
-            if not self._offsets:
-                self._offsets = await reader.starts()
+            self._offsets = {
+                each: max(start, self._offsets.get(each, 0)) for each, start in (await reader.starts()).items()
+            }
             backlog, saved_at = await reader.ends(), time.monotonic()
             self.caught_up.clear()
-            async for records in reader.read(dict.fromkeys(reader.partitions, 0) | self._offsets):
+            async for records in reader.read(self._offsets):
                 for change in decoded(records, self._recent):
                     if isinstance(change, Change) and change.cluster == self._settings.cluster:
                         self._folder.apply(change, time.time())
                 self._offsets |= {record.partition: record.offset + 1 for record in records}
-                if not records or all(self._offsets.get(partition, 0) >= end for partition, end in backlog.items()):
+                if all(self._offsets[partition] >= end for partition, end in backlog.items()):
                     self.caught_up.set()
                 if time.monotonic() - saved_at > self._settings.snapshot_interval:
                     saved_at = time.monotonic()

@@ -88,9 +88,8 @@ async def _explain(settings: Settings, error: Exception) -> ProbewatchError:
     if not isinstance(error, _LOGIN + _PERMISSION):
         error = await _first_contact(settings) or error
     if isinstance(error, _LOGIN):
-        return RefusedError(
-            f"{where} refused the login ({error.args[0] if error.args else error}). Check --kafka-sasl, --kafka-user and the password."
-        )
+        reason = error.args[0] if error.args else error
+        return RefusedError(f"{where} refused the login ({reason}). Check --kafka-sasl, --kafka-user and the password.")
     if isinstance(error, _PERMISSION):
         return RefusedError(f"{where} denied permission ({error}). Grant the ACLs in docs/install.md.")
     if isinstance(error, ssl.SSLError):

@@ -11,10 +11,6 @@ from probewatch.core.ledger.state import LedgerState
 MAX_NODES = 20_000
 
 
-class TooManyNodesError(Exception):
-    pass
-
-
 class Fold(Struct):
     ledgers: dict[str, LedgerState] = {}
 
@@ -49,6 +45,6 @@ class Fold(Struct):
         key = f"{batch.cluster}\0{batch.node}\0{batch.replay or ''}"
         if key not in self.ledgers:
             if len(self.ledgers) >= MAX_NODES:
-                raise TooManyNodesError(f"the partition already has {MAX_NODES} nodes")
+                raise OverflowError(f"the partition already has {MAX_NODES} nodes")
             self.ledgers[key] = LedgerState(batch.cluster, batch.node, bool(batch.replay))
         return self.ledgers[key]

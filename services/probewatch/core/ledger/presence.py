@@ -22,6 +22,8 @@ def hear_agent(ledger: Ledger, batch: Batch, broker_time: float) -> None:
         ledger.announce("node_back", broker_time, duration_seconds=silent_for)
     state.silent, state.unheard_seconds, state.agent_heard_at = False, 0, broker_time
     state.agent_epoch, state.agent_counts_failures = batch.epoch, batch.counts_failures
+    if state.deleted_at is not None and batch.watermark > state.deleted_at + ledger.policy.silent_seconds:
+        state.deleted_at = None  # its kubelet has registered it again
     if state.agent_since is None:
         state.agent_since = min((transition.time for transition in batch.transitions), default=batch.watermark)
 

@@ -218,6 +218,7 @@ class NodeMachine(Node):
         for subject in self.subjects(pod):
             report(subject, everything=True, ended=True)
         del self.state.pods[pod.uid]
+        self.touched.discard(pod.uid)
         name = f"{pod.namespace}/{pod.name}"
         if self.state.uid_by_name.get(name) == pod.uid:
             del self.state.uid_by_name[name]

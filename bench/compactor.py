@@ -38,7 +38,7 @@ def compactor(kafka, services, batches, nodes):
     broker_before = cpu_seconds(kafka.pid)
     finish(storm.send(topics.settings, batches, nodes))
     # As many snapshots as ten minutes would have, roughly.
-    worker = topics.compactor(services, tick_interval=10, snapshot_interval=15, session_timeout=30)
+    worker = topics.compactor(services, tick_interval=10, snapshot_interval=10, session_timeout=30)
     until(lambda: "assigned" in worker.output(), "the worker", every=0.01)
     before = cpu_seconds(worker.pid)
     until(lambda: finish(written(topics.settings)) >= outputs, "every output", 1800, every=1)

@@ -28,10 +28,8 @@ class Checkpoint(Struct):
     base: int = 0  # keeps snapshots in order if the topic is ever created anew
 
 
-def messages_for(outputs: list[Output]) -> list[Message]:
-    return [
-        Message("changes" if isinstance(each, Change) else "summaries", each.key(), each.encode()) for each in outputs
-    ]
+def messages_for(drafts: list[Output]) -> list[Message]:
+    return [Message("changes" if isinstance(each, Change) else "summaries", each.key(), each.seal()) for each in drafts]
 
 
 class Partition:
@@ -95,7 +93,7 @@ class Partition:
         try:
             if len(value) > MAX_BATCH_BYTES:
                 raise OverflowError(f"its {len(value)} bytes are more than the limit of {MAX_BATCH_BYTES}")
-            messages = messages_for(self.checkpoint.fold.apply(decode_input(value), record.time, self._policy))
+            messages = messages_for(self.checkpoint.fold.draft(decode_input(value), record.time, self._policy))
             if any(len(message.value or b"") > MAX_OUTPUT_BYTES for message in messages):
                 raise OverflowError("it would give a record that is too large for Kafka")
             return messages

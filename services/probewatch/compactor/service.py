@@ -19,7 +19,7 @@ from probewatch.errors import ProbewatchError
 
 log = logging.getLogger("probewatch")
 MAX_QUEUED = 2000
-LINGER = 0.05  # lets outputs share requests when input is light
+LINGER = 0.2  # lets outputs share requests
 
 
 class Worker:

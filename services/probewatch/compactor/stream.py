@@ -23,15 +23,26 @@ log = logging.getLogger("probewatch")
 Receive = Callable[[Stored], Coroutine[Any, Any, None]]
 
 
+class _Undecoded(faust.Schema[bytes, bytes]):
+    """The fold decodes records itself, so that a bad one can go to dead letters."""
+
+    def loads_key(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.key
+
+    def loads_value(self, app: Any, message: Any, **_: Any) -> Any:
+        return message.value
+
+
 async def consume(settings: Settings, receive: Receive, on_assigned: Callable[[set[int]], None]) -> None:
     with tempfile.TemporaryDirectory() as unused_tables:
         app = _app(settings, unused_tables)
-        topic = app.topic(settings.topic("transitions"), key_serializer="raw", value_serializer="raw")
+        topic = app.topic(settings.topic("transitions"), schema=_Undecoded())
 
         async def compact(stream: Any) -> None:
-            async for _ in stream:
-                message = stream.current_event.message
+            async for event in stream.channel:  # the stream's own bookkeeping costs more than the fold does
+                message = event.message
                 await receive(Stored(message.partition, message.offset, message.timestamp, message.key, message.value))
+                event.ack()
 
         async def assigned(_: object, places: Any, **__: object) -> None:
             on_assigned({place.partition for place in places})
@@ -41,6 +52,7 @@ async def consume(settings: Settings, receive: Receive, on_assigned: Callable[[s
         app.finalize()
         try:
             await app.start()
+            _lighten(app)
             await app.wait_until_stopped()
             raise ProbewatchError(f"the stream of {topic.get_topic_name()} stopped: {app.crash_reason!r}")
         finally:
@@ -68,6 +80,20 @@ def _app(settings: Settings, data_folder: str) -> Any:
         broker_rebalance_timeout=settings.session_timeout * 2,
         broker_request_timeout=max(30, settings.session_timeout * 3),
     )
+
+
+def _lighten(app: Any) -> None:
+    """faust makes four tasks for each record, to abandon it at a rebalance. A late record does no harm here."""
+    wait_first = app.consumer.wait_first
+
+    async def deliver_or_wait(*work: Any, **options: Any) -> Any:
+        if len(work) != 2 or getattr(work[0], "__name__", "") != "on_message":
+            return await wait_first(*work, **options)
+        work[1].close()
+        return await work[0]
+
+    app.consumer.wait_first = deliver_or_wait
+    app.sensors.remove(app.monitor)  # nothing reads its figures
 
 
 def _credentials(options: dict[str, Any]) -> Any:

@@ -17,7 +17,7 @@ class PodName(Model):
     namespace: str
     name: str
     workload: str | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
+    labels: dict[str, str] | None = None
 
 
 class Transition(Details):
@@ -49,7 +49,7 @@ class Count(Model):
     unready_seconds: float = 0
     observed_seconds: float = 0
     state: str = "passing"
-    classes: dict[str, Natural] = Field(default_factory=dict)
+    classes: dict[str, Natural] | None = None
     counted_since: Seconds | None = None
 
 

@@ -41,9 +41,14 @@ class Record(Model):
     probe: str | None = Field(default=None, description="startup, readiness or liveness")
     labels: dict[str, str] = Field(default_factory=dict)
 
+    def seal(self) -> bytes:
+        """Sets the id, and returns the record encoded. Hashing the content keeps one id from having two."""
+        draft = self.encode()
+        record_id = self.__dict__["id"] = blake2b(draft, digest_size=16).hexdigest()
+        return draft.replace(b'"id":""', f'"id":"{record_id}"'.encode(), 1)
+
     def sealed(self) -> Self:
-        """Hashing the content makes it impossible for one id to have two."""
-        self.__dict__["id"] = blake2b(self.encode(), digest_size=16).hexdigest()
+        self.seal()
         return self
 
     def key(self) -> bytes:

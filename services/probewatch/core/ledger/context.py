@@ -31,16 +31,19 @@ class Ledger:
         return fields
 
     def announce(self, kind: str, time: float, pod_uid: str | None = None, **details: Any) -> None:
-        pod = self.state.pods.get(pod_uid or "")
-        identity = self.identity(pod.name if pod else None)
-        identity["replayed"] = self.state.replay
-        self.outputs.append(Change(kind=kind, time=to_datetime(time), pod_uid=pod_uid, **identity, **details).sealed())
+        self._append(details | {"kind": kind, "pod_uid": pod_uid}, time)
 
     def repeat(self, transition: Transition, **changed: Any) -> None:
         """Announces a transition as it is, but for `changed`."""
         values = transition.__dict__
         details = {name: values[name] for name in transition.__pydantic_fields_set__ & _DETAILS}
-        self.announce(time=transition.time, **details | changed)
+        self._append(details | changed, transition.time)
+
+    def _append(self, fields: dict[str, Any], time: float) -> None:
+        pod = self.state.pods.get(fields.get("pod_uid") or "")
+        fields |= self.identity(pod.name if pod else None)
+        fields["time"], fields["replayed"] = to_datetime(time), self.state.replay
+        self.outputs.append(Change.model_validate(fields))
 
 
 def story_of(pod: PodStory, container: str | None, probe: str | None) -> ProbeStory:

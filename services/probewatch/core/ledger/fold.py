@@ -15,6 +15,10 @@ class Fold(Struct):
     ledgers: dict[str, LedgerState] = {}
 
     def apply(self, record: Batch | Tick, broker_time: float, policy: Policy) -> list[Output]:
+        return [output.sealed() for output in self.draft(record, broker_time, policy)]
+
+    def draft(self, record: Batch | Tick, broker_time: float, policy: Policy) -> list[Output]:
+        """`apply`, for a caller that will `seal` each output itself and so encode it only once."""
         outputs: list[Output] = []
         if isinstance(record, Batch):
             machine.apply_batch(Ledger(self._state_for(record), policy, outputs), record, broker_time)
@@ -27,7 +31,7 @@ class Fold(Struct):
         return outputs
 
     def lose_input(self, until: float, policy: Policy) -> list[Output]:
-        """Records were deleted before they were read."""
+        """Records were deleted before they were read. Returns drafts."""
         outputs: list[Output] = []
         for state in self.ledgers.values():
             if not state.replay:

@@ -4,7 +4,7 @@ import zlib
 
 from msgspec import msgpack
 
-from probewatch.contracts.batches import Batch, Count
+from probewatch.contracts.batches import Batch
 from probewatch.contracts.times import HOUR, hour_of
 from probewatch.core.ledger import summaries
 from probewatch.core.ledger.context import Ledger
@@ -33,29 +33,46 @@ def row_at(ledger: Ledger, time: float, key: RowKey) -> Row:
     return row
 
 
-def add_count(ledger: Ledger, batch: Batch, count: Count) -> None:
-    row = row_at(ledger, count.hour, (count.pod_uid, count.container, count.probe))
-    part = Part(
-        batch.epoch,
-        batch.source == "agent",
-        count.failures,
-        count.successes,
-        count.errors,
-        count.flakes,
-        count.unready_seconds,
-        count.observed_seconds,
-        count.exact,
-        count.complete,
-        count.state,
-        count.classes or None,
-        count.counted_since,
-        batch.sequence,
-    )
-    same = [p for p in row.parts if p.epoch == part.epoch and p.by_agent == part.by_agent]
-    if any(p.sequence > part.sequence for p in same):
-        return  # it comes from dead letters, and has been superseded
-    others = [p for p in row.parts if p.complete or p not in same]
-    row.parts = (*others[-MAX_EPOCHS:], part)
+def add_counts(ledger: Ledger, batch: Batch) -> None:
+    """Most of the compactor's input is counts, so this loop does as little as it can."""
+    epoch, by_agent, sequence, pods = batch.epoch, batch.source == "agent", batch.sequence, ledger.state.pods
+    start, hour = None, None
+    for count in batch.counts:
+        if hour is None or count.hour != start:
+            start, hour = count.hour, hour_at(ledger, count.hour, count.pod_uid)
+        key = (count.pod_uid, count.container, count.probe)
+        row = hour.rows.get(key)
+        if row is None:
+            row = hour.rows[key] = Row()
+        hour.names[count.pod_uid] = pods[count.pod_uid].name
+        part = Part(
+            epoch,
+            by_agent,
+            count.failures,
+            count.successes,
+            count.errors,
+            count.flakes,
+            count.unready_seconds,
+            count.observed_seconds,
+            count.exact,
+            count.complete,
+            count.state,
+            count.classes or None,
+            count.counted_since,
+            sequence,
+        )
+        row.parts = _with_part(row.parts, part)
+
+
+def _with_part(parts: tuple[Part, ...], new: Part) -> tuple[Part, ...]:
+    kept = []
+    for part in parts[-MAX_EPOCHS:]:
+        is_own = part.epoch == new.epoch and part.by_agent == new.by_agent
+        if is_own and part.sequence > new.sequence:
+            return parts  # the new one comes from dead letters, and has been superseded
+        if part.complete or not is_own:
+            kept.append(part)
+    return (*kept, new)
 
 
 def close_due(ledger: Ledger, *, revise: bool) -> None:

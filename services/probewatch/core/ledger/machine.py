@@ -33,8 +33,7 @@ def apply_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
     for transition in batch.transitions:
         if not presence.is_repeat(ledger, batch, transition, broker_time):
             _apply(ledger, batch, transition)
-    for count in batch.counts:
-        hours.add_count(ledger, batch, count)
+    hours.add_counts(ledger, batch)
     for report in batch.events:
         events.receive(ledger, state.pods[report.pod_uid], report)
     if batch.source == "agent":

@@ -40,7 +40,7 @@ def publish(ledger: Ledger, start: int, hour: Hour, *, final: bool, addition: bo
                 revision=0 if addition else row.revision,
                 **ledger.identity(name) | when | asdict(amounts) | _about_failures(row, figures),
             )
-            ledger.outputs.append(summary.sealed())
+            ledger.outputs.append(summary)
     for (uid, container), restarts in list(hour.restarts.items()):
         if (uid, container) not in probed:
             _totals_of(totals, hour.names[uid]).restarts += restarts
@@ -65,7 +65,7 @@ def _publish_node(
         workloads=workloads,
         **ledger.identity(None) | when,
     )
-    ledger.outputs.append(summary.sealed())
+    ledger.outputs.append(summary)
 
 
 def _totals_of(totals: dict[tuple[str, str | None], WorkloadTotals], name: Name) -> WorkloadTotals:

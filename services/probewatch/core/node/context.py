@@ -36,7 +36,9 @@ class Node:
 
     def mention(self, pod: Pod) -> None:
         workload, labels = (pod.view.workload, pod.view.labels) if pod.view else (None, {})
-        self.mentioned[pod.uid] = PodName(namespace=pod.namespace, name=pod.name, workload=workload, labels=labels)
+        self.mentioned[pod.uid] = PodName(
+            namespace=pod.namespace, name=pod.name, workload=workload, labels=labels or None
+        )
 
     def pod(self, uid: str, namespace: str, name: str, covered_from: float) -> Pod | None:
         """Finds the pod or begins to follow it. None when the table is full."""

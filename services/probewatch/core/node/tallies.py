@@ -95,7 +95,7 @@ def report(subject: Subject, *, everything: bool, ended: bool = False) -> None:
                 unready_seconds=round(found.unready_seconds, 3),
                 observed_seconds=round(found.observed_seconds, 3),
                 state="gone" if pod.gone_at is not None and hour + HOUR > pod.gone_at else found.state,
-                classes=found.classes,
+                classes=found.classes or None,
                 counted_since=found.counted_since,
             )
         )

@@ -133,3 +133,13 @@ def test_a_readiness_gate_and_resize_status_are_carried(verbose):
     verbose.kubelet.statuses.append((verbose.now, "MODIFIED", verbose.kubelet.pod_json(pod)))
     assert (verbose.run(1).answer(pod).state, verbose.answer(pod).resize) == ("ready", "infeasible")
     assert sorted(verbose.kinds(probe=None, pod="web")) == ["pod_ready", "resize"]
+
+
+def test_what_was_lost_on_the_way_is_put_right_within_an_hour():
+    lossy = Simulation(step=10).run(10)
+    lossy.add("mends", Probe("readiness", plan("SS" + "F" * 20), period=10))
+    lossy.run(100).kafka_up = False
+    lossy.run(200).spool.clear()
+    lossy.kafka_up = True
+    assert lossy.run(60).kinds(pod="mends")[-1] == "pod_unready"
+    assert lossy.run(3600).kinds(pod="mends")[-1] == "pod_ready"

@@ -93,6 +93,7 @@ class Outbox:
             cause, span = self._spool.losses.pop()
             start, end = span or (self._delivered_at, now)
             machine.emit("gap", start, duration_seconds=end - start, cause=cause, message=_LOSSES[cause])
+            machine.restate()
         batch = machine.take_batch(closing=closing)
         if batch is None and now - self._saved_at < SAVE_EVERY:
             return

@@ -28,7 +28,7 @@ class Transition(Details):
     pod_uid: str | None = None
     container: str | None = None
     probe: str | None = None
-    routine: bool = Field(default=False, description="The first pass of a pod's probe.")
+    routine: bool = Field(default=False, description="The first pass of a pod's probe, or a `found` that is repeated.")
     ready: bool | None = Field(default=None, description="Of a pod that was `found` when watching began.")
     wants_evidence: bool = Field(default=False, description="An Event may still correct this restart's cause.")
 

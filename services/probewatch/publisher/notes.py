@@ -12,6 +12,7 @@ POD_BURST, POD_RATE = 30, 1 / 20
 MAX_PODS = 200_000
 MAX_NOTES = 32  # of one pod
 REPLAY_LIFE = 3600.0
+WARM_UP_LIFE = 600.0  # failures before a first pass are no problem, so the pass is written once
 _ALWAYS = frozenset(
     {"failed", "never_ready", "restarted", "errored", "warning", "stalled", "flapping", "settled", "cause_changed"}
 )
@@ -82,7 +83,9 @@ class Notebook:
         if earlier and at <= earlier.at:
             return None
         goes_on = _goes_on(change)
-        lasts_until = now + REPLAY_LIFE if goes_on and change.replayed else None if goes_on else at + self._remind_for
+        is_warm_up = change.kind == "passed" and all(" passed " in other for other in pod.notes)
+        memory = WARM_UP_LIFE if is_warm_up else self._remind_for
+        lasts_until = now + REPLAY_LIFE if goes_on and change.replayed else None if goes_on else at + memory
         pod.notes.pop(key, None)
         pod.notes[key] = Note(change.encode(), at, earlier.times + 1 if earlier else 1, lasts_until)
         if len(pod.notes) > MAX_NOTES:

@@ -100,8 +100,8 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
         _apply_to_node(ledger, batch, transition)
         return
     pod = state.pods[transition.pod_uid]
-    pod.found_in = batch.epoch
     if kind == "found":
+        pod.found_in = f"{batch.epoch} {batch.sequence}"
         presence.found(ledger, pod, transition)
     elif kind == "restarted":
         restarts.receive(ledger, transition)
@@ -121,8 +121,8 @@ def _apply_to_node(ledger: Ledger, batch: Batch, transition: Transition) -> None
     state = ledger.state
     match transition.kind:
         case "listed":
-            state.deleted_at = None
-            presence.end_pods(ledger, transition.time, "it left while nobody watched", unless_in=batch.epoch)
+            state.deleted_at, this_batch = None, f"{batch.epoch} {batch.sequence}"
+            presence.end_pods(ledger, transition.time, "it left while nobody watched", unless_in=this_batch)
         case "node_deleted":
             presence.node_deleted(ledger, transition.time)
         case "gap" if transition.cause == "no_saved_state" and 0 < state.agent_watermark < transition.time:

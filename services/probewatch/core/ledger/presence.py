@@ -65,7 +65,7 @@ def found(ledger: Ledger, pod: PodStory, transition: Transition) -> None:
     """A baseline is no change, unless it contradicts what was announced or shows a pod that is already broken."""
     knew, pod.ready = pod.ready, transition.ready
     if knew is None:
-        if not pod.ready and transition.cause != "finished" and not transition.terminating:
+        if not pod.ready and transition.cause != "finished" and not (transition.terminating or transition.routine):
             ledger.repeat(transition, kind="found_unready")
     elif knew != pod.ready:
         ledger.announce(
@@ -76,7 +76,7 @@ def found(ledger: Ledger, pod: PodStory, transition: Transition) -> None:
             evidence=(*transition.evidence, "it changed while nobody watched"),
             time_error_seconds=1,
         )
-    if pod.ready:
+    if pod.ready and not knew:
         for story in pod.probes.values():
             story.in_run = story.announced = False
 

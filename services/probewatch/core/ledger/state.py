@@ -42,7 +42,7 @@ class PodStory(Struct):
     heard_at: float
     ready: bool | None = None
     gone_at: float | None = None
-    found_in: str | None = None  # the last epoch that mentioned it
+    found_in: str | None = None  # the last batch that listed it
     probes: dict[str, ProbeStory] = {}
     event_counts: dict[str, tuple[int, float]] = {}
     event_at: float = 0

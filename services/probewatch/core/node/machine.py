@@ -12,6 +12,7 @@ from probewatch.core.pods import PodView
 
 COUNTS_EVERY = 60.0
 QUIET_COUNTS_EVERY = 600.0
+RESTATE_EVERY = 3600.0
 REVIEW_EVERY = 1.0
 STATUS_HOLD = 3.0  # status waits this long for a sign of whether the kubelet restarted
 MAX_HELD = 2000
@@ -80,6 +81,15 @@ class NodeMachine(Node):
             for view in pods:
                 status.introduce(self, view)
 
+    def restate(self) -> None:
+        """Lets the ledger put right whatever was lost on the way, so that no alert stays open for good."""
+        self.state.restated_at = self.state.now
+        if self.sources.pods_listed_at is not None:
+            for pod in self.state.pods.values():
+                if pod.view and pod.gone_at is None:
+                    status.state_pod(self, pod, self.state.now, routine=True)
+            self.emit("listed", self.state.now)
+
     def take_batch(self, *, closing: bool = False) -> Batch | None:
         """What is due: any transition, and once a minute the counts, which are also the heartbeat."""
         state = self.state
@@ -87,6 +97,8 @@ class NodeMachine(Node):
         if closing:
             self._release_status()
             coverage.report_gap(self)
+        if counts_due and state.now - max(state.restated_at, state.began_at) >= RESTATE_EVERY:
+            self.restate()
         if counts_due:
             everything = closing or state.now - state.quiet_counts_sent_at >= QUIET_COUNTS_EVERY
             for subject in self.subjects():

@@ -203,6 +203,7 @@ class NodeState(Struct):
     source: str = "agent"
     sequence: int = 0
     reviewed_at: float = 0
+    restated_at: float = 0
     counts_sent_at: float = 0
     quiet_counts_sent_at: float = 0
     sources: Sources = field(default_factory=Sources)

@@ -75,11 +75,24 @@ def _take_baseline(node: Node, pod: Pod, view: PodView, at: float) -> None:
             probe.passing = {"startup": status.started, "readiness": status.ready}.get(kind, True)
             probe.has_passed = probe.ever_changed = probe.passing or unready_since > (status.started_at or at) + 1
     pod.marked_by_controller = _marked_by_controller(None, view)
+    pod.ready = not (holding_back(pod) or pod.marked_by_controller)
+    pod.changed_at = min(view.since("Ready") or at, at)
+    state_pod(node, pod, at)
+
+
+def state_pod(node: Node, pod: Pod, at: float, *, routine: bool = False) -> None:
+    """Says how the pod is, which is no change. The ledger compares it with what it has been told."""
     reasons = holding_back(pod)
-    pod.ready, pod.changed_at = not (reasons or pod.marked_by_controller), min(view.since("Ready") or at, at)
-    evidence = tuple(sentence for _, sentence in reasons)
-    cause = reasons[0][0] if reasons else "node_controller" if pod.marked_by_controller else None
-    node.emit("found", at, pod, ready=pod.ready, cause=cause, evidence=evidence, duration_seconds=at - pod.changed_at)
+    node.emit(
+        "found",
+        at,
+        pod,
+        ready=pod.ready,
+        cause=reasons[0][0] if reasons else "node_controller" if pod.marked_by_controller else None,
+        evidence=tuple(sentence for _, sentence in reasons),
+        duration_seconds=at - pod.changed_at,
+        routine=routine,
+    )
 
 
 def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> None:

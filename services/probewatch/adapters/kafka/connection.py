@@ -111,13 +111,14 @@ async def _first_contact(settings: Settings) -> Exception | None:
         )
     except FAILURES as error:
         return error
+    # aiokafka does not read the refusal of a token. The broker then answers with no brokers, or closes the line.
+    refusal = errors.SaslAuthenticationFailed("the token") if settings.kafka_sasl == "OAUTHBEARER" else None
     try:
-        await connection.send(MetadataRequest([]))
-    except FAILURES as error:  # aiokafka does not read the broker's refusal of a token, and finds the line closed
-        return errors.SaslAuthenticationFailed("the token") if settings.kafka_sasl == "OAUTHBEARER" else error
+        return None if (await connection.send(MetadataRequest([]))).brokers else refusal
+    except FAILURES as error:
+        return refusal or error
     finally:
         connection.close()
-    return None
 
 
 async def stop(client: Any) -> None:

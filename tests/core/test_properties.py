@@ -45,6 +45,9 @@ def disturb(simulation, chance, fault):
     elif fault == "wipe":
         cut(simulation, duration, "agent_up")
         simulation.wipe_agent()
+        for container in (container for each in kubelet.pods.values() for container in each.containers):
+            for probe in container.probes:  # a new agent cannot know what the last kubelet thought
+                probe.truth &= container.passes(probe.kind)
     elif fault == "repeat":
         simulation.send_twice = not simulation.send_twice
     else:
@@ -80,11 +83,10 @@ def assert_changes_happened(simulation):
     for change in simulation.changes("failed", "passed", "restarted"):
         probe = None if change["kind"] == "restarted" else change["probe"]
         same = [each for each in untold if each[1:5] == (change["pod_uid"], change["container"], probe, change["kind"])]
-        if change["container_guessed"]:  # it claims only that some probe of the pod passed
-            passes = (each for each in kubelet.results if each[1] == change["pod_uid"] and each[4])
-            assert any(abs(each[0] - seconds(change)) <= 1 + (change["time_error_seconds"] or 0) for each in passes), (
-                change
-            )
+        if change["container_guessed"]:  # it claims only that some probe of the pod had that result
+            result, slack = (change["pod_uid"], change["kind"] == "passed"), 1 + (change["time_error_seconds"] or 0)
+            times = (at for at, uid, _, _, passed in kubelet.results if (uid, passed) == result)
+            assert any(abs(at - seconds(change)) <= slack for at in times), change
             guesses.append(change)
             continue
         near = [each for each in same if abs(each[0] - seconds(change)) <= DATING + (change["time_error_seconds"] or 0)]
@@ -93,7 +95,7 @@ def assert_changes_happened(simulation):
         assert probe or change["cause"] in (twin[5], "unknown"), change
         untold.remove(twin)
     for guess in guesses:
-        twins = (each for each in untold if (each[1], *each[3:]) == (guess["pod_uid"], guess["probe"], "passed"))
+        twins = (each for each in untold if (each[1], *each[3:]) == (guess["pod_uid"], guess["probe"], guess["kind"]))
         if twin := next((each for each in twins if abs(each[0] - seconds(guess)) <= DATING), None):
             untold.remove(twin)
     return [each for each in untold if each[0] < simulation.now - 40]

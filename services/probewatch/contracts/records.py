@@ -72,7 +72,7 @@ class Details(Model):
     image: str | None = None
     time_error_seconds: float | None = Field(default=None, description="How far `time` may be off, if it is estimated.")
     container_guessed: bool = Field(
-        default=False, description="A probe of this pod passed, but the log alone could not prove whose it was."
+        default=False, description="The log names only the pod, and nothing proved that this container was meant."
     )
     restart_count: int | None = None
     exit_code: int | None = None

@@ -151,7 +151,7 @@ def _credit(delta: Delta, failures: int) -> None:
         run = new_run(subject, delta.estimate(failures - 1), exact=False)
     began = run.failures == 0 and not run.crossed
     run.failures += failures
-    run.exact, run.last_at = False, delta.estimate(0)
+    run.exact, run.last_at, run.time_error = False, delta.estimate(0), delta.span
     unordered = delta.successes or subject.container.changed_at > delta.since or failures > delta.failures
     run.streak = 0 if unordered else run.streak + failures
     if began:
@@ -179,7 +179,7 @@ def judge(delta: Delta) -> None:
     if not node.sources.log_level:
         _infer_verdict(delta)
     elif delta.successes and probe.spec and max(1, counter.success_streak) >= probe.spec.success_threshold:
-        passes.claim(subject, delta.since - 1, guessed=subject.pod.has_guessed_pass and len(subject.pod.containers) > 1)
+        passes.claim(subject, (delta.since if probe.resumed else counter.first_success_at) - 1)
     if probe.passing and probe.spec and counter.success_streak >= probe.spec.success_threshold:
         probe.resumed = False
 

@@ -5,7 +5,7 @@ from probewatch.core.node.context import Node, Subject
 from probewatch.core.node.runs import add_logged_failure, end_run, split_run
 from probewatch.core.node.state import Pause, Pod, Run
 from probewatch.core.node.tallies import spoil
-from probewatch.core.node.verdicts import LOG, check_never_ready, fail
+from probewatch.core.node.verdicts import LOG, check_never_ready, fail, status_lead
 
 VERDICT_DELAY = 2.0  # the longest usual wait between a failure and the verdict that it causes
 TIGHT_VERDICT_DELAY = 0.25  # used where the count cannot vouch for a verdict
@@ -27,7 +27,8 @@ def failed(subject: Subject, at: float, message: str) -> None:
     check_never_ready(subject, at)
     # A restarted kubelet starts from "not ready", so it has no change of verdict to log.
     if probe.kind == "readiness" and probe.resumed and probe.passing and _reached_threshold(subject, run):
-        fail(subject, at, LOG)
+        if not subject.container.doomed:  # or these are the next container's first results
+            fail(subject, at, LOG)
 
 
 def negative_verdict(node: Node, pod: Pod, kind: str, at: float) -> None:
@@ -37,7 +38,7 @@ def negative_verdict(node: Node, pod: Pod, kind: str, at: float) -> None:
     if earned:
         subject = max(earned, key=lambda subject: _deserving(subject, at))
         _split_before_last_streak(subject)
-        fail(subject, at, LOG)
+        fail(subject, at, LOG, status_lead(subject, at, passing=False) or None)
         return
     for subject in subjects:  # it may have passed and failed again before the pass found its owner
         run = subject.probe.run

@@ -4,7 +4,7 @@ import math
 
 from probewatch.core.node.context import Node, Subject, remember
 from probewatch.core.node.state import CONTAINERS, LoosePass, Pod
-from probewatch.core.node.verdicts import LOG, succeed
+from probewatch.core.node.verdicts import LOG, status_lead, succeed
 
 PATIENCE = 30.0
 
@@ -18,6 +18,8 @@ def rule_out(subject: Subject, failed_at: float) -> None:
     """A container that passed is next probed a whole period later, so one that fails sooner did not pass."""
     _, pod, container, probe = subject
     for loose in pod.loose_passes:
+        if probe.kind == "startup" and probe.resumed and loose.probe == "readiness":
+            loose.ruled_out.append(container.name)  # the restarted kubelet has yet to probe its readiness
         if loose.probe != probe.kind or not probe.spec:
             continue
         if failed_at - loose.at < probe.spec.period / 2:
@@ -27,14 +29,17 @@ def rule_out(subject: Subject, failed_at: float) -> None:
     resolve(subject.node, pod)
 
 
-def claim(subject: Subject, not_before: float = 0, before: float = math.inf, *, guessed: bool = False) -> bool:
+def claim(subject: Subject, not_before: float = 0, before: float = math.inf) -> bool:
     """Another source says that this probe passed. Returns whether a logged verdict fits."""
-    for loose in subject.pod.loose_passes:
-        if not_before <= loose.at < before and _may_own(subject, loose):
-            _assign(subject, loose, guessed=guessed)
-            resolve(subject.node, subject.pod)
-            return True
-    return False
+    pod = subject.pod
+    fitting = [loose for loose in pod.loose_passes if not_before <= loose.at < before and _may_own(subject, loose)]
+    if not fitting:
+        return False
+    for loose in fitting:  # that it passed does not say which of them was its own
+        loose.time_error = max(loose.time_error, fitting[-1].at - fitting[0].at)
+    _assign(subject, fitting[0 if not_before else -1], guessed=pod.has_guessed_pass and len(pod.containers) > 1)
+    resolve(subject.node, pod)
+    return True
 
 
 def resolve(node: Node, pod: Pod) -> None:
@@ -69,7 +74,8 @@ def _no_stranger_passed(node: Node, pod: Pod, loose: LoosePass, candidates: list
 
 def _assign(subject: Subject, loose: LoosePass, time_error: float | None = None, *, guessed: bool = False) -> None:
     subject.pod.loose_passes.remove(loose)
-    succeed(subject, loose.at, LOG, max(time_error or 0, loose.time_error) or None, guessed=guessed)
+    time_error = max(time_error or 0, loose.time_error, status_lead(subject, loose.at, passing=True))
+    succeed(subject, loose.at, LOG, time_error or None, guessed=guessed)
 
 
 def _may_own(subject: Subject, loose: LoosePass) -> bool:

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from probewatch.core.node.context import Node
 from probewatch.core.node.state import CONTAINERS, Container, Kill, Pod
 from probewatch.core.pods import ContainerView, Exit, PodView
@@ -23,8 +25,12 @@ def report(node: Node, pod: Pod, container: Container, view: PodView, status: Co
         count = status.restart_count - len(earlier) + index
         node.emit("restarted", start, pod, restart_count=count, time_error_seconds=ROUNDING, **shared, **details)
         born_at = max(born_at, start - ROUNDING)
+    if unseen := restarts - 1 - len(earlier):  # a kill with a vague date may have ended an earlier container
+        container.kills = [
+            kill if kill.at - kill.time_error >= born_at else replace(kill, cause=None) for kill in container.kills
+        ]
     details = _cause(node, container, previous, born_at, started_at)
-    if unseen := restarts - 1 - len(earlier):
+    if unseen:
         details["evidence"] += (f"{unseen} earlier restarts were not seen one by one",)
         details["exact"] = False
     initialized_at = view.since("Initialized") if view.holds("Initialized") else None

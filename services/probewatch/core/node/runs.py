@@ -24,7 +24,7 @@ def add_logged_failure(subject: Subject, at: float, message: str) -> Run:
     run = probe.run or new_run(subject, at, exact=seen_whole)
     run.failures += 1
     run.streak += 1
-    run.last_at, run.message, run.failure_class = at, message, failure_class
+    run.last_at, run.time_error, run.message, run.failure_class = at, 0, message, failure_class
     found = trouble(subject, at)
     found.failures += 1
     count_class(found.classes, failure_class, 1)

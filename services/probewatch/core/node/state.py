@@ -30,6 +30,7 @@ class Run(Struct):
     failure_class: str | None = None
     classes: list[str] = []
     pauses: list[Pause] = []
+    time_error: float = 0  # of `last_at`
 
 
 class Tally(Struct):
@@ -83,6 +84,7 @@ class Probe(Struct):
     passing: bool | None = None
     changed_at: float = 0
     has_passed: bool = False  # in the present container
+    pass_was_guessed: bool = False
     ever_changed: bool = False
     told_never_ready: bool = False
     resumed: bool = False  # no verdict yet from a restarted kubelet
@@ -101,6 +103,7 @@ class Kill(Struct, gc=False):
     cause: str | None
     evidence: str
     episode_id: str | None = None
+    time_error: float = 0
 
 
 class Container(Struct):

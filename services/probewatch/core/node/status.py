@@ -66,6 +66,8 @@ def leave(node: Node, pod: Pod, at: float, time_error: float | None = None) -> N
 def _take_baseline(node: Node, pod: Pod, view: PodView, at: float) -> None:
     pod.view, pod.terminating = view, view.deleted_at is not None
     unready_since = view.since("ContainersReady") or 0
+    if len(view.containers) > 1:
+        pod.loose_passes = []  # their owners may be among those that it shows ready
     for status in view.containers:
         container = pod.containers[status.name]
         container.id, container.restart_count = status.id, status.restart_count
@@ -115,7 +117,8 @@ def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> 
         pod.sandbox_lost_at = None
     if view.containers and all(status.id == pod.containers[status.name].id for status in view.containers):
         pod.log_is_unclear, pod.loose_ids = False, []
-    pod.has_guessed_pass &= not all(_agrees(status, pod.containers[status.name]) for status in view.containers)
+    if node.status_is_current and all(_agrees(status, pod.containers[status.name]) for status in view.containers):
+        pod.has_guessed_pass = False
     passes.resolve(node, pod)
     ready_since = view.since("Ready") if view.holds("Ready") != pod.ready else None
     review_pod(node, pod, _dated(ready_since if ready_since and ready_since > pod.changed_at else None, at))

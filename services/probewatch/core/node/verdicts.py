@@ -6,6 +6,7 @@ from probewatch.core.node.state import Container, Kill, Pod, Probe
 from probewatch.core.node.tallies import accrue, trouble
 
 LOG, COUNTERS, STATUS = "kubelet log", "probe counters", "pod status"
+STATUS_RACE = 1.0
 
 
 def fail(subject: Subject, at: float, source: str, time_error: float | None = None) -> None:
@@ -17,7 +18,13 @@ def fail(subject: Subject, at: float, source: str, time_error: float | None = No
     failures = run.failures if probe.resumed or not probe.spec else max(run.failures, probe.spec.threshold)
     lasted = at - probe.changed_at if probe.changed_at else None
     subject.emit_run(
-        "failed", at, failures=failures, evidence=(source,), duration_seconds=lasted, time_error_seconds=time_error
+        "failed",
+        at,
+        failures=failures,
+        evidence=(source,),
+        duration_seconds=lasted,
+        time_error_seconds=time_error,
+        container_guessed=source == LOG and probe.pass_was_guessed and pod.has_guessed_pass,
     )
     if probe.kind == "readiness":
         _set(subject, at, passing=False)
@@ -25,7 +32,7 @@ def fail(subject: Subject, at: float, source: str, time_error: float | None = No
     else:
         _set(subject, at, passing=probe.passing)
         evidence = f"{probe.kind} probe failed {failures} times in a row ({source})"
-        remember(container.kills, Kill(at, f"{probe.kind}_probe", evidence, run.episode_id))
+        remember(container.kills, Kill(at, f"{probe.kind}_probe", evidence, run.episode_id, time_error or 0))
         probe.run = None  # the kubelet stops probing, and counts anew in the next container
 
 
@@ -60,8 +67,15 @@ def succeed(
         **({} if run else {"failures": 0, "exact": source == LOG}),
     )
     _set(subject, at, passing=True)
-    probe.run, probe.has_passed = None, True
+    probe.run, probe.has_passed, probe.pass_was_guessed = None, True, guessed
     review_pod(node, pod, at, time_error)
+
+
+def status_lead(subject: Subject, at: float, *, passing: bool) -> float:
+    """How long before this logged verdict status had said the same. The log may have lost the real one."""
+    claim, probe = subject.probe.claim, subject.probe
+    is_ahead = claim and claim.passing == passing and probe.changed_at < claim.received_at < at - STATUS_RACE
+    return at - claim.dated if claim and is_ahead and not probe.resumed else 0
 
 
 def check_never_ready(subject: Subject, at: float) -> None:
@@ -86,10 +100,11 @@ def stop_container(node: Node, pod: Pod, container: Container, at: float, slack:
         remember(pod.dead_ids, container.id)
     for probe in container.probes.values():
         subject = Subject(node, pod, container, probe)
-        if not node.sources.log_level and _was_condemning(probe, at):
+        if not node.sources.log_level and _was_condemning(container, probe, at):
             assert probe.run is not None
             counted_late = probe.run.last_at > at
-            fail(subject, min(probe.run.last_at, at), COUNTERS, at - probe.run.began_at if counted_late else 2)
+            time_error = max(probe.run.time_error, at - probe.run.began_at if counted_late else 2)
+            fail(subject, min(probe.run.last_at, at), COUNTERS, time_error)
         if probe.changed_at <= at + slack:
             accrue(subject, at)
             probe.passing = probe.kind == "liveness"
@@ -103,10 +118,12 @@ def stop_container(node: Node, pod: Pod, container: Container, at: float, slack:
     node.touched.add(pod.uid)
 
 
-def _was_condemning(probe: Probe, stopped_at: float) -> bool:
+def _was_condemning(container: Container, probe: Probe, stopped_at: float) -> bool:
     """Counters cannot order one scrape's results, but a container that stops after enough failures settles it."""
     if probe.kind == "readiness" or not probe.run or not probe.spec:
         return False
+    if max(probe.run.began_at, probe.run.last_at - probe.run.time_error) < container.changed_at - STATUS_RACE:
+        return False  # they may all be an earlier container's
     no_success_since = probe.counter.succeeded_at <= probe.run.began_at + probe.spec.period + 2
     return probe.run.failures >= probe.spec.threshold and no_success_since and probe.run.began_at < stopped_at
 

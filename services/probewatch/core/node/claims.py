@@ -28,13 +28,14 @@ def receive(subject: Subject, view: PodView, status: ContainerView, at: float) -
     refused_since = node.sources.refused_since
     if passing != probe.passing and refused_since is not None and container.shaky_until < refused_since:
         coverage.shake(container, refused_since, at)  # a restart's flicker can come before the first good scrape
+    if node.sources.log_level and passing and is_news and not probe.passing:
+        passes.claim(subject)  # also after a kubelet restart, since no logged verdict goes with a false one
     if container.shaky_from <= at < container.shaky_until:
         return
     if passing == probe.passing:
         probe.counter.murky_until = 0
     elif node.sources.log_level:
-        if passing and is_news:
-            passes.claim(subject)
+        return
     elif at > node.sources.pods_settle_at and is_news:
         if claim.dated + (claim.date_error or 0) > probe.changed_at:
             _adopt(subject, claim)

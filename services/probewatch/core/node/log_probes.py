@@ -38,7 +38,10 @@ def negative_verdict(node: Node, pod: Pod, kind: str, at: float) -> None:
     if earned:
         subject = max(earned, key=lambda subject: _deserving(subject, at))
         _split_before_last_streak(subject)
-        fail(subject, at, LOG, status_lead(subject, at, passing=False) or None)
+        assert subject.probe.run is not None
+        waited = at - subject.probe.run.last_at + subject.probe.run.time_error
+        time_error = max(status_lead(subject, at, passing=False), waited if waited > VERDICT_DELAY else 0)
+        fail(subject, at, LOG, time_error or None)
         return
     for subject in subjects:  # it may have passed and failed again before the pass found its owner
         run = subject.probe.run
@@ -113,7 +116,8 @@ def _deserving(subject: Subject, at: float) -> tuple[bool, float]:
     run = subject.probe.run
     assert run is not None
     is_sure = _reached_threshold(subject, run) and at - run.last_at <= TIGHT_VERDICT_DELAY
-    return (True, -run.last_at) if is_sure else (False, run.last_at)
+    may_be_replaced = subject.container.doomed  # the next container's failures earn no verdict
+    return (True, -run.last_at) if is_sure and not may_be_replaced else (False, run.last_at)
 
 
 def _earned(subject: Subject, at: float) -> bool:

@@ -13,6 +13,8 @@ from tests.support.kubelet_model import random_pod
 from tests.support.simulation import TEN_O_CLOCK, Simulation, latest, seconds
 
 SEEDS = range(int(os.environ.get("SEEDS", 30)))
+# Rare plans in which the log's verdict fits several containers, or a kill fits several restarts.
+AMBIGUOUS = (553, 843, 1415, 1723, 2164, 2316, 2407, 2435, 2456, 2458, 3721, 3766, 4345, 4348, 4738, 7488)
 DATING = 3.0
 
 
@@ -101,7 +103,7 @@ def assert_changes_happened(simulation):
     return [each for each in untold if each[0] < simulation.now - 40]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", sorted({*SEEDS, *AMBIGUOUS}))
 def test_nothing_false_is_told_whatever_is_lost(seed):
     chance, simulation = begin(seed, verbosity=seed % 3)
     faults = ["crash", "replace", "kubelet", "wipe", "repeat", "api_up", "counters_up", "api_up counters_up"]

@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from probewatch.core.node.context import Node
 from probewatch.core.node.state import CONTAINERS, Container, Kill, Pod
 from probewatch.core.pods import ContainerView, Exit, PodView
 
 ROUNDING = 1.5  # status has whole seconds, and the log trails the runtime
 LONGEST_GRACE = 120.0  # that is assumed between a kill and the death
+VAGUE = 12.0
 _STRONGEST_FIRST = ("liveness_probe", "startup_probe", "resize", "spec_changed", "sandbox_changed")
 
 
@@ -25,10 +24,10 @@ def report(node: Node, pod: Pod, container: Container, view: PodView, status: Co
         count = status.restart_count - len(earlier) + index
         node.emit("restarted", start, pod, restart_count=count, time_error_seconds=ROUNDING, **shared, **details)
         born_at = max(born_at, start - ROUNDING)
-    if unseen := restarts - 1 - len(earlier):  # a kill with a vague date may have ended an earlier container
-        container.kills = [
-            kill if kill.at - kill.time_error >= born_at else replace(kill, cause=None) for kill in container.kills
-        ]
+    unseen = restarts - 1 - len(earlier)
+    for kill in container.kills:  # one with a vague date may have ended an earlier container
+        if (unseen or kill.time_error > VAGUE) and kill.at - kill.time_error < born_at:
+            kill.cause = None
     details = _cause(node, container, previous, born_at, started_at)
     if unseen:
         details["evidence"] += (f"{unseen} earlier restarts were not seen one by one",)

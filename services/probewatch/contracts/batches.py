@@ -1,5 +1,6 @@
 """The records of `transitions`. Their times are Unix seconds."""
 
+from dataclasses import dataclass
 from typing import Annotated, Literal, Self
 
 from pydantic import ConfigDict, Field, TypeAdapter, model_validator
@@ -13,7 +14,8 @@ Seconds = Annotated[float, Field(ge=0, le=LATEST_TIME)]
 Natural = Annotated[int, Field(ge=0, lt=2**53)]
 
 
-class PodName(Model):
+@dataclass(slots=True, kw_only=True)
+class PodName:
     namespace: str
     name: str
     workload: str | None = None
@@ -33,7 +35,8 @@ class Transition(Details):
     wants_evidence: bool = Field(default=False, description="An Event may still correct this restart's cause.")
 
 
-class Count(Model):
+@dataclass(slots=True, kw_only=True)  # most of the input is counts and names, and a model costs more
+class Count:
     """One probe's totals for one hour of one epoch. A later one replaces an earlier one."""
 
     pod_uid: str
@@ -45,7 +48,7 @@ class Count(Model):
     errors: Natural = 0
     flakes: Natural = 0
     exact: bool = True
-    complete: bool = Field(default=False, description="The hour or the pod has ended, so nothing more will come.")
+    complete: Annotated[bool, Field(description="The hour or the pod has ended, so nothing more will come.")] = False
     unready_seconds: float = 0
     observed_seconds: float = 0
     state: str = "passing"

@@ -13,7 +13,7 @@ from probewatch.adapters.kafka.reader import Reader, Stored
 from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.settings import Settings
 from probewatch.contracts.batches import MAX_BATCH_BYTES, decode_input
-from probewatch.contracts.records import Change, Output
+from probewatch.core.ledger.drafts import ChangeDraft, Draft
 from probewatch.core.ledger.fold import Fold
 
 log = logging.getLogger("probewatch")
@@ -28,8 +28,10 @@ class Checkpoint(Struct):
     base: int = 0  # keeps snapshots in order if the topic is ever created anew
 
 
-def messages_for(drafts: list[Output]) -> list[Message]:
-    return [Message("changes" if isinstance(each, Change) else "summaries", each.key(), each.seal()) for each in drafts]
+def messages_for(drafts: list[Draft]) -> list[Message]:
+    return [
+        Message("changes" if isinstance(each, ChangeDraft) else "summaries", each.key(), each.seal()) for each in drafts
+    ]
 
 
 class Partition:

@@ -19,6 +19,16 @@ def digest(*parts: object) -> str:
     return blake2b("\0".join(map(str, parts)).encode(), digest_size=12).hexdigest()
 
 
+def with_id(encoded: bytes) -> tuple[str, bytes]:
+    """Fills in a record's empty id. Hashing the content keeps one id from having two."""
+    record_id = blake2b(encoded, digest_size=16).hexdigest()
+    return record_id, encoded.replace(b'"id":""', f'"id":"{record_id}"'.encode(), 1)
+
+
+def key_of(cluster: str, namespace: str | None, name: str | None) -> bytes:
+    return f"{cluster}/{namespace or ''}/{name or ''}".encode()
+
+
 class Model(BaseModel):
     """Unknown fields are ignored, so a writer can be upgraded before its readers."""
 
@@ -42,17 +52,16 @@ class Record(Model):
     labels: dict[str, str] = Field(default_factory=dict)
 
     def seal(self) -> bytes:
-        """Sets the id, and returns the record encoded. Hashing the content keeps one id from having two."""
-        draft = self.encode()
-        record_id = self.__dict__["id"] = blake2b(draft, digest_size=16).hexdigest()
-        return draft.replace(b'"id":""', f'"id":"{record_id}"'.encode(), 1)
+        """Sets the id, and returns the record encoded."""
+        self.__dict__["id"], encoded = with_id(self.encode())
+        return encoded
 
     def sealed(self) -> Self:
         self.seal()
         return self
 
     def key(self) -> bytes:
-        return f"{self.cluster}/{self.namespace or ''}/{self.pod or self.node or ''}".encode()
+        return key_of(self.cluster, self.namespace, self.pod or self.node)
 
 
 class Details(Model):

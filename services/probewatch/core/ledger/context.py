@@ -3,8 +3,9 @@
 from typing import Any, NamedTuple
 
 from probewatch.contracts.batches import Transition
-from probewatch.contracts.records import Change, Details, Output
-from probewatch.contracts.times import HOUR, to_datetime
+from probewatch.contracts.records import Details
+from probewatch.contracts.times import HOUR, rfc3339, to_datetime
+from probewatch.core.ledger.drafts import BLANK_CHANGE, ChangeDraft, Draft
 from probewatch.core.ledger.state import LedgerState, Name, PodStory, ProbeStory
 
 _DETAILS = frozenset(Details.model_fields) | {"kind", "pod_uid", "container", "probe"}
@@ -21,7 +22,7 @@ class Policy(NamedTuple):
 
 
 class Ledger:
-    def __init__(self, state: LedgerState, policy: Policy, outputs: list[Output]) -> None:
+    def __init__(self, state: LedgerState, policy: Policy, outputs: list[Draft]) -> None:
         self.state, self.policy, self.outputs = state, policy, outputs
 
     def identity(self, name: Name | None) -> dict[str, Any]:
@@ -41,9 +42,10 @@ class Ledger:
 
     def _append(self, fields: dict[str, Any], time: float) -> None:
         pod = self.state.pods.get(fields.get("pod_uid") or "")
+        fields = BLANK_CHANGE | fields
         fields |= self.identity(pod.name if pod else None)
-        fields["time"], fields["replayed"] = to_datetime(time), self.state.replay
-        self.outputs.append(Change.model_validate(fields))
+        fields["time"], fields["replayed"] = rfc3339(to_datetime(time)), self.state.replay
+        self.outputs.append(ChangeDraft(fields))
 
 
 def story_of(pod: PodStory, container: str | None, probe: str | None) -> ProbeStory:

@@ -6,6 +6,7 @@ from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.records import Output
 from probewatch.core.ledger import machine
 from probewatch.core.ledger.context import Ledger, Policy
+from probewatch.core.ledger.drafts import Draft
 from probewatch.core.ledger.state import LedgerState
 
 MAX_NODES = 20_000
@@ -17,9 +18,9 @@ class Fold(Struct):
     def apply(self, record: Batch | Tick, broker_time: float, policy: Policy) -> list[Output]:
         return [output.sealed() for output in self.draft(record, broker_time, policy)]
 
-    def draft(self, record: Batch | Tick, broker_time: float, policy: Policy) -> list[Output]:
-        """`apply`, for a caller that will `seal` each output itself and so encode it only once."""
-        outputs: list[Output] = []
+    def draft(self, record: Batch | Tick, broker_time: float, policy: Policy) -> list[Draft]:
+        """`apply`, for a caller that wants only the bytes of each output."""
+        outputs: list[Draft] = []
         if isinstance(record, Batch):
             machine.apply_batch(Ledger(self._state_for(record), policy, outputs), record, broker_time)
             return outputs
@@ -30,9 +31,9 @@ class Fold(Struct):
                 del self.ledgers[key]
         return outputs
 
-    def lose_input(self, until: float, policy: Policy) -> list[Output]:
-        """Records were deleted before they were read. Returns drafts."""
-        outputs: list[Output] = []
+    def lose_input(self, until: float, policy: Policy) -> list[Draft]:
+        """Records were deleted before they were read."""
+        outputs: list[Draft] = []
         for state in self.ledgers.values():
             if not state.replay:
                 Ledger(state, policy, outputs).announce(

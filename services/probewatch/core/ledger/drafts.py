@@ -1,0 +1,34 @@
+"""What the ledger produces, before it has an id."""
+
+from typing import Any
+
+from msgspec import json
+
+from probewatch.contracts.records import Change, NodeSummary, Summary, key_of, with_id
+
+BLANK_CHANGE = {
+    field.alias or name: None if field.is_required() else field.get_default(call_default_factory=True)
+    for name, field in Change.model_fields.items()
+}
+
+
+class ChangeDraft:
+    """A change's JSON fields. They come from validated input, and building a model would cost more than the fold."""
+
+    __slots__ = ("fields",)
+
+    def __init__(self, fields: dict[str, Any]) -> None:
+        self.fields = fields
+
+    def key(self) -> bytes:
+        fields = self.fields
+        return key_of(fields["cluster"], fields["namespace"], fields["pod"] or fields["node"])
+
+    def seal(self) -> bytes:
+        return with_id(json.encode(self.fields))[1]
+
+    def sealed(self) -> Change:
+        return Change.model_validate_json(self.seal())
+
+
+Draft = ChangeDraft | Summary | NodeSummary

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from bench import storm
-from bench.measuring import compare, cpu_seconds, memory_mib
+from bench.measuring import compare, cpu_seconds, is_idle, memory_mib
 from probewatch.adapters.kafka.reader import Reader
 from tests.servers.kafka import Kafka
 from tests.servers.programs import KAFKA_JARS, program, run
@@ -41,7 +41,8 @@ def compactor(kafka, services, batches, nodes):
     worker = topics.compactor(services, tick_interval=10, snapshot_interval=10, session_timeout=30)
     until(lambda: "assigned" in worker.output(), "the worker", every=0.01)
     before = cpu_seconds(worker.pid)
-    until(lambda: finish(written(topics.settings)) >= outputs, "every output", 1800, every=1)
+    # Asking the broker costs it CPU, so ask only when the worker rests.
+    until(lambda: is_idle(worker.pid) and finish(written(topics.settings)) >= outputs, "every output", 1800)
     cost = Cost(
         cpu_seconds(worker.pid) - before, cpu_seconds(kafka.pid) - broker_before, memory_mib(worker.pid, "VmHWM")
     )

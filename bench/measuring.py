@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import time
 from pathlib import Path
 
 logging.getLogger("aiokafka").setLevel(logging.ERROR)  # a new topic has no leader for a moment
@@ -11,6 +12,12 @@ logging.getLogger("aiokafka").setLevel(logging.ERROR)  # a new topic has no lead
 def cpu_seconds(pid):
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def is_idle(pid):
+    before = cpu_seconds(pid)
+    time.sleep(1)
+    return cpu_seconds(pid) - before < 0.1
 
 
 def memory_mib(pid, field="VmRSS"):

@@ -64,9 +64,11 @@ class Services:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, error, *_):
         for process in self.started:
             process.kill()
-        for process in self.started:
-            print(f"--- {process.log.name}\n{process.output()[-3000:]}")
-        assert not [process.log.name for process in self.started if "Traceback" in process.output()]
+        crashed = [process.log.name for process in self.started if "Traceback" in process.output()]
+        if crashed or error or "PYTEST_VERSION" in os.environ:  # a fixture is not told that its test failed
+            for process in self.started:
+                print(f"--- {process.log.name}\n{process.output()[-3000:]}")
+        assert not crashed

@@ -8,13 +8,16 @@ from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
 from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.service import Dependency
+from probewatch.adapters.service import Dependency, together
 from probewatch.adapters.settings import Settings
 from probewatch.contracts.readiness import Snapshot
+from probewatch.view.backlog import Backlog
+
+WRITERS = 4  # so that Redis and this process work at the same time
 
 
 async def run(settings: Settings) -> None:
-    writer, redis = ViewWriter(settings, settings.cluster_lease), Dependency("redis")
+    writer, redis, backlog = ViewWriter(settings, settings.cluster_lease), Dependency("redis"), Backlog()
 
     async def copy(record: Stored) -> None:
         try:
@@ -30,10 +33,14 @@ async def run(settings: Settings) -> None:
             producer.dependency.works()
             async for records in reader.read(await reader.offsets_at(time.time() - settings.cluster_lease)):
                 for record in records:
-                    await copy(record)
+                    await backlog.put(record)
+
+    async def keep_copying() -> None:
+        while True:
+            await copy(await backlog.take())
 
     try:
         async with Producer(settings) as producer:
-            await producer.dependency.retry(follow)
+            await together(producer.dependency.retry(follow), *(keep_copying() for _ in range(WRITERS)))
     finally:
         await writer.close()

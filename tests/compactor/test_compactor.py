@@ -1,12 +1,15 @@
 """The compactor on a real broker."""
 
+import asyncio
 import json
 import time
 
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
+from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.topics import admin_client
+from probewatch.compactor.service import Worker
 from probewatch.contracts.batches import MAX_BATCH_BYTES
 from tests.support.commands import DEMO, assert_one_line_error, printed, probewatch
 from tests.support.records import batch, event
@@ -92,3 +95,19 @@ def test_the_collector_reads_a_topic_of_exported_events(kafka, topics, services)
 def test_topics_apply_never_changes_a_partition_count(topics):
     assert {outcome["status"] for outcome in printed("topics", "apply", partitions=2, **topics.options)} == {"ok"}
     assert_one_line_error(probewatch("topics", "apply", partitions=3, **topics.options), "has 2 partitions, not 3")
+
+
+async def test_a_worker_outlasts_a_broker_that_dies_as_it_starts(kafka, topics):
+    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
+    topics.send("transitions", batch(1, time.time(), "pod_ready"))
+    kafka.kill()
+    async with Producer(settings) as producer:
+        worker = asyncio.create_task(Worker(settings, producer).run())
+        try:
+            await asyncio.to_thread(until, lambda: worker.done() or producer.dependency.trouble, "its first try")
+        finally:
+            await asyncio.to_thread(kafka.start)
+        assert not worker.done()
+        await asyncio.to_thread(topics.wait_for, "pod_ready")
+        worker.cancel()
+        await asyncio.wait([worker])

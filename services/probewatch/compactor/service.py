@@ -32,8 +32,9 @@ class Worker:
         self._undelivered = False
 
     async def run(self) -> None:
+        stream = self._producer.dependency.retry(lambda: consume(self._settings, self._queue.put, self._assign))
         try:
-            await together(consume(self._settings, self._queue.put, self._assign), self._fold(), self._tick())
+            await together(stream, self._fold(), self._tick())
         except asyncio.CancelledError:
             with suppress(ProbewatchError, TimeoutError):
                 if not self._undelivered:

@@ -14,7 +14,7 @@ from typing import Any
 import faust
 from faust.auth import OAuthCredentials
 
-from probewatch.adapters.kafka.connection import security_options
+from probewatch.adapters.kafka.connection import explained, security_options
 from probewatch.adapters.kafka.reader import Stored
 from probewatch.adapters.settings import Settings
 from probewatch.errors import ProbewatchError
@@ -51,7 +51,8 @@ async def consume(settings: Settings, receive: Receive, on_assigned: Callable[[s
         app.on_partitions_assigned.connect(assigned)
         app.finalize()
         try:
-            await app.start()
+            async with explained(settings):
+                await app.start()
             _lighten(app)
             await app.wait_until_stopped()
             raise ProbewatchError(f"the stream of {topic.get_topic_name()} stopped: {app.crash_reason!r}")

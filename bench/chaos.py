@@ -15,6 +15,7 @@ from pathlib import Path
 from bench.simulated_cluster import SimulatedCluster
 from probewatch.client import Client
 from probewatch.contracts.batches import Batch, decode_input
+from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
 from tests.servers.kafka import Kafka
@@ -117,7 +118,10 @@ class Chaos:
             return quiet and all(Client(self.redis.url, name).pod("default", pod.name).ready for name, pod in pods)
 
         until(settled, "every pod to be ready in the cluster-wide view", 180)
-        until(lambda: self.pass_time(1) or self.told_flips() == self.true_flips(), "the true changes", 120)
+        try:
+            until(lambda: self.pass_time(1) or self.told_flips() == self.true_flips(), "the true changes", 120)
+        finally:
+            self.print_differences()
         for agent in self.running["agent"]:  # a clean stop sends the last counts
             assert agent.terminate() == 0
         self.running["agent"].clear()
@@ -145,6 +149,14 @@ class Chaos:
         for change in self.topics.changes("failed", "passed"):
             flips[change["cluster"], change["pod_uid"], change["probe"]].append(change["kind"])
         return flips
+
+    def print_differences(self):
+        told = self.told_flips()
+        for (cluster, uid, probe), kinds in self.true_flips().items():
+            if told[cluster, uid, probe] != kinds:
+                flips = (flip for _, kubelet in self.kubelets() for flip in kubelet.flips if flip[1] == uid)
+                print(f"The truth of {cluster} {uid} {probe}:", *((rfc3339(to_datetime(f[0])), *f[3:]) for f in flips))
+                print("Told:", *map(json.dumps, self.topics.changes(pod_uid=uid)), sep="\n")
 
     def outputs(self):
         return {record["id"]: record for topic in ("changes", "summaries") for record in self.topics.records(topic)}

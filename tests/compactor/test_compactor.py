@@ -4,13 +4,16 @@ import asyncio
 import json
 import time
 
+import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.topics import admin_client
 from probewatch.compactor.service import Worker
+from probewatch.compactor.stream import consume
 from probewatch.contracts.batches import MAX_BATCH_BYTES
+from probewatch.errors import ProbewatchError
 from tests.support.commands import DEMO, assert_one_line_error, printed, probewatch
 from tests.support.records import batch, event
 from tests.support.topics import Topics, finish
@@ -111,3 +114,28 @@ async def test_a_worker_outlasts_a_broker_that_dies_as_it_starts(kafka, topics):
         await asyncio.to_thread(topics.wait_for, "pod_ready")
         worker.cancel()
         await asyncio.wait([worker])
+
+
+async def test_a_group_that_formed_while_the_topic_was_unknown_finds_it(kafka):
+    """A broker that has just restarted can know no topic."""
+    topics, assignments = Topics(kafka, create=False), []
+    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
+    stream = asyncio.create_task(consume(settings, asyncio.Queue().put, assignments.append))
+    await asyncio.to_thread(until, lambda: assignments == [set()], "an empty assignment")
+    await asyncio.to_thread(Topics, kafka, prefix=settings.topic_prefix)
+    await asyncio.to_thread(until, lambda: assignments[-1], "partitions", 45)
+    stream.cancel()
+    await asyncio.wait([stream])
+
+
+async def test_a_worker_whose_stream_delivers_nothing_stops(topics, monkeypatch):
+    async def stuck_stream(settings, receive, on_assigned):
+        on_assigned({0})
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr("probewatch.compactor.service.consume", stuck_stream)
+    monkeypatch.setattr("probewatch.compactor.service.STALLED_AFTER", 0.3)
+    settings = topics.settings.model_copy(update={"tick_interval": 0.1})
+    async with Producer(settings) as producer:
+        with pytest.raises(ProbewatchError, match="the stream has stopped"):
+            await Worker(settings, producer).run()

@@ -19,6 +19,7 @@ from probewatch.errors import ProbewatchError
 
 log = logging.getLogger("probewatch")
 MAX_QUEUED = 2000
+STALLED_AFTER = 180.0
 LINGER = 0.2  # lets outputs share requests
 
 
@@ -30,6 +31,7 @@ class Worker:
         self._reassigned = asyncio.Event()
         self._partitions: dict[int, Partition] = {}
         self._undelivered = False
+        self._unread_ticks = 0
 
     async def run(self) -> None:
         stream = self._producer.dependency.retry(lambda: consume(self._settings, self._queue.put, self._assign))
@@ -49,6 +51,7 @@ class Worker:
     async def _fold(self) -> None:
         while True:
             records = [await self._queue.get()]
+            self._unread_ticks = 0
             await asyncio.sleep(LINGER if self._queue.qsize() < MAX_QUEUED // 2 else 0)
             records += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
             by_partition: dict[int, list[Stored]] = defaultdict(list)
@@ -87,6 +90,9 @@ class Worker:
                 await asyncio.wait_for(self._reassigned.wait(), self._settings.tick_interval)
             self._reassigned.clear()
             await self._producer.deliver([Message("transitions", None, tick, number) for number in self._assigned])
+            self._unread_ticks = self._unread_ticks + 1 if self._assigned and self._queue.empty() else 0
+            if self._unread_ticks * self._settings.tick_interval > STALLED_AFTER:
+                raise ProbewatchError("the stream has stopped, though Kafka takes its ticks; restart this compactor")
 
 
 async def _check_topics(settings: Settings) -> None:

@@ -72,6 +72,8 @@ def _app(settings: Settings, data_folder: str) -> Any:
         topic_allow_declare=False,
         topic_disable_leader=True,
         table_standby_replicas=0,
+        # A group that forms as a broker restarts can see no topic, and gets no partitions until it looks again.
+        consumer_metadata_max_age_ms=10_000,
         stream_wait_empty=False,
         stream_recovery_delay=0,
         stream_buffer_maxsize=1024,

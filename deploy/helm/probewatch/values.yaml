@@ -60,6 +60,7 @@ collector:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
 
+# These and the view's resources suit 500 nodes. docs/performance.md has the sizing table.
 compactor:
   enabled: true
   replicas: 2
@@ -76,7 +77,7 @@ view:
     secret: {name: "", password: "", ca: "", cert: "", key: ""}
   resources:
     requests: {cpu: 100m, memory: 96Mi}
-    limits: {memory: 256Mi}
+    limits: {memory: 512Mi}
 
 alerter:
   enabled: true

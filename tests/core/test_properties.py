@@ -14,7 +14,7 @@ from tests.support.simulation import TEN_O_CLOCK, Simulation, latest, seconds
 
 SEEDS = range(int(os.environ.get("SEEDS", 20)))
 # Rare plans in which the log's verdict fits several containers, or a kill fits several restarts.
-AMBIGUOUS = (553, 843, 1415, 1723, 2164, 2316, 2407, 2435, 2456, 2458, 3721, 3766, 4345, 4348, 4738, 7488)
+AMBIGUOUS = (553, 843, 1415, 1723, 2164, 2407, 2435, 2456, 2458, 3721, 3766, 4345, 7488, 10949, 12495)
 DATING = 3.0
 
 

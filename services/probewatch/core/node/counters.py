@@ -211,8 +211,10 @@ def _infer_verdict(delta: Delta) -> None:
     if (first_sign and status_will_tell) or delta.until < counter.murky_until or container.running is False:
         return
     error = counter.due_error + (STATUS_CATCH_UP if counter.murky_until else 0)
-    if failing is None and probe.spec.success_threshold > 1:  # an earlier streak may have hidden in mixed deltas
+    if failing is None:  # an earlier streak may have hidden in mixed deltas
         error = max(error, counter.due_at - max(counter.first_success_at, probe.changed_at))
+    elif run and run.failures > run.streak and probe.kind != "readiness":  # a kill pauses the probe
+        error = max(error, counter.due_at - run.began_at)
     if probe.resumed and run:  # the old kubelet may have reached this verdict first
         error = max(error, counter.due_at - (run.last_at if failing is None else run.began_at) + delta.span)
     (succeed if failing is None else fail)(subject, counter.due_at, COUNTERS, error)

@@ -118,7 +118,7 @@ def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> 
     if view.containers and all(status.id == pod.containers[status.name].id for status in view.containers):
         pod.log_is_unclear, pod.loose_ids = False, []
     if node.status_is_current and all(_agrees(status, pod.containers[status.name]) for status in view.containers):
-        pod.has_guessed_pass = False
+        pod.has_guessed_pass &= bool(pod.loose_passes)
     passes.resolve(node, pod)
     ready_since = view.since("Ready") if view.holds("Ready") != pod.ready else None
     review_pod(node, pod, _dated(ready_since if ready_since and ready_since > pod.changed_at else None, at))

@@ -98,6 +98,7 @@ def stop_container(node: Node, pod: Pod, container: Container, at: float, slack:
     """`slack` allows for a time in whole seconds. A verdict later than that belongs to the next container."""
     if container.id and container.id not in pod.dead_ids:
         remember(pod.dead_ids, container.id)
+    pod.has_guessed_pass |= bool(pod.loose_passes)  # their owner may be this one
     for probe in container.probes.values():
         subject = Subject(node, pod, container, probe)
         if not node.sources.log_level and _was_condemning(container, probe, at):
@@ -122,10 +123,13 @@ def _was_condemning(container: Container, probe: Probe, stopped_at: float) -> bo
     """Counters cannot order one scrape's results, but a container that stops after enough failures settles it."""
     if probe.kind == "readiness" or not probe.run or not probe.spec:
         return False
+    if probe.kind == "startup" and probe.passing and not probe.resumed:
+        return False  # they are the next container's
     if max(probe.run.began_at, probe.run.last_at - probe.run.time_error) < container.changed_at - STATUS_RACE:
         return False  # they may all be an earlier container's
     no_success_since = probe.counter.succeeded_at <= probe.run.began_at + probe.spec.period + 2
-    return probe.run.failures >= probe.spec.threshold and no_success_since and probe.run.began_at < stopped_at
+    failures = probe.run.failures - probe.run.before_restart
+    return failures >= probe.spec.threshold and no_success_since and probe.run.began_at < stopped_at
 
 
 def start_container(node: Node, pod: Pod, container: Container, at: float, container_id: str | None) -> None:

@@ -118,8 +118,16 @@ def test_a_rolling_upgrade_causes_no_unknown_and_a_dead_kubelet_does(install, no
     site.wait_for_state("web", "ready")
     new = site.start("agent")
     until(lambda: "waiting for the other agent" in new.output(), "the new agent to wait")
+    channel = redis.Redis.from_url(site.redis_url).pubsub()  # it misses no flicker, however short
+    channel.subscribe(f"probewatch:default:changes:{NAME}")
+    assert channel.get_message(timeout=10)["type"] == "subscribe"
     assert old.terminate() == 0
     throughout(lambda: site.state("web") == "ready", "web is ready", LEASE + 2, 0.01)
+    notices = [json.loads(message["data"]) for message in iter(channel.get_message, None)]
+    told = {
+        n.get("answer", {}).get("state", n["type"]) for n in notices if n.get("pod", "default/web") == "default/web"
+    }
+    assert told - {"ready"} == {"heartbeat"}
 
     site.node_redis.kill()
     site.node_redis.start()

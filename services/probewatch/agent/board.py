@@ -26,6 +26,11 @@ class Board:
     def is_synced(self) -> bool:
         return self.is_open.is_set() and self.machine.sources.pods_listed_at is not None
 
+    def open(self) -> None:
+        """In one step, or a writer could find the board empty and take every pod for gone."""
+        self.is_open.set()
+        self.refresh(everything=True)
+
     def refresh(self, *, everything: bool = False) -> None:
         """Rebuilds the answers that may have changed. `everything` also weighs the evidence for the rest."""
         machine = self.machine

@@ -68,7 +68,7 @@ class Agent:
         early, self._early = self._early or [], None
         self._observe(early)
         await self._scrape(scraper)
-        self.board.is_open.set()
+        self.board.open()
         gc.freeze()  # what start-up loaded stays, and need not be scanned again
         await together(self._pump.run(), self._keep_scraping(scraper), self._keep_time())
 

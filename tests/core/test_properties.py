@@ -1,6 +1,6 @@
 """Random plans, source losses, repeats and restarts, judged against the model's truth.
 
-SEEDS=2000 runs more of them.
+SEEDS=2000 runs more of them, and SEEDS=2000:3000 other ones.
 """
 
 import os
@@ -12,7 +12,7 @@ import pytest
 from tests.support.kubelet_model import random_pod
 from tests.support.simulation import TEN_O_CLOCK, Simulation, latest, seconds
 
-SEEDS = range(int(os.environ.get("SEEDS", 20)))
+SEEDS = range(*map(int, os.environ.get("SEEDS", "20").split(":")))
 # Rare plans in which the log's verdict fits several containers, or a kill fits several restarts.
 AMBIGUOUS = (553, 843, 1415, 1723, 2164, 2407, 2435, 2456, 2458, 3721, 3766, 4345, 7488, 10949, 12495)
 DATING = 3.0

@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 from bench.measuring import cpu_seconds, memory_mib
+from bench.storm import PODS_PER_NODE
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.client import Client
 from probewatch.contracts.readiness import Snapshot
@@ -18,7 +19,7 @@ from tests.support.simulation import Simulation
 from tests.support.topics import Topics, finish
 from tests.support.waiting import until
 
-PODS_PER_NODE, BURST = 30, 10
+BURST = 10
 
 
 def one_node():

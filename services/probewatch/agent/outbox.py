@@ -89,10 +89,12 @@ class Outbox:
             raise ProbewatchError(
                 "the clock was set back; the agent stops, and begins a new epoch when it is restarted"
             )
+        had_losses = bool(self._spool.losses)
         while self._spool.losses:
             cause, span = self._spool.losses.pop()
             start, end = span or (self._delivered_at, now)
             machine.emit("gap", start, duration_seconds=end - start, cause=cause, message=_LOSSES[cause])
+        if had_losses:
             machine.restate()
         batch = machine.take_batch(closing=closing)
         if batch is None and now - self._saved_at < SAVE_EVERY:

@@ -13,7 +13,7 @@ BLANK_CHANGE = {
 
 
 class ChangeDraft:
-    """A change's JSON fields. They come from validated input, and building a model would cost more than the fold."""
+    """A change's JSON fields. They come from validated input, and a model for each would slow the fold."""
 
     __slots__ = ("fields",)
 

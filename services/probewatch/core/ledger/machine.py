@@ -101,7 +101,7 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
         return
     pod = state.pods[transition.pod_uid]
     if kind == "found":
-        pod.found_in = f"{batch.epoch} {batch.sequence}"
+        pod.found_in = _name_of(batch)
         presence.found(ledger, pod, transition)
     elif kind == "restarted":
         restarts.receive(ledger, transition)
@@ -117,12 +117,16 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
         ledger.repeat(transition)
 
 
+def _name_of(batch: Batch) -> str:
+    return f"{batch.epoch} {batch.sequence}"
+
+
 def _apply_to_node(ledger: Ledger, batch: Batch, transition: Transition) -> None:
     state = ledger.state
     match transition.kind:
         case "listed":
-            state.deleted_at, this_batch = None, f"{batch.epoch} {batch.sequence}"
-            presence.end_pods(ledger, transition.time, "it left while nobody watched", unless_in=this_batch)
+            state.deleted_at = None
+            presence.end_pods(ledger, transition.time, "it left while nobody watched", unless_in=_name_of(batch))
         case "node_deleted":
             presence.node_deleted(ledger, transition.time)
         case "gap" if transition.cause == "no_saved_state" and 0 < state.agent_watermark < transition.time:

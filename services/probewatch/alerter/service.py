@@ -6,12 +6,14 @@ Its clock goes only as far as it has read the topic. So no `for` runs out while 
 import asyncio
 import logging
 import time
+from collections.abc import Callable
+from typing import Protocol
 
 import aiohttp
 from prometheus_client import REGISTRY
 
 from probewatch.adapters import metrics
-from probewatch.adapters.kafka.changes import ChangeFeed
+from probewatch.adapters.kafka.changes import ChangeFeed, ChangeHandler, Outage
 from probewatch.adapters.memory import return_large_buffers
 from probewatch.adapters.service import together
 from probewatch.adapters.setting_names import named
@@ -32,10 +34,24 @@ REQUEST_TIMEOUT = 20.0
 LONGEST_RECONNECT = 45.0
 
 
+class Feed(Protocol):
+    """Gives the alerter its changes, and saves its state with the place that they have reached."""
+
+    caught_up: asyncio.Event
+    known_until: float
+    last_outage: Outage | None
+
+    async def run(self) -> None: ...
+    async def save(self) -> None: ...
+
+
+FeedFor = Callable[[ChangeHandler], Feed]
+
+
 class Alerter:
-    def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
+    def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor) -> None:
         self._tracker = tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url)
-        self._feed, self._unsaved = ChangeFeed(settings, "alerter", self), asyncio.Event()
+        self._feed, self._unsaved = feed_for(self), asyncio.Event()
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
         for index in range(len(settings.alertmanagers)):
@@ -86,12 +102,16 @@ class Alerter:
 
 
 async def run(settings: Settings) -> None:
+    await run_on(settings, lambda alerter: ChangeFeed(settings, "alerter", alerter))
+
+
+async def run_on(settings: Settings, feed_for: FeedFor) -> None:
     alertmanager_login(settings)  # A mistake in the settings shows at once.
     return_large_buffers()
     if not (settings.alertmanagers or settings.webhooks):
         log.warning("alerts are only logged, because %s are empty", named("alertmanagers", "webhooks"))
     timeout, connector = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, sock_connect=5), aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(timeout=timeout, connector=connector) as session:
-        alerter = Alerter(settings, session)
+        alerter = Alerter(settings, session, feed_for)
         REGISTRY.register(alerter.workloads)
         await alerter.run()

@@ -19,6 +19,7 @@ from probewatch.adapters.settings.monitoring import MonitoringSettings
 from probewatch.adapters.settings.publisher import PublisherSettings
 from probewatch.adapters.settings.redis import RedisSettings
 from probewatch.adapters.settings.secrets import read_secret, without_secrets
+from probewatch.adapters.settings.web import WebSettings
 
 __all__ = ["ENV_PREFIX", "Settings", "read_secret", "without_secrets"]
 
@@ -28,6 +29,7 @@ ENV_PREFIX = "PROBEWATCH_"
 # pydantic collects fields from the last base to the first, so the documented order is this list read upwards.
 class Settings(
     MonitoringSettings,
+    WebSettings,
     PublisherSettings,
     AlertSettings,
     CompactorSettings,

@@ -7,7 +7,7 @@ import sys
 import click
 from click.shell_completion import get_completion_class
 
-from probewatch.cli import administration, assessing, explaining, following, replaying, services
+from probewatch.cli import administration, assessing, explaining, following, notifying, replaying, services
 from probewatch.contracts.text import printable
 from probewatch.errors import ProbewatchError
 
@@ -32,7 +32,7 @@ for _command in (
     *(following.ready, following.tail, explaining.explain),
     *(assessing.status, assessing.incidents, assessing.advise),
     *(services.agent, services.collector, services.compactor, services.correlator),
-    *(services.view, services.alerter, services.publisher),
+    *(services.view, services.alerter, services.publisher, notifying.test_message),
     *(administration.topics, administration.dead_letters, administration.config_group, administration.doctor),
 ):
     probewatch.add_command(_command)

@@ -18,7 +18,7 @@ class Assessment:
     """Evidence for advice is kept from `advice_since` on, and not at all if that is None."""
 
     def __init__(self, state: CorrelationState, source: str, advice_since: float | None) -> None:
-        self.cluster, self.source, self.advice_since = state.cluster, source, advice_since
+        self.state, self.cluster, self.source, self.advice_since = state, state.cluster, source, advice_since
         self._correlation = Correlation(state)
         self.health = self._correlation.health
         self.advisor = Advisor(state.cluster, self.health, BOUNDS)
@@ -78,12 +78,15 @@ class Assessment:
     def doubts(self) -> list[Doubt]:
         return [each for key in sorted(self.advisor.state.workloads) for each in self.advisor.doubts(key, self.now)]
 
+    def silent_nodes(self) -> list[str]:
+        """A node that is not ready is left out, because that explains the silence of its agent."""
+        nodes = self.health.nodes
+        return sorted(name for name, node in nodes.items() if node.silent_since and node.not_ready_since is None)
+
     def reasons_to_be_unsure(self) -> list[str]:
         """With any of these, a lack of problems does not mean that all is well."""
         reasons = list(self.faults)
-        nodes = self.health.nodes
-        silent = sorted(name for name, node in nodes.items() if node.silent_since and node.not_ready_since is None)
-        if silent:
+        if silent := self.silent_nodes():
             reasons.append(f"The agent is silent on {some_of(silent, len(silent))}.")
         if self.health.dropped:
             reasons.append(f"There are more than {MAX_PODS} pods, and the rest are left out.")

@@ -21,6 +21,7 @@ from probewatch.sources.api_server.watching import Watch, watch_events, watch_no
 from probewatch.sources.values import Json
 
 Show = Callable[[Output], None]
+RECORDING_SOURCE = "the recording"
 API_SOURCE = "pod status and Events"
 API_LIMIT = (
     "Pod status and Events cannot show flapping, a probe that has stalled, latency or throttling, and Events last an "
@@ -42,11 +43,17 @@ def assess_batches(batches: Iterable[Batch], settings: Settings, assessment: Ass
 def assess_recording(
     batches: Iterable[Batch], settings: Settings, advice_since: float | None, show: Show | None = None
 ) -> Assessment:
-    assessment = Assessment(CorrelationState(settings.cluster), "the recording", advice_since)
+    assessment = Assessment(CorrelationState(settings.cluster), RECORDING_SOURCE, advice_since)
+    fill_from_recording(batches, settings, assessment, show)
+    return assessment
+
+
+def fill_from_recording(
+    batches: Iterable[Batch], settings: Settings, assessment: Assessment, show: Show | None
+) -> None:
     assess_batches(batches, settings, assessment, show)
     if not assessment.health.pod_count:
         assessment.faults.append("It has no pod's status, so it cannot show which pods exist, or how they are.")
-    return assessment
 
 
 async def assess_cluster(

@@ -1,5 +1,7 @@
 """Does the agents' and the collector's work for a stream of inputs, recorded or live."""
 
+from collections.abc import Iterable
+
 from msgspec.structs import replace
 
 from probewatch.contracts.batches import Batch, Transition
@@ -41,6 +43,19 @@ class Batching:
             for machine in touched:
                 machine.observe(seen.Clock(self._now))
         return [*filter(None, (machine.take_batch() for machine in touched)), *self._events.take()]
+
+    def follow(self, nodes: Iterable[str], at: float) -> None:
+        """The next list of pods is then also about these nodes, even if they have no pod left."""
+        for node in nodes:
+            self._machine(node, at)
+
+    def forget(self, node: str) -> None:
+        """A process that runs for months would otherwise keep every node that an autoscaler has removed."""
+        self._machines.pop(node, None)
+        self._event_nodes.discard(node)
+
+    def restate_if_due(self, now: float) -> None:
+        self._unscheduled.restate_if_due(now)
 
     def needs_throttling(self) -> bool:
         machine = self._machines.get(self._kubelet_node or "")

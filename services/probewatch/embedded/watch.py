@@ -5,6 +5,8 @@ import time
 import uuid
 from collections.abc import Callable
 
+from msgspec import Struct
+
 from probewatch.adapters.service import together, until_signalled
 from probewatch.adapters.settings import Settings
 from probewatch.contracts.answers import Incident
@@ -18,7 +20,7 @@ from probewatch.core.observations import Clock, Observation
 from probewatch.embedded.assessing import API_SOURCE
 from probewatch.embedded.batching import Batching
 from probewatch.embedded.live import follow
-from probewatch.sources.api_server.nodes import nodes_seen
+from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, log_skipped, pod_observation
 from probewatch.sources.files.recording import Input
 from probewatch.sources.kubelet_log.following import open_log
@@ -31,17 +33,34 @@ REPORT_EVERY = 2.0
 LIVE_LIMIT = "Pod status and Events cannot show a probe that has stalled, or flapping from before this command."
 
 
+class PipelineState(Struct):
+    """With this, a pipeline goes on where another has stopped, and announces only what has changed since."""
+
+    fold: Fold
+    correlation: CorrelationState
+
+
 class Pipeline:
-    def __init__(self, settings: Settings, namespace: str | None, show: Callable[[Output | Incident], None]) -> None:
-        self._settings, self._namespace, self._show, self._fold = settings, namespace, show, Fold()
-        self.assessment = Assessment(CorrelationState(settings.cluster), API_SOURCE, None)
+    def __init__(
+        self,
+        settings: Settings,
+        namespace: str | None,
+        show: Callable[[Output | Incident], None],
+        state: PipelineState | None = None,
+    ) -> None:
+        self.state = state or PipelineState(Fold(), CorrelationState(settings.cluster))
+        self._settings, self._namespace, self._show, self._fold = settings, namespace, show, self.state.fold
+        self.assessment = Assessment(self.state.correlation, API_SOURCE, None)
         self.assessment.limits.append(LIVE_LIMIT)
         self.has_listed = False
+        self._nodes = set(self._known_nodes())  # One that the next list lacks was deleted while nobody watched.
         self._latencies = Pace()
         has_kubelet = settings.kubelet_url or settings.kubelet_log
         self._batching = Batching(settings.cluster, uuid.uuid4().hex[:16], settings.node if has_kubelet else None)
 
     def pods(self, line: Json) -> None:
+        if line["type"] == "LISTED":
+            self._batching.follow(self._known_nodes(), line["at"])
         self._feed(lambda: pod_observation(line, self._settings.labels, log_skipped))
         if line["type"] == "LISTED":
             self.has_listed, self.assessment.faults = True, []
@@ -58,6 +77,20 @@ class Pipeline:
 
     def nodes(self, line: Json) -> None:
         self._feed(lambda: nodes_seen(line, log_skipped))
+        if line["type"] == "LISTED":
+            listed = {node["metadata"]["name"] for node in line["items"]}
+            for node in sorted(self._nodes - listed):
+                self._apply(*self._batching.feed(NodesSeen(line["at"], [], node)))
+                self._batching.forget(node)
+            self._nodes = listed
+        elif line["type"] == "ADDED":
+            self._nodes.add(line["object"]["metadata"]["name"])
+        elif line["type"] == "DELETED":
+            self._nodes.discard(line["object"]["metadata"]["name"])
+            self._batching.forget(line["object"]["metadata"]["name"])
+
+    def _known_nodes(self) -> list[str]:
+        return [each.node for each in self._fold.ledgers.values() if each.node and each.deleted_at is None]
 
     def throttling(self, page: Page) -> None:
         self._feed(lambda: parse_throttling(page.at, page.body))
@@ -70,9 +103,15 @@ class Pipeline:
             self._apply(*self._batching.feed(observation))
 
     def clock(self, now: float) -> None:
+        self._batching.restate_if_due(now)
         self._apply(*self._batching.feed(Clock(now)), Tick())
+        if not self.has_listed:
+            return  # What has been restored may no longer be true.
         for incident in self.assessment.advance(now):
             self._show(incident)
+
+    def note_downtime(self, since: float, until: float) -> None:
+        self._announce(self._fold.note_downtime(since, until, self._settings.policy))
 
     def finish(self) -> None:
         self._apply(*self._batching.finish())
@@ -86,11 +125,14 @@ class Pipeline:
 
     def _apply(self, *records: Batch | Tick) -> None:
         for record in records:
-            for output in self._fold.apply(record, time.time(), self._settings.policy):
-                self.assessment.add(output)
-                in_namespace = self._namespace is None or output.namespace in (None, self._namespace)
-                if in_namespace and self._settings.node in (None, output.node):
-                    self._show(output)
+            self._announce(self._fold.apply(record, time.time(), self._settings.policy))
+
+    def _announce(self, outputs: list[Output]) -> None:
+        for output in outputs:
+            self.assessment.add(output)
+            in_namespace = self._namespace is None or output.namespace in (None, self._namespace)
+            if in_namespace and self._settings.node in (None, output.node):
+                self._show(output)
 
 
 async def watch(settings: Settings, namespace: str | None, show: Callable[[Output | Incident], None]) -> None:

@@ -66,6 +66,16 @@ class Fold(Struct):
                 ledger.announce("gap", state.heard_at, duration_seconds=lasted, cause=cause, message=_LOSSES[cause])
         return outputs
 
+    def note_downtime(self, since: float, until: float, policy: Policy) -> list[Output]:
+        """For a process that both watches and folds. While it was down, it saw no node."""
+        outputs: list[Draft] = []
+        lasted, message = round(max(0, until - since), 3), "probewatch was not running"
+        for state in self.ledgers.values():
+            if state.node and state.deleted_at is None:
+                ledger = Ledger(state, policy, outputs)
+                ledger.announce("gap", since, duration_seconds=lasted, cause="not_running", message=message)
+        return [output.sealed() for output in outputs]
+
     def _state_for(self, batch: Batch, broker_time: float, policy: Policy, outputs: list[Draft]) -> LedgerState:
         # A recording gets a ledger of its own, so that it cannot disturb a live node of the same name.
         key = f"{batch.cluster}\0{batch.node}\0{batch.replay or ''}"

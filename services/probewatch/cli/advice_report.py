@@ -1,69 +1,44 @@
 """Prints findings, or only their patch."""
 
-import json
-import shlex
-
 from rich.text import Text
 
-from probewatch.cli.answer_text import (
-    MOST_SHOWN,
-    line,
-    no_pod_found,
-    print_lines,
-    remark_lines,
-    report_lines,
-    source_and_time,
-    warn_of,
-)
+from probewatch.cli.answer_text import MOST_SHOWN, line, print_lines, remark_lines, report_lines, warn_of
 from probewatch.cli.printing import print_json
 from probewatch.contracts.answers import Finding
+from probewatch.contracts.api import Reply
 from probewatch.contracts.wording import counted
 from probewatch.core.advice.patches import merged
-from probewatch.core.assessment import Assessment
 from probewatch.errors import ProbewatchError
 from probewatch.history.selection import Scope
+from probewatch.history.wording import patch_command, source_and_time
 
 
-class AdviceReport:
-    def __init__(self, assessment: Assessment, scope: Scope) -> None:
-        self._assessment, self._scope = assessment, scope
-        self.findings = [each for each in assessment.findings() if scope.has(each.namespace, each.workload)]
-        doubts = (each for each in assessment.doubts() if scope.has(each.namespace, each.workload))
-        self._doubts = [f"{each.namespace}/{each.workload}: {each.sentence}" for each in doubts]
-        keys = assessment.health.workloads.keys() | assessment.advisor.state.workloads.keys()
-        self._workloads = [key for key in keys if scope.has(*key.split("/", 1))]
-        self.unsure = list(assessment.faults)
-        if not (self._workloads or self.unsure):
-            self.unsure.append(no_pod_found(scope))
+def print_findings(reply: Reply[Finding], scope: Scope, output: str) -> None:
+    findings, basis = reply.items, reply.basis
+    if output == "json":
+        for finding in findings:
+            print_json(finding)
+        warn_of([*basis.doubts, *basis.unsure])
+        return
+    count = counted(len(findings), "finding") if findings else "No finding"
+    heading = f"{count} in {counted(basis.workloads or 0, 'workload')}{scope.in_words}, {source_and_time(basis)}."
+    remarks = [*map(line, basis.doubts[:MOST_SHOWN]), *remark_lines(basis)]
+    print_lines(report_lines(heading, findings, _lines_of, remarks))
 
-    def print(self, output: str) -> None:
-        assessment = self._assessment
-        if output == "json":
-            for finding in self.findings:
-                print_json(finding)
-            warn_of([*self._doubts, *self.unsure])
-            return
-        count = counted(len(self.findings), "finding") if self.findings else "No finding"
-        looked_at = f"{counted(len(self._workloads), 'workload')}{self._scope.in_words}"
-        heading = f"{count} in {looked_at}, {source_and_time(assessment)}."
-        limits = list(assessment.limits)
-        if assessment.advisor.has_dropped_evidence:
-            limits.append("There was more history than is kept, so the oldest was left out. Narrow it with -n.")
-        remarks = [*map(line, self._doubts[:MOST_SHOWN]), *remark_lines(self.unsure, limits)]
-        print_lines(report_lines(heading, self.findings, _lines_of, remarks))
 
-    def print_patch(self) -> None:
-        workloads = sorted({f"{each.workload.lower()} -n {each.namespace}" for each in self.findings if each.patch})
-        if len(workloads) > 1:
-            raise ProbewatchError(
-                f"a patch is for one workload, and {len(workloads)} have one. Name one, such as {workloads[0]}"
-            )
-        if workloads:
-            print_json(merged([each.patch for each in self.findings if each.patch]))
-        elif not self.findings:
-            warn_of([f"there is no finding{self._scope.in_words}, so there is no patch"])
-        without = (f"there is no patch for this: {each.summary}" for each in self.findings if not each.patch)
-        warn_of([*without, *self._doubts, *self.unsure])
+def print_patch(reply: Reply[Finding], scope: Scope) -> None:
+    findings = reply.items
+    workloads = sorted({f"{each.workload.lower()} -n {each.namespace}" for each in findings if each.patch})
+    if len(workloads) > 1:
+        raise ProbewatchError(
+            f"a patch is for one workload, and {len(workloads)} have one. Name one, such as {workloads[0]}"
+        )
+    if workloads:
+        print_json(merged([each.patch for each in findings if each.patch]))
+    elif not findings:
+        warn_of([f"there is no finding{scope.in_words}, so there is no patch"])
+    without = (f"there is no patch for this: {each.summary}" for each in findings if not each.patch)
+    warn_of([*without, *reply.basis.doubts, *reply.basis.unsure])
 
 
 def _lines_of(finding: Finding) -> list[Text]:
@@ -74,7 +49,5 @@ def _lines_of(finding: Finding) -> list[Text]:
         line(f"  Backtest: {finding.backtest}"),
     ]
     if finding.patch:
-        patch = json.dumps(finding.patch, separators=(",", ":"))
-        command = ["kubectl", "patch", finding.workload.lower(), "-n", finding.namespace, "-p", patch]
-        lines.append(line(f"  Patch: {shlex.join(command)}", "dim"))
+        lines.append(line(f"  Patch: {patch_command(finding)}", "dim"))
     return lines

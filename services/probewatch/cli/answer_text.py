@@ -6,10 +6,8 @@ from typing import TypeVar
 from rich.text import Text
 
 from probewatch.cli.printing import console, warn
+from probewatch.contracts.api import Basis
 from probewatch.contracts.text import printable
-from probewatch.contracts.times import to_datetime
-from probewatch.core.assessment import Assessment
-from probewatch.history.selection import Scope
 
 MOST_SHOWN = 50
 T = TypeVar("T")
@@ -25,16 +23,9 @@ def print_lines(lines: Iterable[Text]) -> None:
         screen.print(each, soft_wrap=True)
 
 
-def source_and_time(assessment: Assessment) -> str:
-    return f"from {assessment.source} at {to_datetime(assessment.now):%Y-%m-%d %H:%M:%S} UTC"
-
-
-def no_pod_found(scope: Scope) -> str:
-    return f"No pod was found{scope.in_words}. Check the names, and --cluster or --context."
-
-
-def remark_lines(unsure: list[str], limits: list[str]) -> list[Text]:
-    return [*(line(f"Unsure: {each}", "yellow") for each in unsure), *(line(each, "dim") for each in limits)]
+def remark_lines(basis: Basis) -> list[Text]:
+    unsure = [line(f"Unsure: {each}", "yellow") for each in basis.unsure]
+    return [*unsure, *(line(each, "dim") for each in basis.limits)]
 
 
 def report_lines(

@@ -3,12 +3,11 @@
 import shlex
 from collections import Counter
 
-from probewatch.cli import incident_report
 from probewatch.cli.printing import Printer, print_table
-from probewatch.cli.status_report import how_long, how_many
 from probewatch.contracts.records import Change, Output, Summary
 from probewatch.core.assessment import Assessment
 from probewatch.embedded.demo import CAUSES
+from probewatch.history.wording import age_of, how_long, how_many
 
 LINES_PER_POD = 6
 
@@ -41,13 +40,13 @@ def report_answers(assessment: Assessment) -> None:
     print(f"\nAnother real node has {len(assessment.health.workloads)} workloads, and some of them have a fault.\n")
     print_table(
         ("status: what is broken?", "", "", ""),
-        ((_short(each.workload), each.reason, how_many(each), f"for {how_long(each, now)}") for each in problems),
+        ((_short(each.workload), each.reason, how_many(each), f"for {age_of(each, now)}") for each in problems),
     )
     print()
     print_table(
         ("incidents: one fault?", "", ""),
         (
-            (", ".join(_short(one.workload) for one in each.workloads), each.scope, incident_report.how_long(each, now))
+            (", ".join(_short(one.workload) for one in each.workloads), each.scope, how_long(each, now))
             for each in incidents
         ),
     )
@@ -57,6 +56,7 @@ def report_answers(assessment: Assessment) -> None:
         ((_short(each.workload), each.finding, each.summary.rpartition(": ")[2]) for each in assessment.findings()),
     )
     print(f"\nFor the evidence, patches and backtests: probewatch advise --recording {shlex.quote(str(CAUSES))}")
+    print("To see it all on a page: probewatch demo --serve")
 
 
 def _short(workload: str | None) -> str:

@@ -2,15 +2,27 @@
 
 import asyncio
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from probewatch.adapters.configuration import Configuration
-from probewatch.cli.assessing import assess, default_since, recording_option, since_option, uses_kafka
+from probewatch.cli.assessing import (
+    ask_server,
+    assess,
+    default_since,
+    recording_option,
+    since_option,
+    uses_kafka,
+    uses_server,
+)
 from probewatch.cli.following import log_plainly, namespace_option
-from probewatch.cli.options import FOLD, KAFKA, KUBERNETES, output_option, with_configuration
+from probewatch.cli.options import FOLD, KAFKA, KUBERNETES, SERVER, output_option, with_configuration
 from probewatch.contracts.records import Output
 from probewatch.errors import ProbewatchError
+
+if TYPE_CHECKING:
+    from probewatch.history.history import History
 
 
 @click.command()
@@ -20,7 +32,7 @@ from probewatch.errors import ProbewatchError
 @since_option
 @click.option("--html", type=click.Path(path_type=Path), help="Also write one self-contained page.")
 @output_option
-@with_configuration("cluster", FOLD, KAFKA, KUBERNETES)
+@with_configuration("cluster", SERVER, FOLD, KAFKA, KUBERNETES)
 def explain(
     config: Configuration,
     target: str | None,
@@ -32,17 +44,46 @@ def explain(
 ) -> None:
     """Tell what happened to a pod, to node/NAME, to namespace/NAME, or with -n to a workload such as deployment/web.
 
-    It reads --recording, or --kafka, or else the kubeconfig's cluster.
+    It reads --recording, --server, --kafka, or else the kubeconfig's cluster.
     """
     from probewatch.cli.history_report import report
-    from probewatch.history.history import History, first_with_records
-    from probewatch.history.page import render
+    from probewatch.history.history import History
     from probewatch.history.selection import meanings_of
-    from probewatch.history.topics import read_history
 
-    settings = config.settings
-    log_plainly(settings)
-    histories = [History(each) for each in meanings_of(settings.cluster, target, namespace, since)]
+    log_plainly(config.settings)
+    histories = [History(each) for each in meanings_of(config.settings.cluster, target, namespace, since)]
+    if uses_server(config, recording):
+        history = _from_server(config, histories)
+    else:
+        history = _from_records(config, recording, since, histories)
+    report(history, output)
+    if html:
+        from probewatch.history.page import render
+
+        try:
+            html.write_text(render(history), encoding="utf-8")
+        except OSError as error:
+            raise ProbewatchError(f"cannot write {html}: {error.strerror}") from error
+
+
+def _from_server(config: Configuration, histories: list["History"]) -> "History":
+    from probewatch.history.server import Server
+
+    async def read(server: Server) -> "History":
+        for each in histories:
+            await server.read_history(each)
+            if each.has_records:
+                return each
+        return histories[-1]
+
+    return ask_server(config, read)
+
+
+def _from_records(
+    config: Configuration, recording: Path | None, since: float | None, histories: list["History"]
+) -> "History":
+    from probewatch.history.history import first_with_records
+    from probewatch.history.topics import read_history
 
     def add(record: Output) -> None:
         for each in histories:
@@ -51,7 +92,7 @@ def explain(
     is_from_kafka = uses_kafka(config) and not recording
     if is_from_kafka:
         for each in histories:
-            asyncio.run(read_history(settings, each))
+            asyncio.run(read_history(config.settings, each))
             if each.has_records:
                 break
     history = first_with_records(histories)
@@ -62,9 +103,4 @@ def explain(
         history.add_findings(assessment.findings())
         if not (is_from_kafka or recording):
             history.until, history.remarks = assessment.now, [*history.remarks, *assessment.faults, *assessment.limits]
-    report(history, output)
-    if html:
-        try:
-            html.write_text(render(history), encoding="utf-8")
-        except OSError as error:
-            raise ProbewatchError(f"cannot write {html}: {error.strerror}") from error
+    return history

@@ -5,30 +5,26 @@ import time
 
 from rich.text import Text
 
-from probewatch.cli.answer_text import line, print_lines, remark_lines, report_lines, source_and_time, warn_of
+from probewatch.cli.answer_text import line, print_lines, remark_lines, report_lines, warn_of
 from probewatch.cli.printing import print_json
 from probewatch.contracts.answers import Incident
-from probewatch.contracts.times import spoken_duration
-from probewatch.contracts.wording import counted, some_of
-from probewatch.core.assessment import Assessment
+from probewatch.contracts.api import Reply
+from probewatch.contracts.wording import counted
 from probewatch.history.selection import Scope
+from probewatch.history.wording import how_long, source_and_time, subject_of, workloads_of
 
 
-def print_incidents(assessment: Assessment, scope: Scope, since: float, output: str) -> list[Incident]:
-    """Returns those that are in the scope."""
-    found = [each for each in assessment.incidents(since) if _is_in(scope, each)]
-    unsure = assessment.reasons_to_be_unsure()
+def print_incidents(reply: Reply[Incident], scope: Scope, output: str) -> None:
+    found, basis = reply.items, reply.basis
     if output == "json":
         for incident in found:
             print_json(incident)
-        warn_of(unsure)
-        return found
+        warn_of(basis.unsure)
+        return
     lasting = sum(each.ended is None for each in found)
     count = f"{counted(len(found), 'incident')}, {lasting} not ended" if found else "No incident"
-    heading = f"{count}{scope.in_words}, {source_and_time(assessment)}."
-    remarks = remark_lines(unsure, assessment.limits)
-    print_lines(report_lines(heading, found, lambda each: lines_of(each, assessment.now), remarks))
-    return found
+    heading = f"{count}{scope.in_words}, {source_and_time(basis)}."
+    print_lines(report_lines(heading, found, lambda each: lines_of(each, basis.time.timestamp()), remark_lines(basis)))
 
 
 def print_live(incident: Incident, output: str) -> None:
@@ -41,26 +37,6 @@ def print_live(incident: Incident, output: str) -> None:
     sys.stdout.flush()
 
 
-def _is_in(scope: Scope, incident: Incident) -> bool:
-    return scope == Scope() or any(scope.has(each.namespace, each.workload) for each in incident.workloads)
-
-
-def subject_of(incident: Incident) -> str:
-    if incident.scope == "node":
-        return some_of(incident.nodes, len(incident.nodes))
-    return _workloads_of(incident)
-
-
-def _workloads_of(incident: Incident) -> str:
-    return some_of([f"{each.namespace}/{each.workload}" for each in incident.workloads], incident.workloads_affected)
-
-
-def how_long(incident: Incident, now: float) -> str:
-    if incident.ended:
-        return f"ended after {spoken_duration((incident.ended - incident.began).total_seconds())}"
-    return f"not ended after {spoken_duration(max(0, now - incident.began.timestamp()))}"
-
-
 def lines_of(incident: Incident, now: float) -> list[Text]:
     heading = [
         line(f"{incident.began:%Y-%m-%d %H:%M:%S}"),
@@ -70,5 +46,5 @@ def lines_of(incident: Incident, now: float) -> list[Text]:
     ]
     lines = [Text("  ").join(heading), *(line(f"  {sentence}") for sentence in incident.evidence)]
     if incident.scope == "node" and incident.workloads:
-        lines.append(line(f"  It affected {_workloads_of(incident)}."))
+        lines.append(line(f"  It affected {workloads_of(incident)}."))
     return lines

@@ -1,10 +1,8 @@
 """Makes flags out of settings, so that each setting is described once."""
 
 import functools
-import re
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
@@ -12,7 +10,7 @@ import click
 
 from probewatch.adapters import configuration
 from probewatch.adapters.settings import Settings
-from probewatch.contracts.times import parse_duration
+from probewatch.contracts.times import parse_moment
 
 Command = Callable[..., Any]
 
@@ -26,10 +24,19 @@ KUBELET = (
     "kubelet_url kubelet_ca kubelet_server_name kubelet_insecure kubelet_log journal_unit journal_dir scrape_interval"
 )
 FOLD = "labels flap_changes flap_seconds"
+SERVER = "server web_token_file"
 SERVICE = "listen log_level log_format"
 # Every command accepts these, so that a script can pass the same flags to all of them.
 _COMMON = "cluster node kafka redis kubeconfig"
-_METAVARS = {"kafka": "HOST:PORT", "listen": "HOST:PORT", "redis": "URL", "node": "NAME", "cluster": "NAME"}
+_METAVARS = {
+    "kafka": "HOST:PORT",
+    "listen": "HOST:PORT",
+    "redis": "URL",
+    "server": "URL",
+    "page_url": "URL",
+    "node": "NAME",
+    "cluster": "NAME",
+}
 
 output_option = click.option(
     "--output", "-o", type=click.Choice(["text", "json"]), default="text", help="json is one record per line."
@@ -88,11 +95,6 @@ class Moment(click.ParamType):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
-            if re.fullmatch(r"[\d.smhd]*[smhd]", value):
-                return max(0, time.time() - parse_duration(value))
-            moment = datetime.fromisoformat(value)
-            return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-        except ValueError:
-            self.fail(
-                f"{value!r} is neither a duration such as 90m nor a time such as 2026-03-04T10:05:00Z", param, ctx
-            )
+            return parse_moment(value, time.time())
+        except ValueError as error:
+            self.fail(str(error), param, ctx)

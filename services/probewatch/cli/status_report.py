@@ -7,93 +7,49 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from probewatch.cli.answer_text import (
-    line,
-    no_pod_found,
-    print_lines,
-    remark_lines,
-    report_lines,
-    source_and_time,
-    warn_of,
-)
+from probewatch.cli.answer_text import line, print_lines, remark_lines, report_lines, warn_of
 from probewatch.cli.printing import console, print_json
 from probewatch.contracts.answers import Problem
-from probewatch.contracts.times import rfc3339, spoken_duration, to_datetime
-from probewatch.contracts.wording import counted, reason_in_words
-from probewatch.core.assessment import Assessment
-from probewatch.core.problems.cluster import workload_name
+from probewatch.contracts.api import Reply
+from probewatch.contracts.times import rfc3339
+from probewatch.contracts.wording import counted
 from probewatch.core.problems.report import WARNINGS
+from probewatch.history import wording
 from probewatch.history.selection import Scope
 
-LONGEST_MESSAGE = 300
+
+def print_problems(reply: Reply[Problem], scope: Scope, output: str) -> None:
+    if output == "text":
+        print_lines(_lines(reply, scope))
+        return
+    for problem in reply.items:
+        print_json(problem)
+    warn_of(reply.basis.unsure)
 
 
-class StatusReport:
-    def __init__(self, assessment: Assessment, scope: Scope) -> None:
-        self._assessment, self._scope = assessment, scope
-        self.problems = [each for each in assessment.problems() if scope.has(each.namespace, _name_of(each))]
-        self._workloads = [
-            each for each in assessment.health.workloads.values() if scope.has(each.namespace, each.name)
-        ]
-        self.unsure = assessment.reasons_to_be_unsure()
-        if not (self._workloads or self.unsure):
-            self.unsure.append(no_pod_found(scope))
-
-    def print(self, output: str) -> None:
-        if output == "text":
-            print_lines(self.lines())
-            return
-        for problem in self.problems:
-            print_json(problem)
-        warn_of(self.unsure)
-
-    def lines(self) -> list[Text]:
-        limits = self._assessment.limits
-        if not (self.problems or self.unsure):
-            return [line(" ".join([f"All is well: no problem in {self._looked_at()}.", *limits]), "green")]
-        found = counted(len(self.problems), "problem") if self.problems else "No problem is known"
-        heading = f"{found} in {self._looked_at()}."
-        return report_lines(heading, self.problems, self._lines_of, remark_lines(self.unsure, limits))
-
-    def _looked_at(self) -> str:
-        pods = [pod for workload in self._workloads for pod in workload.pods.values()]
-        nodes = {pod.node for pod in pods if pod.node}
-        return (
-            f"{counted(len(pods), 'pod')} of {counted(len(self._workloads), 'workload')} on "
-            f"{counted(len(nodes), 'node')}{self._scope.in_words}, {source_and_time(self._assessment)}"
-        )
-
-    def _lines_of(self, problem: Problem) -> list[Text]:
-        heading = Text("  ").join(
-            [
-                line(f"{problem.namespace}/{_name_of(problem)}", "bold"),
-                line(problem.reason, "yellow" if problem.reason in WARNINGS else "red"),
-                line(how_many(problem)),
-                line(f"since {problem.since:%H:%M:%S} ({how_long(problem, self._assessment.now)})"),
-            ]
-        )
-        subject = f"Container {problem.container}" if problem.container else "It"
-        if problem.reason == "init_failing":
-            subject = f"With {problem.container}, it"
-        sentence = f"{subject} {reason_in_words(problem.reason, problem.message)}"
-        if problem.reason == "node":
-            sentence = f"Not ready: node {', '.join(problem.nodes)}. {problem.message or ''}".strip()
-        if len(sentence) > LONGEST_MESSAGE:
-            sentence = sentence[:LONGEST_MESSAGE] + "..."
-        presumed = " (presumed)" if problem.presumed else ""
-        return [heading, line(f"  {sentence}{presumed}"), line(f"  Next: {problem.next_command}", "dim")]
+def _lines(reply: Reply[Problem], scope: Scope) -> list[Text]:
+    problems, basis = reply.items, reply.basis
+    looked_at = f"{wording.looked_at(basis)}{scope.in_words}, {wording.source_and_time(basis)}"
+    if not (problems or basis.unsure):
+        return [line(" ".join([f"All is well: no problem in {looked_at}.", *basis.limits]), "green")]
+    found = counted(len(problems), "problem") if problems else "No problem is known"
+    now = basis.time.timestamp()
+    return report_lines(f"{found} in {looked_at}.", problems, lambda each: _lines_of(each, now), remark_lines(basis))
 
 
-def _name_of(problem: Problem) -> str:
-    return workload_name(problem.workload, problem.pods[0])
-
-
-def how_many(problem: Problem) -> str:
-    return f"{problem.pods_affected} of {problem.pods_total} {'affected' if problem.reason in WARNINGS else 'down'}"
-
-
-def how_long(problem: Problem, now: float) -> str:
-    return spoken_duration(max(0, now - problem.since.timestamp()))
+def _lines_of(problem: Problem, now: float) -> list[Text]:
+    heading = [
+        line(f"{problem.namespace}/{wording.name_of(problem)}", "bold"),
+        line(problem.reason, "yellow" if problem.reason in WARNINGS else "red"),
+        line(wording.how_many(problem)),
+        line(f"since {problem.since:%H:%M:%S} ({wording.age_of(problem, now)})"),
+    ]
+    presumed = " (presumed)" if problem.presumed else ""
+    return [
+        Text("  ").join(heading),
+        line(f"  {wording.what_is_wrong(problem)}{presumed}"),
+        line(f"  Next: {problem.next_command}", "dim"),
+    ]
 
 
 class LiveStatus:
@@ -113,16 +69,14 @@ class LiveStatus:
         if self._live:
             self._live.stop()
 
-    def update(self, assessment: Assessment) -> None:
-        report = StatusReport(assessment, self._scope)
+    def update(self, reply: Reply[Problem]) -> None:
+        problems, unsure = reply.items, reply.basis.unsure
         if self._live:
-            self._live.update(Group(*report.lines()), refresh=True)
-        elif self._last != (report.problems, report.unsure):
-            self._last = (report.problems, report.unsure)
+            self._live.update(Group(*_lines(reply, self._scope)), refresh=True)
+        elif self._last != (problems, unsure):
+            self._last = (problems, unsure)
             if self._output == "json":
-                at = rfc3339(to_datetime(assessment.now))
-                print_json(
-                    {"schema": "status.v1", "time": at, "problems": len(report.problems), "unsure": report.unsure}
-                )
-            report.print(self._output)
+                at = rfc3339(reply.basis.time)
+                print_json({"schema": "status.v1", "time": at, "problems": len(problems), "unsure": unsure})
+            print_problems(reply, self._scope, self._output)
             sys.stdout.flush()

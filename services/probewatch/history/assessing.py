@@ -6,7 +6,7 @@ is all that the topic `changes` holds.
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
 from msgspec import msgpack
@@ -102,21 +102,27 @@ async def _load_snapshot(settings: Settings) -> FoldState:
     return FoldState()
 
 
-async def _faults_of_the_pipeline(settings: Settings) -> list[str]:
+async def faults_by_cluster(settings: Settings, clusters: Iterable[str]) -> dict[str, list[str]]:
     """`changes` is quiet both when all is well and when nothing writes to it."""
     try:
         recent = await recent_input(settings, "transitions", LONGEST_SILENCE)
     except ProbewatchError as error:
-        return [f"Whether the agents and the compactor are running is not known: {error}"]
-    faults = []
-    if recent.partitions_without_worker:
-        faults.append(f"No compactor holds {recent.partitions_without_worker} partitions. Run `probewatch doctor`.")
-    if not any(key.startswith(f"{settings.cluster}/".encode()) for key in recent.keys):
-        faults.append(
-            f"Cluster {settings.cluster} has sent nothing for {LONGEST_SILENCE:.0f}s. Check --cluster, "
-            "or run `probewatch doctor`."
-        )
+        return {each: [f"Whether the agents and the compactor are running is not known: {error}"] for each in clusters}
+    sending = {key.partition(b"/")[0] for key in recent.keys}
+    faults: dict[str, list[str]] = {cluster: [] for cluster in clusters}
+    for cluster, own in faults.items():
+        if recent.partitions_without_worker:
+            own.append(f"No compactor holds {recent.partitions_without_worker} partitions. Run `probewatch doctor`.")
+        if cluster.encode() not in sending:
+            own.append(
+                f"Cluster {cluster} has sent nothing for {LONGEST_SILENCE:.0f}s. Check --cluster, "
+                "or run `probewatch doctor`."
+            )
     return faults
+
+
+async def _faults_of_the_pipeline(settings: Settings) -> list[str]:
+    return (await faults_by_cluster(settings, [settings.cluster]))[settings.cluster]
 
 
 async def assess_kafka(settings: Settings, namespace: str | None, advice_since: float | None) -> Assessment:
@@ -163,7 +169,7 @@ async def _keep_reporting(
 
 async def read_incidents(settings: Settings) -> Assessment:
     async with Reader(settings, "changes") as reader:
-        if await _is_correlator_running(settings):
+        if await is_correlator_running(settings):
             assessment = await _written_incidents(settings)
         else:
             present = _Present(settings, None, FoldState(), None, correlates=True)
@@ -176,7 +182,7 @@ async def read_incidents(settings: Settings) -> Assessment:
     return assessment
 
 
-async def _is_correlator_running(settings: Settings) -> bool:
+async def is_correlator_running(settings: Settings) -> bool:
     try:
         return not (await recent_input(settings, "cluster-changes")).partitions_without_worker
     except ProbewatchError:

@@ -1,6 +1,7 @@
 """Collects the changes and summaries of one pod or workload, each once, and keeps their number bounded."""
 
 from collections import deque
+from collections.abc import Sequence
 
 from probewatch.contracts.answers import Finding
 from probewatch.contracts.records import Change, Output, Summary
@@ -37,6 +38,10 @@ class History:
             if len(table) > MAX_RECORDS:
                 del table[next(iter(table))]  # type: ignore[arg-type]
                 self.remark(f"Only the last {MAX_RECORDS} records are shown. Narrow it with --since.")
+
+    def add_newest_first(self, records: Sequence[Output]) -> None:
+        for record in reversed(records):
+            self.add(record)
 
     def remark(self, text: str) -> None:
         if text not in self.remarks:

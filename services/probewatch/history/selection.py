@@ -1,7 +1,9 @@
 """Says which records a person asked for. Kinds of workload may be written as kubectl accepts them."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
+from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output
 from probewatch.contracts.times import HOUR
 from probewatch.errors import ProbewatchError
@@ -17,14 +19,22 @@ _SHORT_KINDS = {
 _WORKLOAD_KINDS = ("deployment", "statefulset", "daemonset", "replicaset", "cronjob", "job")
 
 
-def _canonical(workload: str) -> str:
+class KindAndName(NamedTuple):
+    kind: str | None  # It is in lower case and singular, or None where only a name was given.
+    name: str
+
+
+@lru_cache(maxsize=65536)
+def split_workload(workload: str) -> KindAndName:
+    if "/" not in workload:
+        return KindAndName(None, workload)
     kind, _, name = workload.partition("/")
     kind = kind.lower().partition(".")[0]
     kind = _SHORT_KINDS.get(kind, kind)
     singular = kind[:-1]
     if singular in (*_WORKLOAD_KINDS, "pod"):
         kind = singular
-    return f"{kind}/{name}"
+    return KindAndName(kind, name)
 
 
 class Selection(NamedTuple):
@@ -75,6 +85,9 @@ class Scope(NamedTuple):
     def has(self, namespace: str, workload: str) -> bool:
         return self.namespace in (None, namespace) and (not self.workload or _is_workload(workload, self.workload))
 
+    def has_incident(self, incident: Incident) -> bool:
+        return self == Scope() or any(self.has(each.namespace, each.workload) for each in incident.workloads)
+
     @property
     def in_words(self) -> str:
         names = " in ".join(filter(None, [self.workload, self.namespace and f"namespace {self.namespace}"]))
@@ -82,7 +95,8 @@ class Scope(NamedTuple):
 
 
 def _is_workload(actual: str, wanted: str) -> bool:
-    return _canonical(actual) == _canonical(wanted) if "/" in wanted else actual.partition("/")[2] == wanted
+    kind, name = split_workload(wanted)
+    return actual.partition("/")[2] == name and kind in (None, split_workload(actual).kind)
 
 
 def meanings_of(cluster: str, target: str | None, namespace: str | None, since: float | None) -> list[Selection]:
@@ -106,7 +120,7 @@ def select_target(cluster: str, target: str | None, namespace: str | None, since
         return Selection(cluster, namespace, node=name, since=since)
     if first.lower() == "namespace":
         return Selection(cluster, name, since=since)
-    kind = _canonical(target).partition("/")[0]
+    kind = split_workload(target).kind
     if namespace and (not first or kind == "pod"):
         return Selection(cluster, namespace, pod=name, since=since)
     if namespace or kind in _WORKLOAD_KINDS:

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 
 from probewatch.contracts.answers import Finding
-from probewatch.contracts.records import Change, ContainerSettings, Summary
+from probewatch.contracts.records import Change, ContainerSettings, Latency, Summary
 from probewatch.core.advice import reach, starts, timeouts
 from probewatch.core.advice.history import FAILURES, Advice, ContainerHistory, Fact, ProbeHour, instances_of
 from probewatch.core.advice.patches import patch_of
@@ -23,6 +23,7 @@ MAX_CONTAINERS = 32  # This bounds those of one workload, over all of its revisi
 MAX_UNREADY = 5000
 _KINDS = frozenset({*FAILURES, "passed", "recovered", "restarted", "throttled", "errored", "blocked"})
 _NO_ROUTE = re.compile(r"connect: (?:no route to host|network is unreachable|host is unreachable)")
+EVIDENCE_KINDS = _KINDS | set(POD_ENDS)  # The advisor ignores every other kind of change.
 _SETTINGS = set(ContainerSettings.model_fields)
 
 
@@ -55,6 +56,23 @@ class Doubt(NamedTuple):
     sentence: str
 
 
+def _is_evidence(change: Change) -> bool:
+    if change.kind not in _KINDS or change.terminating or change.container is None:
+        return False
+    return change.kind != "recovered" or change.cause == "failing"
+
+
+def shows_trouble(change: Change) -> bool:
+    """A workload with no such change, and no summary, has no finding."""
+    return _is_evidence(change) and (change.kind != "passed" or bool(change.failures))
+
+
+def slowest_bound(latency: Latency) -> float | None:
+    """No pass took longer than this."""
+    bounds = [bound for bound, calls in latency.at_most.items() if calls >= latency.calls]
+    return min((float(each) for each in bounds if re.fullmatch(r"\d+(\.\d+)?", each)), default=None)
+
+
 class Advisor:
     """`health` must be given the same changes."""
 
@@ -69,15 +87,12 @@ class Advisor:
             for history in self.state.workloads[key].containers.values():
                 if any(fact.pod == uid for fact in history.facts):
                     self._add_fact(history, Fact(at, "stopped", uid))
-        if change.kind not in _KINDS or change.terminating or change.container is None:
+        if not _is_evidence(change):
             return
-        if change.kind == "recovered" and change.cause != "failing":
-            return
-        if (change.kind, change.probe) == ("failed", "readiness") and change.failure_class:
-            self._note_unready(key, TurnedUnready(at, change.failure_class))
-        if change.kind == "passed" and not change.failures and key not in self.state.workloads:
+        self.note_if_unready(key, change)
+        if not shows_trouble(change) and key not in self.state.workloads:
             return  # An ordinary start is evidence only beside trouble.
-        history = self._history(change, change.workload_revision, change.container, change)
+        history = self._history(change, change.workload_revision, change.container or "", change)
         fact = Fact(at, change.kind, uid, change.probe, change.failure_class, change.failures or 0)
         fact.is_unreachable = change.failure_class != "exec" and bool(_NO_ROUTE.search(change.message or ""))
         fact.throttled_share = change.throttled_share
@@ -107,10 +122,7 @@ class Advisor:
         )
         if latency := summary.latency:
             hour.timed_calls, hour.timed_seconds = latency.calls, latency.seconds
-            bounds = [bound for bound, calls in latency.at_most.items() if calls >= latency.calls]
-            hour.slowest_bound = min(
-                (float(each) for each in bounds if re.fullmatch(r"\d+(\.\d+)?", each)), default=None
-            )
+            hour.slowest_bound = slowest_bound(latency)
         key = f"{hour.pod} {hour.probe} {hour.hour}"
         if key not in history.hours or hour.revision >= history.hours[key].revision:
             history.hours[key] = hour
@@ -158,7 +170,11 @@ class Advisor:
             del table[next(iter(table))]
             self.has_dropped_evidence = True
 
-    def _note_unready(self, key: str, turned: TurnedUnready) -> None:
+    def note_if_unready(self, key: str, change: Change) -> None:
+        """This is all that one workload's findings need to know of the others."""
+        if change.kind != "failed" or change.probe != "readiness" or not change.failure_class:
+            return
+        turned = TurnedUnready(change.time.timestamp(), change.failure_class)
         times = self.state.turned_unready[key] = self.state.turned_unready.pop(key, [])
         if not times or turned.at - times[-1].at > TOGETHER or turned.failure_class != times[-1].failure_class:
             times[:] = [*times, turned][-MAX_CONTAINERS:]

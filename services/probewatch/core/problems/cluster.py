@@ -50,10 +50,16 @@ class ClusterHealth:
                 if pod.node:
                     self._uids_on.setdefault(pod.node, {})[uid] = None
         self.dropped = 0
+        self._touched: set[str] | None = None  # Few users need it, so it begins with the first `take_touched`.
 
     @property
     def pod_count(self) -> int:
         return len(self._workload_of)
+
+    @property
+    def node_count(self) -> int:
+        """Those that have a pod."""
+        return len(self._uids_on)
 
     def take_dropped(self) -> int:
         dropped, self.dropped = self.dropped, 0
@@ -94,6 +100,12 @@ class ClusterHealth:
         changed = state.changed_workloads, state.changed_nodes
         state.changed_workloads, state.changed_nodes = {}, {}
         return changed
+
+    def take_touched(self, now: float) -> set[str]:
+        """The workloads of `take_changes`, for a second user. At the first call, they are all."""
+        touched = set(self.workloads) if self._touched is None else self._touched
+        self._touched = set()
+        return touched | {self._workload_of[uid] for uid, due_at in self.state.due_at.items() if due_at <= now}
 
     def apply(self, change: Change) -> None:
         uid, at = change.pod_uid, change.time.timestamp()
@@ -225,6 +237,8 @@ class ClusterHealth:
     def _note_change(self, key: str, pod: PodHealth, recovered_at: float) -> None:
         workloads, nodes = self.state.changed_workloads, self.state.changed_nodes
         workloads[key] = max(workloads.get(key, 0), recovered_at)
+        if self._touched is not None:
+            self._touched.add(key)
         if pod.node:
             nodes[pod.node] = max(nodes.get(pod.node, 0), recovered_at)
 

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from typing import NamedTuple
 
 from probewatch.contracts.answers import MAX_NAMED_PODS, Problem
 from probewatch.contracts.times import to_datetime
@@ -10,26 +11,44 @@ from probewatch.core.problems.state import PodHealth, Trouble, WorkloadHealth
 
 # A pod that is a problem for one of these may well be serving.
 WARNINGS = ("flapping", "probe_errored", "probe_stalled")
+Members = list[tuple[PodHealth, Trouble]]
+
+
+class Rank(NamedTuple):
+    """Problems sort by this, with the worst first. It is much smaller than the problem, which it identifies."""
+
+    is_warning: bool
+    minus_share: float
+    minus_pods: int
+    since: float
+    namespace: str
+    workload: str
+    reason: str
+    cluster: str
 
 
 def problems_of(cluster: str, health: ClusterHealth, now: float) -> list[Problem]:
-    problems = []
+    ranked = []
     for workload in health.workloads.values():
-        by_reason: dict[str, list[tuple[PodHealth, Trouble]]] = defaultdict(list)
-        for pod in workload.pods.values():
-            if trouble := health.problem_of(pod, now):
-                by_reason[trouble.reason or ""].append((pod, trouble))
-        problems += [_problem(cluster, workload, reason, members) for reason, members in by_reason.items()]
-    return sorted(problems, key=_worst_first)
+        for reason, members in members_by_reason(health, workload, now).items():
+            ranked.append((rank_of(cluster, workload, reason, members), problem_of(cluster, workload, reason, members)))
+    return [problem for _, problem in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def _worst_first(problem: Problem) -> tuple[object, ...]:
-    share = problem.pods_affected / problem.pods_total
-    name = (problem.namespace, problem.workload or "", problem.pods)
-    return problem.reason in WARNINGS, -share, -problem.pods_affected, problem.since, name
+def members_by_reason(health: ClusterHealth, workload: WorkloadHealth, now: float) -> dict[str, Members]:
+    by_reason: dict[str, Members] = defaultdict(list)
+    for pod in workload.pods.values():
+        if trouble := health.problem_of(pod, now):
+            by_reason[trouble.reason or ""].append((pod, trouble))
+    return by_reason
 
 
-def _problem(cluster: str, workload: WorkloadHealth, reason: str, members: list[tuple[PodHealth, Trouble]]) -> Problem:
+def rank_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Rank:
+    share, since = len(members) / len(workload.pods), min(trouble.since for _, trouble in members)
+    return Rank(reason in WARNINGS, -share, -len(members), since, workload.namespace, workload.name, reason, cluster)
+
+
+def problem_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Problem:
     pod, trouble = min(members, key=lambda member: (member[1].since, member[0].name))
     container, message = trouble.container, trouble.message
     if reason == "readiness_probe" and pod.failure and pod.failure.message:

@@ -18,6 +18,7 @@ LAG = Gauge("probewatch_lag_seconds", "Age of the last record when it was read."
 ALERTS = Gauge("probewatch_alerts_firing", "Alerts that are firing.")
 ALERTS_WAITING = Gauge("probewatch_alerts_waiting", "Changes of alerts that have yet to be sent.", ["receiver"])
 ALERTS_REFUSED = Counter("probewatch_alerts_refused", "Requests in which an alert was refused.", ["receiver"])
+CHAT_MESSAGES = Counter("probewatch_chat_messages", "Messages that a chat receiver has taken.", ["receiver"])
 EVENTS_WRITTEN = Counter("probewatch_events_written", "Events written to the API server.")
 
 # A counter that first appears at 1 shows no increase.

@@ -35,6 +35,11 @@ class AlertTable:
     def is_firing(self, key: str) -> bool:
         return key in self.alerts and self.alerts[key].firing
 
+    def place_of(self, key: str) -> Place | None:
+        """That of the alert's first member, if it has any."""
+        members = self._members.get(key)
+        return next(iter(members.values())).place if members else None
+
     def has_room_for(self, key: str, rule_name: str) -> bool:
         return key in self._members or self.is_firing(key) or self._room_taken[rule_name] < MAX_FIRING_PER_RULE
 

@@ -5,20 +5,23 @@ It works them out itself with the correlator's own code, so that no alert waits 
 
 import zlib
 from collections.abc import Iterable
+from itertools import islice
 
 from msgspec import Struct, msgpack
 
-from probewatch.alerter.state import Place
+from probewatch.alerter.state import IncidentFacts, Place
 from probewatch.contracts.records import Change
 from probewatch.contracts.wording import some_of
 from probewatch.core.advice.advisor import AdviceState, Advisor, Bounds
 from probewatch.core.incidents.correlation import Correlation
-from probewatch.core.incidents.state import CorrelationState
+from probewatch.core.incidents.state import CorrelationState, OpenIncident
 from probewatch.core.problems.cluster import workload_key
 
 # The alerter needs only the last few lives of the containers that are in trouble now.
 ADVICE_BOUNDS = Bounds(workloads=2000, facts_per_container=100)
 WORKLOADS_NAMED = 20
+NAMED_IN_CHAT = 3
+WIDE_SCOPES = ("node", "shared")  # An incident of these can span workloads.
 
 
 class _State(Struct):
@@ -52,8 +55,14 @@ class ClusterView:
 
     def incident_of(self, place: Place) -> str | None:
         """Only an incident that can span workloads counts. Any other has one alert anyway."""
-        incident = self._correlation.incident_of(_key_of(place) if place.pod else None, place.node)
-        return incident.id if incident and incident.scope in ("node", "shared") else None
+        incident = self.open_incident_of(place)
+        return incident.id if incident and incident.scope in WIDE_SCOPES else None
+
+    def open_incident_of(self, place: Place) -> OpenIncident | None:
+        return self._correlation.incident_of(_key_of(place) if place.pod else None, place.node)
+
+    def open_incident(self, incident_id: str) -> OpenIncident | None:
+        return self._correlation.state.incidents.get(incident_id)
 
     def uids_on(self, node: str | None) -> Iterable[str]:
         return self._health.uids_on(node or "")
@@ -77,6 +86,13 @@ class ClusterView:
             }
         findings = self._advisor.findings(_key_of(change), self._now)
         return {"finding": next((each.summary for each in findings if change.container in (None, each.container)), "")}
+
+
+def facts_of(incident: OpenIncident) -> IncidentFacts:
+    members = incident.nodes if incident.scope == "node" else incident.workloads
+    names = some_of(list(islice(members, NAMED_IN_CHAT)), len(members))
+    pods, evidence = sum(incident.workloads.values()), next(iter(incident.evidence), "")
+    return IncidentFacts(incident.id, incident.scope, names, len(incident.workloads), pods, evidence)
 
 
 def _key_of(place: Place | Change) -> str:

@@ -13,7 +13,8 @@ from probewatch.contracts.times import rfc3339, to_datetime
 
 def dry_run(records: Iterable[Output], settings: Settings) -> list[dict[str, Any]]:
     """`pending` is what would fire, at its `time`, if the recording went on unchanged."""
-    tracker, notices, now = AlertTracker(load_rules(settings.rules), settings.runbook_url), [], 0.0
+    tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
+    notices, now = [], 0.0
     for change in records:
         if not isinstance(change, Change):
             continue

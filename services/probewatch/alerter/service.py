@@ -18,8 +18,10 @@ from probewatch.adapters.memory import return_large_buffers
 from probewatch.adapters.service import together
 from probewatch.adapters.setting_names import named
 from probewatch.adapters.settings import Settings
+from probewatch.alerter.notices import Notices
 from probewatch.alerter.receivers.alertmanager import Alertmanager, alertmanager_login
 from probewatch.alerter.receivers.base import Receiver
+from probewatch.alerter.receivers.chat import Chat, chat_services
 from probewatch.alerter.receivers.webhook import Webhook
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
@@ -50,7 +52,8 @@ FeedFor = Callable[[ChangeHandler], Feed]
 
 class Alerter:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor) -> None:
-        self._tracker = tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url)
+        self._tracker = tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
+        services = chat_services(settings)
         self._feed, self._unsaved = feed_for(self), asyncio.Event()
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
@@ -58,6 +61,8 @@ class Alerter:
             self._receivers.append(Alertmanager(settings, index, session, tracker))
         for index, url in enumerate(settings.webhooks):
             self._receivers.append(Webhook(url, index, session, tracker, self._unsaved.set))
+        self._notices = notices = Notices(tracker, [service.id for service in services])
+        self._chats = [Chat(service, notices, settings.page_url, self._unsaved.set) for service in services]
 
     def apply(self, change: Change, now: float, stored_at: float) -> None:
         self._tracker.apply(change, now, stored_at)
@@ -69,12 +74,16 @@ class Alerter:
 
     def restore(self, saved: bytes) -> None:
         self._tracker.restore(saved)
+        self._notices.restore()
+        for chat in self._chats:
+            chat.wake()
         for key, alert in self._tracker.alerts.items():
             for receiver in self._receivers:
                 receiver.tell(key, alert)
 
     async def run(self) -> None:
-        await together(self._feed.run(), self._evaluate(), self._save(), *(each.run() for each in self._receivers))
+        senders = [each.run() for each in self._receivers] + [each.run() for each in self._chats]
+        await together(self._feed.run(), self._evaluate(), self._save(), *senders)
 
     async def _evaluate(self) -> None:
         tracker, feed = self._tracker, self._feed
@@ -82,14 +91,21 @@ class Alerter:
         while True:
             if outage := feed.last_outage:
                 tracker.pause_waits(outage.ended_at + min(outage.seconds, LONGEST_RECONNECT))
-            for alert in tracker.evaluate(time.time(), feed.known_until, REVIEWS_AT_ONCE):
+            now = time.time()
+            changed = tracker.evaluate(now, feed.known_until, REVIEWS_AT_ONCE)
+            for alert in changed:
                 log.info("%s: %s", "firing" if alert.firing else "resolved", alert.annotations["summary"])
                 key = alert.key
                 for receiver in self._receivers:
                     receiver.tell(key, alert)
                 self._unsaved.set()
+            if self._notices.update(changed, now):
+                for chat in self._chats:
+                    chat.wake()
+                self._unsaved.set()
             metrics.ALERTS.set(tracker.firing_count)
             metrics.report_dropped(tracker.dropped)
+            metrics.report_dropped(self._notices.dropped)
             await asyncio.sleep(0.01 if tracker.next_review_at <= feed.known_until else EVALUATE_EVERY)
 
     async def _save(self) -> None:
@@ -108,8 +124,8 @@ async def run(settings: Settings) -> None:
 async def run_on(settings: Settings, feed_for: FeedFor) -> None:
     alertmanager_login(settings)  # A mistake in the settings shows at once.
     return_large_buffers()
-    if not (settings.alertmanagers or settings.webhooks):
-        log.warning("alerts are only logged, because %s are empty", named("alertmanagers", "webhooks"))
+    if not (settings.alertmanagers or settings.webhooks or settings.notify):
+        log.warning("alerts are only logged, because %s are empty", named("alertmanagers", "webhooks", "notify"))
     timeout, connector = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, sock_connect=5), aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(timeout=timeout, connector=connector) as session:
         alerter = Alerter(settings, session, feed_for)

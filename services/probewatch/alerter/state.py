@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct, field, json
 
 from probewatch.contracts.records import Change, digest
+from probewatch.contracts.vocabulary import Scope
 
 INCIDENT_LABEL = "probewatch_incident"
 
@@ -90,7 +91,40 @@ def alert_key(labels: dict[str, str]) -> str:
     return digest(*sorted(item for item in labels.items() if item[0] != INCIDENT_LABEL))
 
 
+class IncidentFacts(Struct):
+    """What a chat message says about an incident."""
+
+    id: str
+    scope: Scope
+    names: str  # These are the first few of its nodes or, for any other scope, of its workloads.
+    workloads: int
+    pods: int
+    evidence: str
+
+
+class Notice(Struct):
+    """Alerts that share one chat message when they begin and one when they have all resolved."""
+
+    id: str
+    opened_at: float
+    lead: Alert  # The messages describe this one.
+    incident: IncidentFacts | None = None
+    is_overflow: bool = False  # It stands for alerts that came too fast to get messages of their own.
+    firing: set[str] = set()  # These are the keys of its alerts that still fire.
+    counts: dict[str, int] = {}  # For each rule, this is how many alerts have joined.
+    ended_at: float | None = None
+    sent: dict[str, int] = {}  # For each receiver, this is how many of the two messages it has taken.
+
+
+class NoticeState(Struct):
+    gathering: dict[str, Notice] = {}  # These wait for more alerts, the oldest first. The key is the id.
+    overflow: Notice | None = None  # This one is gathering too.
+    announced: dict[str, Notice] = {}
+    announced_at: list[float] = []  # These are the times that count against the bound on messages.
+
+
 class AlertState(Struct):
     problems: dict[str, list[Problem]] = {}  # The key is the owner: a pod's UID, or a node.
     alerts: dict[str, Alert] = {}
     cluster_view: bytes = b""
+    notices: NoticeState = field(default_factory=NoticeState)

@@ -18,10 +18,11 @@ from probewatch.alerter.alert_table import AlertTable
 from probewatch.alerter.cluster_view import ClusterView
 from probewatch.alerter.problem_table import ProblemTable
 from probewatch.alerter.rules import Rule
-from probewatch.alerter.state import Alert, AlertState, Place, Problem, Subject, alert_key
+from probewatch.alerter.state import Alert, AlertState, NoticeState, Place, Problem, Subject, alert_key
 from probewatch.alerter.timing import firing_span
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import HOUR
+from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems import conditions
 from probewatch.core.schedule import Schedule
 
@@ -65,8 +66,8 @@ def _had_recovered_from(cause: Problem, problem: Problem) -> bool:
 
 
 class AlertTracker:
-    def __init__(self, rules: dict[str, Rule], runbook_url: str = "") -> None:
-        self._rules, self._runbook_url = rules, runbook_url
+    def __init__(self, rules: dict[str, Rule], runbook_url: str = "", page_url: str | None = None) -> None:
+        self._rules, self._runbook_url, self._page_url = rules, runbook_url, page_url
         self._keep_ended_for = ENDED_LIFE + max((rule.hold for rule in rules.values()), default=0)
         self._matches = lru_cache(maxsize=4096)(self._find_matches)
         self._waits_run_from = 0.0
@@ -86,6 +87,11 @@ class AlertTracker:
     @property
     def alerts(self) -> dict[str, Alert]:
         return self._alerts.alerts
+
+    @property
+    def notices(self) -> NoticeState:
+        """They are saved with the alerts, so that the two always agree."""
+        return self._state.notices
 
     @property
     def firing_count(self) -> int:
@@ -109,6 +115,14 @@ class AlertTracker:
     def is_about_a_kill(self, alert: Alert) -> bool:
         rule = self._rules.get(alert.labels["alertname"])
         return rule is not None and rule.when in conditions.KILLS
+
+    def incident_of(self, key: str) -> OpenIncident | None:
+        """The incident that a firing alert is part of now, whatever its labels say."""
+        place = self._alerts.place_of(key)
+        return self._cluster.open_incident_of(place) if place else None
+
+    def open_incident(self, incident_id: str) -> OpenIncident | None:
+        return self._cluster.open_incident(incident_id)
 
     def apply(self, change: Change, now: float, stored_at: float | None = None) -> None:
         """`stored_at` is when the change was written to Kafka."""
@@ -256,7 +270,10 @@ class AlertTracker:
     def _annotations(self, labels: dict[str, str], members: dict[str, Problem]) -> dict[str, str]:
         name = labels["alertname"]
         url = self._rules[name].runbook or (f"{self._runbook_url}#{name.lower()}" if self._runbook_url else "")
-        return wording.annotations(labels, members, url, self._cluster.annotations_for)
+        texts = wording.annotations(labels, members, url, self._cluster.annotations_for)
+        if self._page_url:
+            texts["page_url"] = wording.link_to_view(self._page_url, labels)
+        return texts
 
     def pending(self, now: float) -> list[PendingAlert]:
         """What will fire, and when, if nothing more happens."""

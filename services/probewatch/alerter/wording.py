@@ -11,6 +11,7 @@ from probewatch.contracts.records import Change
 from probewatch.contracts.text import MESSAGE_LIMIT, printable
 from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.contracts.wording import REASON_WORDS, describe
+from probewatch.core.links import absolute, link, link_to_subject
 from probewatch.core.problems.conditions import BLOCKED
 
 PODS_NAMED = 10
@@ -105,6 +106,15 @@ def annotations(
         "runbook_url": runbook_url,
     } | more_about(change)
     return {name: printable(text[: 2 * MESSAGE_LIMIT]) for name, text in texts.items() if text}
+
+
+def link_to_view(page_url: str, alert_labels: dict[str, str]) -> str:
+    """The page's view of the alert's workload, pod or node."""
+    cluster = alert_labels.get("cluster", "")
+    if alert_labels.get("workload") == OVERFLOW:
+        return absolute(page_url, link("", cluster=cluster))
+    namespace, workload, pod, node = (alert_labels.get(name) for name in ("namespace", "workload", "pod", "node"))
+    return absolute(page_url, link_to_subject(cluster, namespace, workload, pod, node))
 
 
 def _pod_names(members: dict[str, Problem]) -> str:

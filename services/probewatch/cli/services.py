@@ -8,6 +8,12 @@ import click
 from probewatch.adapters.configuration import Configuration
 from probewatch.cli.options import KAFKA, KUBELET, KUBERNETES, REDIS, SERVICE, output_option, with_configuration
 
+# These are the flags of every command that sends alerts.
+ALERTING = (
+    "alertmanagers webhooks notify page_url alert_token_file alert_user alert_password_file alert_ca alert_cert "
+    "alert_key runbook_url labels per_pod_metrics max_series snapshot_interval"
+)
+
 
 def _run(name: str, config: Configuration) -> None:
     from probewatch.adapters.service import run_service
@@ -63,14 +69,9 @@ def view(config: Configuration) -> None:
 @click.command()
 @click.option("--dry-run", "recording", type=click.Path(path_type=Path), help="Show what would fire on this recording.")
 @output_option
-@with_configuration(
-    "cluster alertmanagers webhooks alert_token_file alert_user alert_password_file alert_ca alert_cert alert_key",
-    "runbook_url labels per_pod_metrics max_series snapshot_interval",
-    KAFKA,
-    SERVICE,
-)
+@with_configuration("cluster", ALERTING, KAFKA, SERVICE)
 def alerter(config: Configuration, recording: Path | None, output: str) -> None:
-    """Send alerts to Alertmanager and webhooks, and export metrics by workload."""
+    """Send alerts to Alertmanager, webhooks and chat, and export metrics by workload."""
     if recording is None:
         return _run("alerter", config)
     from probewatch.alerter.dry_run import dry_run

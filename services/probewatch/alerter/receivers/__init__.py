@@ -1,1 +1,1 @@
-"""Sends alerts to Alertmanagers and webhooks. Each has a queue and senders of its own, so none delays another."""
+"""Sends alerts to Alertmanagers, webhooks and chat. Each has its own queue and senders, so none delays another."""

@@ -42,6 +42,13 @@ def alertmanager_login(settings: Settings) -> dict[str, Any]:
     return options
 
 
+def _body(alert: Alert, now: float) -> dict[str, Any]:
+    body = payload(alert) | {"endsAt": timestamp(alert.ends_at or now + VALID_FOR)}
+    if "page_url" in alert.annotations:
+        body["generatorURL"] = alert.annotations["page_url"]
+    return body
+
+
 class Alertmanager(Receiver):
     alerts_per_request = 1000
 
@@ -63,7 +70,7 @@ class Alertmanager(Receiver):
         }
 
     async def _post_alerts(self, alerts: list[Alert], now: float) -> None:
-        body = [payload(alert) | {"endsAt": timestamp(alert.ends_at or now + VALID_FOR)} for alert in alerts]
+        body = [_body(alert, now) for alert in alerts]
         status = await self._post(body, **alertmanager_login(self._settings))
         if status == 413 and len(alerts) > 1:  # A proxy limits the size of a request.
             self.alerts_per_request = half = len(alerts) // 2

@@ -73,7 +73,8 @@ async def until_signalled(work: Coroutine[Any, Any, object]) -> None:
 def run_service(name: str, settings: Settings, work: Callable[[Settings], Coroutine[Any, Any, object]]) -> None:
     async def main() -> None:
         # The agent shares the node's ports with the one that it replaces, so it chooses when to listen.
-        async with nullcontext() if name == "agent" else serving_health(settings):
+        # `serve` has these routes beside its own.
+        async with nullcontext() if name in ("agent", "serve") else serving_health(settings):
             await until_signalled(work(settings))
         log.info("stopped")
 

@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
 
+from probewatch.adapters import configuration
 from probewatch.adapters.configuration import Configuration
 from probewatch.adapters.settings import Settings
 from probewatch.cli.options import FOLD, KAFKA, output_option, with_configuration
@@ -101,10 +102,14 @@ def _send(batches: Iterator[Batch], settings: Settings) -> None:
 @click.command()
 @click.option("--all", "everything", is_flag=True, help="Show every change, not only the highlights.")
 @click.option(
-    "--serve", metavar="HOST:PORT", help="Play it from now on as an API server and a kubelet, writing --kubelet-log."
+    "--serve",
+    metavar="[HOST:PORT]",
+    is_flag=False,
+    flag_value="",
+    help="Show it on the page. With --kubelet-log, play it from now on as an API server and a kubelet instead.",
 )
 @output_option
-@with_configuration("cluster kubelet_log listen")
+@with_configuration("cluster kubelet_log listen web_token_file login_by_proxy")
 def demo(config: Configuration, everything: bool, serve: str | None, output: str) -> None:
     """Replay seven minutes of a real node, beside what its Events showed. Then assess another."""
     from probewatch.adapters.service import run_service
@@ -116,7 +121,11 @@ def demo(config: Configuration, everything: bool, serve: str | None, output: str
         report(demo.records(settings), demo.records_from_events(settings), output, everything=everything)
         if output == "text":
             report_answers(demo.assessment(settings))
-    elif kubelet_log:
+    elif serve and kubelet_log:
         run_service("demo", settings, lambda _: playback.serve(serve, Path(kubelet_log)))
     else:
-        raise ProbewatchError("--serve needs --kubelet-log FILE, the file to write the kubelet's log to")
+        from probewatch.cli.serving import serve_recording
+
+        if serve:
+            settings.listen = configuration.load({"listen": serve}).settings.listen
+        serve_recording(demo.CAUSES, settings)

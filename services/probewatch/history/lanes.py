@@ -1,13 +1,14 @@
-"""Lays a history out on a time axis. Places are percentages of its width."""
+"""Lays a history out on a time axis. Places are thousandths of its width."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import to_datetime
 from probewatch.contracts.wording import describe, tone
 
+WIDTH = 1000
 MAX_LANES = 120
 MAX_MARKS_PER_LANE = 400
 _STEPS = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 7 * 86400, 30 * 86400, 365 * 86400)
@@ -27,13 +28,18 @@ _SPANS = {
 
 
 class Span(NamedTuple):
-    left: float
-    width: float
+    left: int
+    width: int
     tone: str
 
 
+class Rollout(NamedTuple):
+    time: float
+    revision: str
+
+
 class Mark(NamedTuple):
-    left: float
+    left: int
     tone: str
     change: Change
     text: str
@@ -42,23 +48,25 @@ class Mark(NamedTuple):
 class Lane(NamedTuple):
     owner: str
     name: str
+    first: Change  # It says which pod or node the lane is about.
     spans: list[Span]
     marks: list[Mark]
 
 
 class Axis:
-    def __init__(self, changes: list[Change], until: float | None) -> None:
-        start, end = changes[0].time.timestamp(), max(changes[-1].time.timestamp(), until or 0)
+    def __init__(self, changes: list[Change], until: float | None, rollouts: Sequence[Rollout] = ()) -> None:
+        start = min([changes[0].time.timestamp(), *(each.time for each in rollouts)])
+        end = max(changes[-1].time.timestamp(), until or 0)
         margin = max(5, (end - start) * 0.02)
         self.start, self.end, self.last = start - margin, end + margin, end
 
-    def place(self, at: float) -> float:
-        return round(100 * (min(at, self.end) - self.start) / (self.end - self.start), 3)
+    def place(self, at: float) -> int:
+        return round(WIDTH * (min(at, self.end) - self.start) / (self.end - self.start))
 
     def span(self, start: float, end: float, shade: str) -> Span:
-        return Span(self.place(start), round(self.place(end) - self.place(start), 3), shade)
+        return Span(self.place(start), max(0, self.place(end) - self.place(start)), shade)
 
-    def ticks(self) -> Iterator[tuple[float, str]]:
+    def ticks(self) -> Iterator[tuple[int, str]]:
         length = self.end - self.start
         step = next((step for step in _STEPS if length / step <= 9), int(length / 9))
         if step < 60:
@@ -86,7 +94,8 @@ def _lane_of(change: Change) -> _LaneKey:
     return _LaneKey(change.pod is None, change.pod or f"node {change.node}", change.pod_uid or "", name)
 
 
-def lay_out(changes: list[Change], axis: Axis) -> list[Lane]:
+def lay_out(changes: list[Change], axis: Axis) -> tuple[list[Lane], int]:
+    """Returns the first lanes, and how many there are. Where they are too many, those with trouble go first."""
     by_lane: dict[_LaneKey, list[Change]] = defaultdict(list)
     pod_ends: dict[str, float] = {}
     for change in changes:
@@ -94,13 +103,16 @@ def lay_out(changes: list[Change], axis: Axis) -> list[Lane]:
         if change.pod_uid and change.kind in ("gone", "finished"):
             pod_ends.setdefault(change.pod_uid, change.time.timestamp())
     lanes = []
-    for key in sorted(by_lane):
+    quiet = {key for key, own in by_lane.items() if all(tone(each.kind) in ("good", "plain") for each in own)}
+    troubled_owners = {key.owner for key in by_lane.keys() - quiet}
+    chosen = sorted(by_lane, key=lambda key: (not key.is_node, key.owner not in troubled_owners, key))[:MAX_LANES]
+    for key in sorted(chosen):
         shown = by_lane[key][-MAX_MARKS_PER_LANE:]
         default_name = "gaps and restarts" if key.is_node else "pod"
         spans = list(_spans(shown, axis, pod_ends.get(key.pod_uid, axis.last)))
         marks = [Mark(axis.place(each.time.timestamp()), tone(each.kind), each, describe(each)) for each in shown]
-        lanes.append(Lane(key.owner, key.name or default_name, spans, marks))
-    return lanes
+        lanes.append(Lane(key.owner, key.name or default_name, shown[0], spans, marks))
+    return lanes, len(by_lane)
 
 
 def _spans(changes: list[Change], axis: Axis, end: float) -> Iterator[Span]:

@@ -1,0 +1,182 @@
+"""What to change. Each workload's findings are worked out from its own records, by the advisor that `advise` uses.
+
+Those of the default span are remembered, and renewed in the background, so that a list of them all is quick.
+"""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import NamedTuple
+
+from probewatch.contracts.answers import Finding
+from probewatch.contracts.api import Basis, Reply
+from probewatch.contracts.wording import counted
+from probewatch.core.advice.advisor import EVIDENCE_KINDS, Advisor
+from probewatch.core.assessment import BOUNDS
+from probewatch.core.problems.cluster import workload_key
+from probewatch.history.replies import basis_of_findings, in_words, unsure_if_empty
+from probewatch.history.selection import Scope, Selection
+from probewatch.web.answers.basis import joined_basis
+from probewatch.web.answers.pods import live_pods
+from probewatch.web.keeper import Keeper
+from probewatch.web.parameters import Filters, from_cursor, to_cursor
+from probewatch.web.present import Present
+from probewatch.web.store import records
+from probewatch.web.store.database import TooSlowError
+
+MAX_CHANGES, MAX_SUMMARIES = 3000, 1000
+TIME_PER_REQUEST = 0.08
+FRESH_FOR, RENEW_AFTER = 60.0, 300.0  # A finding also depends on the time, and on other workloads.
+CHANGING_FOR = 5.0  # A page that is left open does not have a changing workload reviewed more often than this.
+PARTIAL = (
+    f"A workload's findings rest on its last {MAX_CHANGES} changes and {MAX_SUMMARIES} summaries, and some had more."
+)
+_KINDS = tuple(sorted(EVIDENCE_KINDS))
+
+
+class Review(NamedTuple):
+    findings: list[Finding]
+    doubts: list[str]
+    is_partial: bool
+    made_at: float
+
+
+class _Workload(NamedTuple):
+    cluster: str
+    key: str
+
+
+class _Place(NamedTuple):
+    """A page can end among the findings of one workload."""
+
+    cluster: str
+    key: str
+    skipped: int
+
+
+class Findings:
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        self._reviews: dict[_Workload, Review] = {}
+
+    def page(self, filters: Filters, most: int, *, may_be_late: bool = False) -> Reply[Finding]:
+        """A page ends early when its time is up. With `may_be_late` it goes on, with the reviews that it has."""
+        selection, deadline = filters.selection(self._keeper), time.monotonic() + TIME_PER_REQUEST
+        place = from_cursor(filters.cursor, _Place) or _Place("", "", 0)
+        reply, unreviewed = Reply[Finding](items=[], basis=self._basis(selection)), 0
+        workloads = [each for each in self._workloads(selection) if each >= place[:2]]
+        for count, workload in enumerate(workloads):
+            has_time = not count or time.monotonic() < deadline
+            review = self._review(workload, filters, selection, has_time=has_time, may_be_late=may_be_late)
+            if review is None and may_be_late:
+                unreviewed += 1
+                continue
+            skipped = max(0, place.skipped) if workload == place[:2] else 0
+            room = most - len(reply.items)
+            if review is None or not room or len(reply.basis.doubts) >= most:
+                reply.next = to_cursor((*workload, skipped))
+                break
+            _add(reply, review, skipped, room)
+            if len(review.findings) > skipped + room:
+                reply.next = to_cursor((*workload, skipped + room))
+                break
+        if unreviewed:
+            reply.basis.unsure.append(f"{counted(unreviewed, 'workload')} with trouble could not be reviewed yet.")
+        return reply
+
+    def known_of(self, cluster: str, namespace: str, workload: str) -> list[Finding]:
+        """Those of the last review, however old. It costs nothing."""
+        review = self._reviews.get(_Workload(cluster, f"{namespace}/{workload}"))
+        return review.findings if review else []
+
+    async def keep_reviewing(self) -> None:
+        while True:
+            selection = Filters().selection(self._keeper)
+            workloads = self._workloads(selection)
+            self._reviews = {each: self._reviews[each] for each in workloads if each in self._reviews}
+            due = [each for each in workloads if not self._is_current(each, RENEW_AFTER)]
+            for workload in sorted(due, key=lambda each: each in self._reviews):
+                began = time.monotonic()
+                with suppress(TooSlowError), self._keeper.database.time_limit():
+                    self._renew(workload, selection)
+                await asyncio.sleep(9 * (time.monotonic() - began))  # The input and the readers come first.
+            await asyncio.sleep(1)
+
+    def _basis(self, selection: Selection) -> Basis:
+        scope = Scope(selection.namespace, selection.workload)
+        basis = joined_basis(
+            self._keeper,
+            selection.cluster,
+            lambda present: basis_of_findings(present.assessment, scope, _troubled(present, selection)),
+        )
+        basis.limits += self._keeper.remarks_on_span(selection.since)
+        return unsure_if_empty(basis, scope)
+
+    def _workloads(self, selection: Selection) -> list[_Workload]:
+        scope, found = Scope(selection.namespace, selection.workload), []
+        for present in self._keeper.presents_of(selection.cluster):
+            keys = _troubled(present, selection)
+            if scope != Scope():
+                keys = [key for key in keys if scope.has(*key.split("/", 1))]
+            if keys and (selection.pod is not None or selection.node is not None):
+                keys = list(self._keys_of_pods(present, selection).intersection(keys))
+            found += [_Workload(present.cluster, key) for key in sorted(keys)]
+        return found
+
+    def _keys_of_pods(self, present: Present, selection: Selection) -> set[str]:
+        past = records.changes(self._keeper.database, selection._replace(cluster=present.cluster), MAX_CHANGES // 3)
+        keys = {workload_key(each.namespace, each.workload, each.pod) for each in past.records}
+        return keys | {f"{each.namespace}/{each.workload}" for each in live_pods(present, selection)}
+
+    def _review(
+        self, workload: _Workload, filters: Filters, selection: Selection, *, has_time: bool, may_be_late: bool
+    ) -> Review | None:
+        if filters.since is not None or filters.until is not None:
+            return self._work_out(workload, selection) if has_time else None
+        known = self._reviews.get(workload)
+        if self._is_current(workload, FRESH_FOR):
+            return known
+        if known and may_be_late and (not has_time or time.monotonic() - known.made_at < CHANGING_FOR):
+            return known
+        return self._renew(workload, selection) if has_time else None
+
+    def _is_current(self, workload: _Workload, seconds: float) -> bool:
+        known = self._reviews.get(workload)
+        if known is None or workload.key in self._keeper.presents[workload.cluster].unreviewed:
+            return False
+        return not self._keeper.is_live or time.monotonic() - known.made_at < seconds
+
+    def _renew(self, workload: _Workload, selection: Selection) -> Review:
+        review = self._reviews[workload] = self._work_out(workload, selection)
+        self._keeper.presents[workload.cluster].unreviewed.discard(workload.key)
+        return review
+
+    def _work_out(self, workload: _Workload, span: Selection) -> Review:
+        present, database = self._keeper.presents[workload.cluster], self._keeper.database
+        namespace, name = workload.key.split("/", 1)
+        own = Selection(workload.cluster, namespace, workload=name, since=span.since, until=span.until)
+        changes = records.changes(database, own._replace(kinds=_KINDS), MAX_CHANGES)
+        summaries = records.summaries(database, own, MAX_SUMMARIES)
+        advisor = Advisor(workload.cluster, present.health, BOUNDS)
+        for change in changes.in_order_of_arrival:
+            advisor.add_change(change)
+        for summary in summaries.in_order_of_arrival:
+            advisor.add_summary(summary)
+        advisor.state.turned_unready = present.notes.advice.turned_unready
+        now = present.assessment.now if span.until is None else min(span.until, present.assessment.now)
+        doubts = [in_words(each) for each in advisor.doubts(workload.key, now)]
+        is_partial = changes.has_more or summaries.has_more
+        return Review(advisor.findings(workload.key, now), doubts, is_partial, time.monotonic())
+
+
+def _troubled(present: Present, selection: Selection) -> list[str]:
+    since = selection.since or 0
+    return [key for key, at in present.notes.troubled_at.items() if at >= since]
+
+
+def _add(reply: Reply[Finding], review: Review, skipped: int, room: int) -> None:
+    reply.items += review.findings[skipped : skipped + room]
+    if not skipped:
+        reply.basis.doubts += review.doubts
+    if review.is_partial and PARTIAL not in reply.basis.limits:
+        reply.basis.limits.append(PARTIAL)

@@ -1,0 +1,49 @@
+"""The pods that exist now."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from probewatch.core.problems.state import PodHealth, WorkloadHealth
+from probewatch.history.selection import Scope, Selection
+from probewatch.web.present import Present
+
+
+class LivePod(NamedTuple):
+    cluster: str
+    namespace: str
+    workload: str
+    pod: str
+    node: str | None
+    revision: str | None
+    is_ready: bool
+    since: float
+    reason: str | None  # This is why it is a problem, if it is one.
+    is_unseen: bool  # Its node's agent is silent, so it may have changed.
+
+
+def live_pods(present: Present, selection: Selection) -> Iterator[LivePod]:
+    health, scope = present.health, Scope(selection.namespace, selection.workload)
+    pairs: Iterator[tuple[WorkloadHealth, PodHealth]]
+    if selection.node is not None:
+        on_node = ((health.workloads[key], pod) for key, pod in health.pods_on(selection.node))
+        pairs = (pair for pair in on_node if scope.has(pair[0].namespace, pair[0].name))
+    else:
+        workloads = (each for each in health.workloads.values() if scope.has(each.namespace, each.name))
+        pairs = ((workload, pod) for workload in workloads for pod in workload.pods.values())
+    return (live_pod(present, workload, pod) for workload, pod in pairs if selection.pod in (None, pod.name))
+
+
+def live_pod(present: Present, workload: WorkloadHealth, pod: PodHealth) -> LivePod:
+    trouble, node = present.health.problem_of(pod, present.assessment.now), present.health.nodes.get(pod.node or "")
+    return LivePod(
+        cluster=present.cluster,
+        namespace=workload.namespace,
+        workload=workload.name,
+        pod=pod.name,
+        node=pod.node,
+        revision=pod.revision,
+        is_ready=pod.ready,
+        since=trouble.since if trouble else pod.changed_at,
+        reason=trouble.reason if trouble else None,
+        is_unseen=bool(node and node.silent_since),
+    )

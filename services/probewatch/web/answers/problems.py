@@ -1,0 +1,86 @@
+"""What is broken now."""
+
+import asyncio
+import secrets
+import time
+from itertools import chain
+from typing import NamedTuple
+
+from probewatch.contracts.answers import Problem
+from probewatch.contracts.api import Basis, Reply
+from probewatch.core.problems.report import Rank
+from probewatch.history.replies import basis_of_problems, unsure_if_empty
+from probewatch.history.selection import Scope, Selection
+from probewatch.web.answers.basis import joined_basis
+from probewatch.web.answers.pods import live_pods
+from probewatch.web.keeper import Keeper
+from probewatch.web.parameters import ParameterError, from_cursor, to_cursor
+from probewatch.web.present import Present
+
+TIME_PER_REQUEST, TIME_PER_TURN, REST = 0.08, 0.01, 0.1
+MAX_LISTINGS = 16
+UNRANKED = "Pods are changing faster than their problems are ranked, so some of the latest are missing."
+
+
+class _Place(NamedTuple):
+    listing: str
+    skipped: int
+
+
+class Problems:
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper = keeper
+        # Problems change their order all the time. So the pages of one answer all come from its first listing.
+        self._listings: dict[str, list[Rank]] = {}
+
+    async def keep_ranking(self) -> None:
+        while True:
+            self._rank(None, TIME_PER_TURN)
+            await asyncio.sleep(REST)
+
+    def _rank(self, cluster: str | None, seconds: float) -> bool:
+        deadline = time.monotonic() + seconds
+        are_done = [present.rank(deadline) for present in self._keeper.presents_of(cluster)]
+        return all(are_done)
+
+    def listing(self, selection: Selection) -> tuple[list[Rank], Basis]:
+        scope, is_ranked = (
+            Scope(selection.namespace, selection.workload),
+            self._rank(selection.cluster, TIME_PER_REQUEST),
+        )
+        basis = joined_basis(self._keeper, selection.cluster, lambda each: basis_of_problems(each.assessment, scope))
+        if not is_ranked:
+            basis.unsure.append(UNRANKED)
+        lists = [_ranks_of(present, selection) for present in self._keeper.presents_of(selection.cluster)]
+        return lists[0] if len(lists) == 1 else sorted(chain(*lists)), unsure_if_empty(basis, scope)
+
+    def of(self, ranks: list[Rank]) -> list[Problem]:
+        return list(filter(None, (self._keeper.presents[rank.cluster].problem(rank) for rank in ranks)))
+
+    def page(self, selection: Selection, most: int, cursor: str | None) -> Reply[Problem]:
+        ranks, basis = self.listing(selection)
+        place = from_cursor(cursor, _Place)
+        if place is None:
+            place = _Place(secrets.token_hex(8), 0)
+        elif place.listing in self._listings and place.skipped >= 0:
+            ranks = self._listings.pop(place.listing)
+        else:
+            raise ParameterError("cursor", "its listing is no longer kept. Ask for the first page again")
+        end, following = place.skipped + most, None
+        if end < len(ranks):
+            self._listings[place.listing], following = ranks, to_cursor(place._replace(skipped=end))
+            if len(self._listings) > MAX_LISTINGS:
+                del self._listings[next(iter(self._listings))]
+        return Reply[Problem](items=self.of(ranks[place.skipped : end]), next=following, basis=basis)
+
+
+def _ranks_of(present: Present, selection: Selection) -> list[Rank]:
+    ranks, scope = present.ranks, Scope(selection.namespace, selection.workload)
+    if scope != Scope():
+        ranks = [rank for rank in ranks if scope.has(rank.namespace, rank.workload)]
+    if selection.until is not None:
+        ranks = [rank for rank in ranks if rank.since < selection.until]
+    if selection.node is not None or selection.pod is not None:
+        own = {(each.namespace, each.workload, each.reason) for each in live_pods(present, selection)}
+        ranks = [rank for rank in ranks if (rank.namespace, rank.workload, rank.reason) in own]
+    return ranks

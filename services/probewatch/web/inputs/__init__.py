@@ -1,0 +1,1 @@
+"""What feeds the history: Kafka, a cluster's API server, or a recording."""

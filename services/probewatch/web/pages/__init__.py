@@ -1,0 +1,1 @@
+"""The page: what each view shows, and how it is rendered."""

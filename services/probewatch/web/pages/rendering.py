@@ -1,0 +1,72 @@
+"""Renders the templates, and holds the page's style sheet, script and icon."""
+
+from importlib.resources import files
+from typing import Any, NamedTuple
+
+from fastapi import Response
+from fastapi.responses import HTMLResponse
+
+from probewatch.contracts.api import Basis, Refusal
+from probewatch.contracts.records import digest
+from probewatch.contracts.times import rfc3339, to_datetime
+from probewatch.contracts.wording import counted
+from probewatch.core.links import View, link, link_to_incident, link_to_subject
+from probewatch.core.problems.report import WARNINGS
+from probewatch.history import wording
+from probewatch.history.page import environment, style_sheet
+from probewatch.web.keeper import Keeper
+from probewatch.web.pages.parameters import PageFilters
+
+MAX_NAMESPACES_OFFERED = 300
+
+
+class Asset(NamedTuple):
+    content: str
+    media_type: str
+
+
+class Renderer:
+    def __init__(self, keeper: Keeper) -> None:
+        self._keeper, self._templates = keeper, environment("probewatch.web")
+        self.assets = {
+            "page.css": Asset(style_sheet() + _static("page.css"), "text/css"),
+            "page.js": Asset(_static("page.js"), "text/javascript"),
+            "icon.svg": Asset(_static("icon.svg"), "image/svg+xml"),
+        }
+        self._templates.filters |= {"counted": counted, "whole": lambda number: f"{number:,.0f}"}
+        self._templates.filters["rfc3339"] = lambda seconds: rfc3339(to_datetime(seconds))
+        self._templates.globals |= {
+            "wording": wording,
+            "link_to_subject": link_to_subject,
+            "link_to_incident": link_to_incident,
+            "WARNINGS": WARNINGS,
+            "assets_version": digest(*self.assets.values())[:8],
+        }
+
+    def view(self, view: View, filters: PageFilters, basis: Basis, status: int = 200, **context: Any) -> Response:
+        def this_view(**changed: object) -> str:
+            return link(view, **filters.model_dump(exclude_defaults=True) | {"cursor": None, "skip": None} | changed)
+
+        presents = self._keeper.presents_of(filters.cluster)
+        namespaces = {each.namespace for present in presents for each in present.health.workloads.values()}
+        page = self._templates.get_template(f"{view or 'now'}.html").render(
+            view=view,
+            filters=filters,
+            basis=basis,
+            now=self._keeper.now,
+            is_live=self._keeper.is_live,
+            clusters=sorted(self._keeper.presents),
+            namespaces=sorted(namespaces)[:MAX_NAMESPACES_OFFERED],
+            this_view=this_view,
+            **context,
+        )
+        return HTMLResponse(page, status, headers={"Cache-Control": "no-cache, private"})
+
+    def error(self, path: str, refusal: Refusal, status: int) -> Response:
+        """Every view is one step from the root, but a wrong address may be deeper."""
+        root = "../" * (path.count("/") - 1) or "./"
+        return HTMLResponse(self._templates.get_template("error.html").render(refusal=refusal, root=root), status)
+
+
+def _static(name: str) -> str:
+    return (files("probewatch.web") / "static" / name).read_text("utf-8")

@@ -1,0 +1,145 @@
+"""The views of the page. Each has an address of its own, which holds all that it depends on."""
+
+from typing import Annotated, NamedTuple
+
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from probewatch.contracts.records import KINDS
+from probewatch.core.links import View
+from probewatch.web.answers import past
+from probewatch.web.answers.basis import joined_basis
+from probewatch.web.answers.findings import Findings
+from probewatch.web.answers.problems import Problems
+from probewatch.web.keeper import Keeper
+from probewatch.web.pages import search, subjects
+from probewatch.web.pages.parameters import PageFilters
+from probewatch.web.pages.rendering import Renderer
+from probewatch.web.store import incidents, records, totals
+
+Asked = Annotated[PageFilters, Query()]
+PAGE_SIZE = 50
+MOST_LASTING, MOST_LATEST = 10, 15
+_SPAN = ("since", "until", "cursor")
+_NEWS = tuple(kind for kind in KINDS if kind != "found_ready")
+
+
+class UnseenNode(NamedTuple):
+    is_ready: bool
+    since: float
+    cluster: str
+    node: str
+    pods: int
+    message: str | None
+
+
+def unseen_nodes(keeper: Keeper, cluster: str | None) -> list[UnseenNode]:
+    """Those that are not ready come first, and then those whose agent is silent."""
+    found = []
+    for present in keeper.presents_of(cluster):
+        for name, node in present.health.nodes.items():
+            since = node.silent_since if node.not_ready_since is None else node.not_ready_since
+            if since is not None:
+                pods = len(list(present.health.uids_on(name)))
+                found.append(UnseenNode(node.not_ready_since is None, since, present.cluster, name, pods, node.message))
+    return sorted(found, key=lambda each: each[:4])
+
+
+def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer: Renderer) -> APIRouter:
+    router, database = APIRouter(include_in_schema=False), keeper.database
+
+    @router.get("/")
+    async def now(asked: Asked) -> Response:
+        filters = asked.only("namespace", "skip")
+        selection = filters.selection(keeper)
+        ranks, basis = problems.listing(selection)
+        with database.time_limit():
+            lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
+            latest = records.latest_changes(database, selection._replace(kinds=_NEWS), MOST_LATEST)
+        return renderer.view(
+            "",
+            filters,
+            basis,
+            problems=problems.of(ranks[filters.skip : filters.skip + PAGE_SIZE]),
+            problem_count=len(ranks),
+            page_size=PAGE_SIZE,
+            incidents=lasting[:MOST_LASTING],
+            has_more_incidents=len(lasting) > MOST_LASTING,
+            unseen_nodes=unseen_nodes(keeper, filters.cluster),
+            latest=latest,
+            findings_of=findings.known_of,
+        )
+
+    def subject(view: View, asked: PageFilters, *names: str) -> Response:
+        filters = asked.only(*names, *_SPAN).of_one_cluster(keeper, *names)
+        selection = filters.selection(keeper)
+        ranks, _ = problems.listing(selection._replace(until=None))
+        with database.time_limit():
+            context = subjects.about_subject(keeper, selection, filters.cursor)
+            if view != "node":
+                context["findings"] = findings.page(filters.only(*names, "since", "until"), PAGE_SIZE, may_be_late=True)
+        context["problems"], context["problem_count"] = problems.of(ranks[:PAGE_SIZE]), len(ranks)
+        context["unseen_nodes"] = [each for each in unseen_nodes(keeper, filters.cluster) if each.node == filters.node]
+        return renderer.view(view, filters, joined_basis(keeper, filters.cluster), **context)
+
+    @router.get("/workload")
+    async def workload(asked: Asked) -> Response:
+        return subject("workload", asked, "namespace", "workload")
+
+    @router.get("/pod")
+    async def pod(asked: Asked) -> Response:
+        return subject("pod", asked, "namespace", "pod")
+
+    @router.get("/node")
+    async def node(asked: Asked) -> Response:
+        return subject("node", asked, "node")
+
+    @router.get("/incident")
+    async def incident(asked: Asked) -> Response:
+        filters = asked.only("id").of_one_cluster(keeper, "id")
+        with database.time_limit():
+            found = incidents.incident(database, filters.cluster or "", filters.id or "")
+            timeline = subjects.timeline_of_incident(keeper, found) if found else None
+        basis, status = joined_basis(keeper, filters.cluster), 200 if found else 404
+        return renderer.view(
+            "incident", filters, basis, status, incident=found, timeline=timeline, findings_of=findings.known_of
+        )
+
+    @router.get("/incidents")
+    async def list_incidents(asked: Asked) -> Response:
+        filters = asked.only("namespace", *_SPAN)
+        with database.time_limit():
+            reply = past.incidents_page(keeper, filters.selection(keeper), PAGE_SIZE, filters.cursor)
+        return renderer.view("incidents", filters, reply.basis, reply=reply)
+
+    @router.get("/findings")
+    async def list_findings(asked: Asked) -> Response:
+        filters = asked.only("namespace", *_SPAN)
+        with database.time_limit():
+            reply = findings.page(filters, PAGE_SIZE, may_be_late=filters.since is None and filters.until is None)
+        return renderer.view("findings", filters, reply.basis, reply=reply)
+
+    @router.get("/noisiest")
+    async def noisiest(asked: Asked) -> Response:
+        filters = asked.only("namespace", "span")
+        with database.time_limit():
+            probes = totals.noisiest(database, filters.span, filters.cluster, filters.namespace, PAGE_SIZE)
+        basis = joined_basis(keeper, filters.cluster)
+        basis.limits += keeper.remarks_on_span(keeper.now - totals.SPANS[filters.span])
+        return renderer.view("noisiest", filters, basis, probes=probes, findings_of=findings.known_of)
+
+    @router.get("/search")
+    async def search_names(asked: Asked) -> Response:
+        filters = asked.only("namespace", "q")
+        with database.time_limit():
+            found = search.search(keeper, filters.q or "", filters.selection(keeper))
+        return renderer.view("search", filters, joined_basis(keeper, filters.cluster), found=found, most=search.MOST)
+
+    @router.get("/static/{name}")
+    async def asset(name: str) -> Response:
+        if name not in renderer.assets:
+            raise HTTPException(404)
+        content, media_type = renderer.assets[name]
+        # The page asks for each by a digest of its content.
+        return Response(content, media_type=media_type, headers={"Cache-Control": "private, max-age=86400"})
+
+    return router

@@ -1,0 +1,105 @@
+"""Runs `serve`: one input, the history's upkeep and the HTTP server, all in one event loop."""
+
+import asyncio
+import logging
+import os
+import socket
+from collections.abc import Coroutine, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any
+
+import uvicorn
+
+from probewatch.adapters.memory import return_large_buffers
+from probewatch.adapters.service import together
+from probewatch.adapters.setting_names import named
+from probewatch.adapters.settings import Settings
+from probewatch.contracts.records import digest
+from probewatch.errors import ProbewatchError
+from probewatch.web import access
+from probewatch.web.answers.findings import Findings
+from probewatch.web.answers.problems import Problems
+from probewatch.web.app import make_app
+from probewatch.web.keeper import Keeper
+from probewatch.web.store.database import Database
+
+log = logging.getLogger("probewatch")
+DEFAULT_ADDRESS = "127.0.0.1:9480"
+MAX_CONNECTIONS = 256
+IDLE_CONNECTION_LIFE = 10
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The service stops this with its other work."""
+        yield
+
+
+def listen(settings: Settings) -> socket.socket:
+    """It comes before any other work, so that a mistake here shows at once."""
+    address = settings.listen or DEFAULT_ADDRESS
+    host, _, port = address.rpartition(":")
+    host = host.strip("[]")
+    access.check_settings(settings, host)
+    try:
+        if ":" in host:
+            return socket.create_server((host, int(port)), family=socket.AF_INET6, dualstack_ipv6=host == "::")
+        return socket.create_server((host, int(port)))
+    except OSError as error:
+        reason = (error.strerror or "").partition(" (")[0]  # The rest repeats the address.
+        raise ProbewatchError(f"cannot listen on {address}: {reason}. Change {named('listen')}.") from error
+
+
+async def serve_kafka(settings: Settings, listener: socket.socket) -> None:
+    from probewatch.web.inputs.kafka import KafkaInput, fed_by
+
+    with _history(settings, fed_by(settings), settings.kafka) as database:
+        source = KafkaInput(settings, database)
+        await serve(settings, listener, source.keeper, source.run())
+
+
+async def serve_cluster(settings: Settings, listener: socket.socket, namespace: str | None) -> None:
+    from probewatch.adapters.kubernetes_api import find_credentials
+    from probewatch.web.inputs.cluster import ClusterInput, fed_by
+
+    with _history(settings, fed_by(settings, namespace), find_credentials(settings).server) as database:
+        source = ClusterInput(settings, database, namespace)
+        await serve(settings, listener, source.keeper, source.run_with_alerter())
+
+
+@contextmanager
+def _history(settings: Settings, fed_by: str, server: str | None) -> Iterator[Database]:
+    """By default each input has a file of its own, so that a change of context mixes no two clusters."""
+    folder = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "probewatch"
+    path = settings.history_file or folder / f"history-{digest(fed_by, server)[:12]}.sqlite"
+    database = Database(path, fed_by)
+    log.info("the history is in %s", path)
+    with database.explained(), closing(database.sql):
+        yield database
+
+
+async def serve(settings: Settings, listener: socket.socket, keeper: Keeper, *work: Coroutine[Any, Any, None]) -> None:
+    return_large_buffers()
+    problems, findings = Problems(keeper), Findings(keeper)
+    host, port = listener.getsockname()[:2]
+    config = uvicorn.Config(
+        access.Access(make_app(settings, keeper, problems, findings), settings, host),
+        lifespan="off",
+        ws="none",
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        limit_concurrency=MAX_CONNECTIONS,
+        timeout_keep_alive=IDLE_CONNECTION_LIFE,
+    )
+    shown = f"[{host}]" if ":" in host else host
+    log.info("the page is at %s", settings.page_url or f"http://{shown}:{port}{settings.path_prefix.rstrip('/')}/")
+    upkeep = (keeper.keep_tidy(), problems.keep_ranking(), findings.keep_reviewing())
+    try:
+        await together(_Server(config).serve([listener]), *upkeep, *work)
+    except asyncio.CancelledError:  # After any other end, memory may be ahead of the rows, so nothing is saved.
+        keeper.commit(with_present=True)
+        raise

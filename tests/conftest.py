@@ -10,7 +10,7 @@ from tests.servers.redis import Redis
 from tests.support.commands import Services
 from tests.support.topics import Topics
 
-NEEDS_SERVERS = {"kafka", "redis", "node", "cluster", "control_plane", "outside_programs"}
+NEEDS_SERVERS = {"kafka", "redis", "node", "cluster", "control_plane", "outside_programs", "browser"}
 
 
 def pytest_collection_modifyitems(items):

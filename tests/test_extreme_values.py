@@ -31,7 +31,9 @@ from probewatch.history.selection import Selection
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents
 from probewatch.sources.files.reading import Skipped
+from tests.model.simulation import TEN_O_CLOCK
 from tests.support.commands import DEMO
+from tests.support.history import InProcess
 from tests.support.records import entry, snapshot
 from tests.support.waiting import until
 
@@ -111,6 +113,26 @@ def test_explain_shows_every_record_that_decodes(seed, capsys):
     report(history, "text")
     assert len(capsys.readouterr().out.splitlines()) > len(history.changes) > 20
     assert "</html>" in render(history)
+
+
+@pytest.mark.parametrize("seed", SEEDS[:6])
+def test_serve_keeps_and_shows_every_record_that_decodes(seed, tmp_path):
+    batches, outputs = real_records()
+    live = [record | {"replayed": False} for record in outputs]
+    records = list(with_extremes(live, random.Random(seed), decode_record))
+    served = InProcess(tmp_path / "history", batches[-1]["watermark"] - TEN_O_CLOCK).add(*records)
+    served.keeper.commit(with_present=True)
+    served.crash()
+    served = InProcess(tmp_path / "history", batches[-1]["watermark"] - TEN_O_CLOCK, days=None)
+    whole = {"since": "1970-01-01", "cluster": "default"}
+    assert len(served.items("changes", **whole)) > 20
+    for route in ("summaries", "problems", "findings"):
+        served.items(route, **whole)
+    for view in ("", "findings", "noisiest", "search"):
+        served.view(view, **whole)
+    served.view("node", node="lab-node", **whole)
+    for pod in {each["pod"] for each in outputs if each["pod"]}:
+        served.view("pod", namespace="default", pod=pod, **whole)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:3])

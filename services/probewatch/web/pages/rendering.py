@@ -18,6 +18,7 @@ from probewatch.web.keeper import Keeper
 from probewatch.web.pages.parameters import PageFilters
 
 MAX_NAMESPACES_OFFERED = 300
+SCOPES = {"node": "Node failure", "rollout": "Bad rollout", "shared": "Shared outage", "workload": "Workload down"}
 
 
 class Asset(NamedTuple):
@@ -40,6 +41,7 @@ class Renderer:
             "link_to_subject": link_to_subject,
             "link_to_incident": link_to_incident,
             "WARNINGS": WARNINGS,
+            "SCOPES": SCOPES,
             "assets_version": digest(*self.assets.values())[:8],
         }
 

@@ -1,0 +1,115 @@
+"""Writes a large cluster's history straight into `changes` and `summaries`, stamped with the times that it is about."""
+
+import itertools
+import random
+from collections import defaultdict
+
+from aiokafka import AIOKafkaProducer
+from msgspec import json
+
+from probewatch.adapters.kafka.producer import partition_of
+from probewatch.contracts.records import Change, Latency, ProbeSettings, Summary, key_of, with_id
+from probewatch.contracts.times import hour_of, rfc3339, to_datetime
+
+PODS_PER_NODE, PODS_PER_WORKLOAD, WORKLOADS_PER_NAMESPACE = 30, 10, 50
+CHANGES_PER_DAY_AND_POD = 5.1  # So 150,000 pods make 10 million changes in 13 days, which is within the retention.
+PROBES = {"readiness": ProbeSettings(handler="httpGet", port=8080, path="/ready")}
+MESSAGE = 'Get "http://10.0.0.7:8080/ready": context deadline exceeded (Client.Timeout exceeded while awaiting headers)'
+
+
+def _fields(model, **given):
+    return json.decode(model(cluster="default", **given).encode())
+
+
+def _change(kind, **given):
+    return _fields(Change, kind=kind, time=to_datetime(0), **given)
+
+
+_PROBE = {"container": "app", "probe": "readiness", "episode_id": "0" * 24}
+_FAILURE = _PROBE | {"message": MESSAGE, "failure_class": "timeout", "probes": PROBES, "threshold": 3}
+FOUND = [_change("found_ready", probed=True, duration_seconds=3600)]
+FAILS = [
+    _change("failing", failures=1, **_FAILURE),
+    _change("failed", failures=3, **_FAILURE),
+    _change("pod_unready", cause="readiness_probe", evidence=("container app is not passing its readiness probe",)),
+]
+RECOVERS = [_change("passed", failures=5, duration_seconds=30, **_PROBE), _change("pod_ready", duration_seconds=30)]
+SUMMARY = _fields(
+    Summary,
+    hour=to_datetime(0),
+    revision=1,
+    final=True,
+    container="app",
+    probe="readiness",
+    exact=True,
+    failures=5,
+    successes=355,
+    errors=0,
+    flakes=0,
+    changes=2,
+    restarts=0,
+    state="passing",
+    unready_seconds=30,
+    observed_seconds=3600,
+    classes={"timeout": 5},
+    probes=PROBES,
+    latency=Latency(calls=355, seconds=71, at_most={"0.25": 300, "0.5": 355}),
+)
+
+
+class Cluster:
+    """A workload's pods are on different nodes."""
+
+    def __init__(self, pods):
+        self.pods, self._nodes, self._workloads = pods, pods // PODS_PER_NODE, pods // PODS_PER_WORKLOAD
+
+    def place(self, pod):
+        workload = pod % self._workloads
+        return {
+            "node": f"node-{pod // PODS_PER_NODE}",
+            "namespace": f"team-{workload // WORKLOADS_PER_NAMESPACE}",
+            "workload": f"Deployment/app-{workload}",
+            "workload_revision": "5d8f7c9b6d",
+            "pod": f"app-{workload}-5d8f7c9b6d-{pod // self._workloads}x2k4",
+            "pod_uid": f"{pod:08x}-7c1e-4b6a-9f3d-0123456789ab",
+        }
+
+    def changes(self, pod, templates, at, step):
+        place = self.place(pod)
+        for number, template in enumerate(templates):
+            when = at + number * step
+            yield "changes", when, template | place | {"time": rfc3339(to_datetime(when))}
+
+    def past(self, changes, until):
+        """Every pod is found, and then pods that are drawn at random fail for half a minute."""
+        seconds = 86400 * changes / self.pods / CHANGES_PER_DAY_AND_POD
+        start, episodes, draw = until - 60 - seconds, (changes - self.pods) // 5, random.Random(1)
+        for pod in range(self.pods):
+            yield from self.changes(pod, FOUND, start, 0)
+        for episode in range(episodes):
+            pod, at = draw.randrange(self.pods), start + seconds * episode / episodes
+            yield from self.changes(pod, FAILS + RECOVERS, at, 10)
+            yield "summaries", at, SUMMARY | self.place(pod) | {"hour": rfc3339(to_datetime(hour_of(at)))}
+
+    def storm(self, templates, at):
+        """Every pod, node by node."""
+        for pod in range(self.pods):
+            yield from self.changes(pod, templates, at, 0.001)
+
+
+async def write(settings, partitions, records):
+    """Returns how many it has written."""
+    count, records = 0, iter(records)
+    async with AIOKafkaProducer(
+        bootstrap_servers=settings.kafka, compression_type="zstd", max_batch_size=900_000
+    ) as out:
+        while some := list(itertools.islice(records, 3000)):
+            batches, count = defaultdict(out.create_batch), count + len(some)
+            for topic, at, fields in some:
+                key = key_of(fields["cluster"], fields["namespace"], fields["pod"])
+                batch = batches[topic, partition_of(key, partitions)]
+                assert batch.append(key=key, value=with_id(json.encode(fields))[1], timestamp=int(at * 1000))
+            sent = [await out.send_batch(each, settings.topic(to[0]), partition=to[1]) for to, each in batches.items()]
+            for each in sent:
+                await each
+    return count

@@ -1,0 +1,81 @@
+"""A history and its answers in the test's own process."""
+
+import asyncio
+from urllib.parse import urlencode
+
+from probewatch.adapters.settings import Settings
+from probewatch.contracts.answers import Incident, WorkloadName
+from probewatch.contracts.records import Summary
+from probewatch.contracts.times import HOUR, rfc3339, to_datetime
+from probewatch.web.answers.findings import Findings
+from probewatch.web.answers.problems import Problems
+from probewatch.web.app import make_app
+from probewatch.web.keeper import Keeper
+from probewatch.web.store.database import Database
+from probewatch.web.store.retention import Retention
+from tests.model.simulation import TEN_O_CLOCK
+from tests.support.serving import Asking
+
+
+def time_at(second):
+    return rfc3339(to_datetime(TEN_O_CLOCK + second))
+
+
+def incident(name, began=0, ended=None, revision=1, workload="Deployment/web", **fields):
+    return Incident(
+        incident_id=name,
+        revision=revision,
+        cluster="default",
+        scope="workload",
+        evidence=["Why."],
+        began=time_at(began),
+        ended=None if ended is None else time_at(ended),
+        workloads_affected=1,
+        **{"nodes": ["node-a"], "pods": ["shop/web-1"], "pods_affected": 1} | fields,
+        workloads=[WorkloadName(namespace="shop", workload=workload)],
+    )
+
+
+def summary(hour=0, pod="web-1", **fields):
+    place = {"cluster": "default", "node": "node-a", "namespace": "shop", "pod": pod, "pod_uid": f"uid-{pod}"}
+    place |= {"workload": "Deployment/web", "container": "app", "probe": "readiness"}
+    counts = dict.fromkeys(("failures", "successes", "errors", "flakes", "changes", "restarts", "unready_seconds"), 0)
+    rest = {"revision": 1, "final": True, "exact": True, "observed_seconds": HOUR, "state": "passing"}
+    return Summary(hour=to_datetime(TEN_O_CLOCK + hour * HOUR), **place | counts | rest | fields).sealed()
+
+
+class InProcess(Asking):
+    """Its clock stands `second` after ten o'clock, which is what the times of `records.change` count from."""
+
+    def __init__(self, path=None, second=HOUR, days=14, most_bytes=2**30, fed_by="a test"):
+        self.database = Database(path, fed_by)
+        self.keeper = Keeper(self.database, Retention(self.database, days, most_bytes), "a test", None)
+        self._app = make_app(Settings(), self.keeper, Problems(self.keeper), Findings(self.keeper))
+        self.at(second)
+
+    def at(self, second):
+        self.keeper.advance(TEN_O_CLOCK + second)
+        while self.keeper.tidy():
+            pass
+
+    def add(self, *records):
+        for record in records:
+            self.keeper.add(record)
+        return self
+
+    def crash(self):
+        self.database.sql.close()
+
+    def view(self, name, **query):
+        return self.text(f"{name}?{urlencode(query)}")
+
+    def get(self, address):
+        path, _, query = address.removeprefix("./").partition("?")
+        scope = {"type": "http", "method": "GET", "path": f"/{path}", "query_string": query.encode(), "headers": []}
+        sent = []
+
+        async def send(message):
+            sent.append(message)
+
+        asyncio.run(self._app(scope, None, send))
+        return sent[0]["status"], sent[1]["body"].decode(), {}

@@ -86,7 +86,7 @@ def start_and_fill(services, topics, name, records):
     """Returns the server, and its records for each second of CPU."""
     served = Served(services, history_file=services.folder / name, history_bytes=2**35, **topics.options)
     before = cpu_seconds(served.process.pid)
-    until(lambda: unread(served, records) <= 0, "every record", 7200, every=1)
+    until(lambda: unread(served, records) <= 0, "every record", 14_400, every=1)
     return served, records / (cpu_seconds(served.process.pid) - before)
 
 
@@ -96,8 +96,16 @@ def with_history(kafka, services, cluster, changes):
     topics.send("incidents", *incidents(cluster, max(10, int(changes * INCIDENTS_PER_CHANGE)), now))
     served, rate = start_and_fill(services, topics, f"{changes}.sqlite", records)
     size = served.metric("probewatch_history_bytes") / 2**20
-    print(f"{changes:,} changes, {records:,} records: {rate:,.0f} a CPU-second, {size:,.0f} MiB on disk", flush=True)
-    return topics, served, records
+    print(f"{changes:,} changes, {records:,} records: {rate:,.0f} a CPU-second, {size:,.0f} MiB on disk")
+    print(f"Peak RSS: {memory_mib(served.process.pid, 'VmHWM'):.0f} MiB (target: at most 500)", flush=True)
+    restart(served)
+    return topics, served
+
+
+def restart(served):
+    served.process.kill()
+    print(f"After a kill, it answers again in {timed(served.start):.1f} s", flush=True)
+    until(lambda: not any("Kafka" in each for each in served.json("clusters")["basis"]["unsure"]), "the present")
 
 
 def beside_a_compactor(kafka, services, nodes):
@@ -136,8 +144,9 @@ def beside_explain(topics, served):
     compare("`explain` from Kafka, to `explain --server`", from_kafka, median(seconds["server"]), "s", "none")
 
 
-def in_a_storm(topics, served, cluster, records):
+def in_a_storm(topics, served, cluster):
     """Every pod fails, recovers and fails again. The server is paused until all of that is in Kafka."""
+    records = -unread(served, 0)
     with served.process.paused():
         for number, templates in enumerate((history.FAILS, history.RECOVERS, history.FAILS)):
             changes = cluster.storm(templates, time.time() + number - 3)
@@ -156,13 +165,13 @@ def main(changes=10_000_000, pods=150_000):
         folder = Path(name)
         with Kafka(folder, java_options=()) as kafka, Services(folder) as services:
             beside_a_compactor(kafka, services, pods // history.PODS_PER_NODE)
-            topics, large, records = with_history(kafka, services, cluster, changes)
+            topics, large = with_history(kafka, services, cluster, changes)
             with large.process.paused():
-                _, small, _ = with_history(kafka, services, cluster, changes // 10)
+                _, small = with_history(kafka, services, cluster, changes // 10)
             at_rest(small, large, cluster)
             small.process.kill()
             beside_explain(topics, large)
-            in_a_storm(topics, large, cluster, records)
+            in_a_storm(topics, large, cluster)
 
 
 if __name__ == "__main__":

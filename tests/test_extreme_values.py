@@ -20,7 +20,7 @@ from probewatch.cli.history_report import report
 from probewatch.client import Client
 from probewatch.contracts.batches import Tick, decode_input
 from probewatch.contracts.readiness import Answer
-from probewatch.contracts.records import decode_record
+from probewatch.contracts.records import Change, decode_record
 from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
 from probewatch.core.ledger.sequences import TooOldError
@@ -31,6 +31,7 @@ from probewatch.history.selection import Selection
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents
 from probewatch.sources.files.reading import Skipped
+from probewatch.web.inputs.quick_changes import decode_quickly
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.commands import DEMO
 from tests.support.history import InProcess
@@ -133,6 +134,15 @@ def test_serve_keeps_and_shows_every_record_that_decodes(seed, tmp_path):
     served.view("node", node="lab-node", **whole)
     for pod in {each["pod"] for each in outputs if each["pod"]}:
         served.view("pod", namespace="default", pod=pod, **whole)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_the_quick_reader_of_changes_takes_nothing_that_the_contract_refuses(seed):
+    changes = [record for record in real_records()[1] if record["schema"] == "change.v1"]
+    assert all(decode_quickly(json.dumps(record).encode()) for record in changes)
+    for value in with_extremes(changes, random.Random(seed), bytes):
+        if quick := decode_quickly(value):
+            assert Change.model_validate_json(quick.encoded_briefly) == decode_record(value)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:3])

@@ -2,30 +2,13 @@
 
 import re
 
+from probewatch.contracts.secrets import redact
+
+__all__ = ["MESSAGE_LIMIT", "clean_message", "printable", "redact"]
+
 MESSAGE_LIMIT = 1000
 _SCANNED = 4 * MESSAGE_LIMIT
-_SECRET_NAME = (
-    r"(?:pass(?:word|wd|phrase)?|pwd|secret|token|(?:api|access|private|account)[_-]?key|credentials?|signature)"
-)
-_CREDENTIALS = [
-    # Greedy up to the last @, because passwords hold unescaped @ and / in practice.
-    re.compile(r"(://[^\s/:@\"']{0,200}:)(?!\d{1,5}(?:/|\s|\"|$))[^\s\"]+(?=@)"),
-    re.compile(r"(://)[\w.~-]{20,}(?=@)"),
-    re.compile(r"(?<![\w/:])([\w.-]{1,64}:)[^\s@\"]+(?=@(?:tcp|unix)\()"),
-    re.compile(r"(?i)(\bauthorization\\?[\"']?\s*[:=]\s*\[?\\?[\"']?(?:(?:bearer|basic|token)\s+)?)[^\s\"'\\\]]+"),
-    re.compile(r"(?i)(\bbearer\s+)[\w.~+/=-]{6,}"),
-    re.compile(r"(?i)([?&;][\w.-]{0,40}(?:key|sig|auth|jwt|session|sessionid|secret\w{0,20})=)[^\s&\"'\\]+"),
-    re.compile(rf"(?i)({_SECRET_NAME}\\?[\"']?\s*[:=]\s*\\?[\"'])[^\"'\\]+"),
-    re.compile(rf"(?i)({_SECRET_NAME}=|(?:password|secret|api[_-]?key|[_-]token):[ \t]*)[^\s&\"'\\]+"),
-    re.compile(r"()\beyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"),
-]
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-
-
-def redact(text: str) -> str:
-    for pattern in _CREDENTIALS:
-        text = pattern.sub(r"\1[redacted]", text)
-    return text
 
 
 def clean_message(text: str) -> str:

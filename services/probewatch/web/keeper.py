@@ -64,18 +64,19 @@ class Keeper:
                 present.note_summary(summary)
 
     def add(self, record: Output | Incident) -> None:
-        present = self._present_of(record.cluster)
-        if present is None:
-            metrics.DROPPED.labels("record_of_excess_cluster").inc()
-        elif isinstance(record, Change):
-            if writing.add_change(self.database, record):
-                self._note_change(present, record)
-        elif isinstance(record, Summary):
-            if writing.add_summary(self.database, record):
+        if isinstance(record, Change):
+            self.add_change(record, record.encode_briefly())
+        elif present := self._present_of(record.cluster):
+            if isinstance(record, Incident):
+                writing.add_incident(self.database, record)
+            elif isinstance(record, Summary) and writing.add_summary(self.database, record):
                 self._unsaved += 1
                 present.note_summary(record)
-        elif isinstance(record, Incident):
-            writing.add_incident(self.database, record)
+
+    def add_change(self, change: Change, encoded: bytes) -> None:
+        present = self._present_of(change.cluster)
+        if present and writing.add_change(self.database, change, encoded):
+            self._note_change(present, change)
 
     def _note_change(self, present: Present, change: Change) -> None:
         self._unsaved += 1
@@ -91,7 +92,9 @@ class Keeper:
 
     def _present_of(self, cluster: str) -> Present | None:
         present = self.presents.get(cluster)
-        if present is None and len(self.presents) < MAX_CLUSTERS:
+        if present is None and len(self.presents) >= MAX_CLUSTERS:
+            metrics.DROPPED.labels("record_of_excess_cluster").inc()
+        elif present is None:
             present = self.presents[cluster] = Present(Assessment(CorrelationState(cluster), self.source, None))
             present.assessment.now = self.now
         return present

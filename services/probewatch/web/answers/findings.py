@@ -99,7 +99,8 @@ class Findings:
                 began = time.monotonic()
                 with suppress(TooSlowError), self._keeper.database.time_limit():
                     self._renew(workload, selection)
-                await asyncio.sleep(9 * (time.monotonic() - began))  # The input and the readers come first.
+                # The readers come first, and so does the input, all the more while it is behind.
+                await asyncio.sleep((49 if self._keeper.faults else 9) * (time.monotonic() - began))
             await asyncio.sleep(1)
 
     def _basis(self, selection: Selection) -> Basis:

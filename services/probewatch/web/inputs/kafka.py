@@ -20,6 +20,7 @@ from probewatch.contracts.records import Output
 from probewatch.contracts.times import to_datetime
 from probewatch.errors import UnavailableError
 from probewatch.history.assessing import CHECK_EVERY, SOURCE, faults_by_cluster, is_correlator_running
+from probewatch.web.inputs.quick_changes import decode_quickly
 from probewatch.web.keeper import Keeper
 from probewatch.web.store.database import Database
 from probewatch.web.store.retention import Retention
@@ -105,13 +106,20 @@ class KafkaInput:
                     raise UnavailableError(f"the offsets of {reader.topic} have gone backwards")
                 if stored.offset > position.offset:
                     self._skip_to(topic, position, (await reader.starts())[stored.partition])
-                record = _decode_incident(stored) if topic == "incidents" else decode_or_skip(stored)
-                if record and (not self._clusters or record.cluster in self._clusters):
-                    self.keeper.add(record)
+                self._add(topic, stored)
                 position.offset, self._has_news = max(position.offset, stored.offset + 1), True
                 position.latest_time = max(stored.time, position.latest_time or 0)
                 if count % RECORDS_AT_ONCE == 0:
                     await asyncio.sleep(0)
+
+    def _add(self, topic: Topic, stored: Stored) -> None:
+        if topic == "changes" and (quick := decode_quickly(stored.value or b"")):
+            if not self._clusters or quick.change.cluster in self._clusters:
+                self.keeper.add_change(*quick)
+            return
+        record = _decode_incident(stored) if topic == "incidents" else decode_or_skip(stored)
+        if record and (not self._clusters or record.cluster in self._clusters):
+            self.keeper.add(record)
 
     async def _follow_the_end(self, topic: Topic, reader: Reader, positions: dict[int, _Position]) -> None:
         """A busy topic has always moved on. So an earlier end stays the goal, and its time is known once it is read."""

@@ -12,12 +12,11 @@ HOUR_MS = HOUR * 1000
 _HIGHEST_REVISION = 2**53
 
 
-def add_change(database: Database, change: Change) -> bool:
+def add_change(database: Database, change: Change, record: bytes) -> bool:
     """Returns whether it is new."""
     ends = at = milliseconds(change.time.timestamp())
     if change.kind == "gap":
         ends += milliseconds(max(0, change.duration_seconds or 0))
-    record = change.encode_briefly()
     values = (*_place(change, at), change.id or digest(record), change.kind, ends, record)
     query = "INSERT OR IGNORE INTO changes VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
     return database.sql.execute(query, values).rowcount > 0

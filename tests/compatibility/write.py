@@ -1,5 +1,6 @@
 """Saves what this version writes, for later ones to read: python -m tests.compatibility.write VERSION"""
 
+import gzip
 import json
 import sys
 import tempfile
@@ -15,17 +16,23 @@ from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Stored
 from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.redis_view import ViewWriter
+from probewatch.adapters.settings import Settings
 from probewatch.adapters.stage.partition import Checkpoint
 from probewatch.agent import saved_state
 from probewatch.agent.spool import Spool
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
+from probewatch.contracts.answers import Incident
 from probewatch.contracts.batches import Tick
-from probewatch.contracts.records import Change
+from probewatch.contracts.records import Change, decode_record
 from probewatch.core.node import answers
 from probewatch.correlator.service import Clusters
+from probewatch.embedded.demo import CAUSES
 from probewatch.publisher.pending import PendingEvents
 from probewatch.sources.kubelet_log.live import Position
+from probewatch.web.inputs.cluster import ClusterInput
+from probewatch.web.inputs.kafka import KafkaInput
+from probewatch.web.store.database import Database
 from tests.model.pods import Probe, plan
 from tests.model.simulation import TEN_O_CLOCK, Simulation
 from tests.servers.kafka import Kafka
@@ -58,6 +65,8 @@ def write(folder):
     lines = [*map(json.dumps, simulation.records), *map(bytes.decode, encoded)]
     (folder / "records.jsonl").write_text("".join(f"{line}\n" for line in lines))
 
+    _write_histories(folder, [*map(decode_record, lines[: len(simulation.records)])], incidents)
+
     states = {"fold": msgpack.encode(Checkpoint(Raw(msgpack.encode(simulation.fold))))}
     for name, follower in {
         "alerter:test": AlertTracker(load_rules({})),
@@ -74,6 +83,25 @@ def write(folder):
         hashes = {key: redis.client().hgetall(key) for key in sorted(redis.client().keys())}
     (folder / "snapshots.json").write_text(json.dumps(stored, indent=1) + "\n")
     (folder / "redis.json").write_text(json.dumps(hashes, indent=1) + "\n")
+
+
+def _write_histories(folder, records, incidents):
+    """One from Kafka, whose present was saved before its last records, and one from a kubeconfig."""
+    settings = Settings(cluster="test")
+    keeper = KafkaInput(settings, Database(folder / "history-kafka.sqlite", "a test")).keeper
+    for count, record in enumerate([*records, *map(Incident.model_validate_json, incidents)]):
+        keeper.add(record)
+        keeper.commit(with_present=count == 2)
+    keeper.database.sql.close()
+
+    source = ClusterInput(settings, Database(folder / "history-cluster.sqlite", "a test"), None)
+    with gzip.open(CAUSES / "pods.jsonl.gz") as lines:
+        for line in map(json.loads, lines):
+            source._pipeline.pods(line)
+    source._follow_the_clock(line["at"])
+    source._saved_alerter = AlertTracker(load_rules({})).dump()
+    source.keeper.commit()
+    source.keeper.database.sql.close()
 
 
 async def _store(settings, states, readiness, lease):

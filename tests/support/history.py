@@ -44,27 +44,10 @@ def summary(hour=0, pod="web-1", **fields):
     return Summary(hour=to_datetime(TEN_O_CLOCK + hour * HOUR), **place | counts | rest | fields).sealed()
 
 
-class InProcess(Asking):
-    """Its clock stands `second` after ten o'clock, which is what the times of `records.change` count from."""
-
-    def __init__(self, path=None, second=HOUR, days=14, most_bytes=2**30, fed_by="a test"):
-        self.database = Database(path, fed_by)
-        self.keeper = Keeper(self.database, Retention(self.database, days, most_bytes), "a test", None)
-        self._app = make_app(Settings(), self.keeper, Problems(self.keeper), Findings(self.keeper))
-        self.at(second)
-
-    def at(self, second):
-        self.keeper.advance(TEN_O_CLOCK + second)
-        while self.keeper.tidy():
-            pass
-
-    def add(self, *records):
-        for record in records:
-            self.keeper.add(record)
-        return self
-
-    def crash(self):
-        self.database.sql.close()
+class OfKeeper(Asking):
+    def __init__(self, keeper):
+        self.keeper, self.database = keeper, keeper.database
+        self._app = make_app(Settings(), keeper, Problems(keeper), Findings(keeper))
 
     def view(self, name, **query):
         return self.text(f"{name}?{urlencode(query)}")
@@ -79,3 +62,25 @@ class InProcess(Asking):
 
         asyncio.run(self._app(scope, None, send))
         return sent[0]["status"], sent[1]["body"].decode(), {}
+
+
+class InProcess(OfKeeper):
+    """Its clock stands `second` after ten o'clock, which is what the times of `records.change` count from."""
+
+    def __init__(self, path=None, second=HOUR, days=14, most_bytes=2**30, fed_by="a test"):
+        database = Database(path, fed_by)
+        super().__init__(Keeper(database, Retention(database, days, most_bytes), "a test", None))
+        self.at(second)
+
+    def at(self, second):
+        self.keeper.advance(TEN_O_CLOCK + second)
+        while self.keeper.tidy():
+            pass
+
+    def add(self, *records):
+        for record in records:
+            self.keeper.add(record)
+        return self
+
+    def crash(self):
+        self.database.sql.close()

@@ -18,7 +18,7 @@ from probewatch.web.keeper import Keeper
 from probewatch.web.pages.parameters import PageFilters
 
 MAX_NAMESPACES_OFFERED = 300
-SCOPES = {"node": "Node failure", "rollout": "Bad rollout", "shared": "Shared outage", "workload": "Workload down"}
+SCOPES = {"node": "Node incident", "rollout": "Bad rollout", "shared": "Shared outage", "workload": "Workload down"}
 
 
 class Asset(NamedTuple):

@@ -1,0 +1,47 @@
+"""The history that each release kept still opens whole, and `serve` goes on from it."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from probewatch.adapters.settings import Settings
+from probewatch.web.inputs.cluster import ClusterInput
+from probewatch.web.inputs.kafka import KafkaInput
+from probewatch.web.store.database import Database
+from tests.compatibility.test_releases import contains
+from tests.support.history import OfKeeper
+
+RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/history-kafka.sqlite"))
+WHOLE = {"since": "1970-01-01", "limit": 1000}
+
+
+def copy_of(path, folder):
+    return Database(Path(shutil.copy(path, folder)), "a test")
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_history_from_kafka(release, tmp_path):
+    served = OfKeeper(KafkaInput(Settings(), copy_of(release / "history-kafka.sqlite", tmp_path)).keeper)
+    written = [json.loads(line) for line in (release / "records.jsonl").read_text().splitlines()]
+    for route, schema in (("changes", "change.v1"), ("summaries", "summary.v1"), ("incidents", "incident.v1")):
+        wanted, found = [each for each in written if each["schema"] == schema], served.items(route, **WHOLE)
+        assert len(found) == len(wanted) > 0
+        assert all(any(contains(new, old) for new in found) for old in wanted)
+    assert [(each["pods"], each["reason"]) for each in served.items("problems")] == [(["web"], "readiness_probe")]
+
+
+@pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
+def test_a_history_from_a_kubeconfig(release, tmp_path):
+    source = ClusterInput(Settings(cluster="test"), copy_of(release / "history-cluster.sqlite", tmp_path), None)
+    served, later = OfKeeper(source.keeper), source.known_until + 600
+    pods = served.items("clusters")[0]["pods"]
+    before = served.items("changes", **WHOLE)
+    assert {"Deployment/oak", "Deployment/nettle"} <= {each["workload"] for each in served.items("problems")}
+
+    source._pipeline.pods({"at": later, "type": "LISTED", "items": []})
+    source._follow_the_clock(later)
+    since = [each for each in served.items("changes", **WHOLE) if each not in before]
+    assert sorted(each["kind"] for each in since if each["kind"] in ("gap", "gone")) == ["gap"] + ["gone"] * pods
+    assert (pods, served.items("problems")) == (33, [])

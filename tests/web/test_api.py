@@ -14,7 +14,7 @@ import pytest
 
 from probewatch.core.links import link
 from probewatch.embedded.demo import CAUSES
-from probewatch.web.service import MAX_CONNECTIONS
+from probewatch.web.http_server import MAX_CONNECTIONS
 from tests.support.commands import DEMO, assert_one_line_error, environment, probewatch
 from tests.support.records import event
 from tests.support.serving import Served
@@ -127,12 +127,12 @@ def test_on_loopback_a_foreign_host_is_refused(demo):
     assert "default-src 'none'" in demo.get("")[2]["Content-Security-Policy"]
 
 
-def test_past_the_limit_of_connections_it_refuses_quickly_and_then_recovers(demo):
+def test_past_the_limit_of_connections_it_refuses_quickly_and_closes_those_that_say_nothing(demo):
     with ExitStack() as held:
         for _ in range(MAX_CONNECTIONS):
             held.enter_context(socket.create_connection(("127.0.0.1", int(demo.url.rpartition(":")[2]))))
         until(lambda: demo.get("healthz")[0] == 503, "a refusal")
-    until(lambda: demo.get("healthz")[0] == 200, "an answer")
+        until(lambda: demo.get("healthz")[0] == 200, "an answer")
 
 
 def test_a_token_and_a_prefix(services, folder, events):

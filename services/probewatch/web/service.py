@@ -9,8 +9,6 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-import uvicorn
-
 from probewatch.adapters.memory import return_large_buffers
 from probewatch.adapters.service import together
 from probewatch.adapters.setting_names import named
@@ -21,20 +19,12 @@ from probewatch.web import access
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
 from probewatch.web.app import make_app
+from probewatch.web.http_server import serve_http
 from probewatch.web.keeper import Keeper
 from probewatch.web.store.database import Database
 
 log = logging.getLogger("probewatch")
 DEFAULT_ADDRESS = "127.0.0.1:9480"
-MAX_CONNECTIONS = 256
-IDLE_CONNECTION_LIFE = 10
-
-
-class _Server(uvicorn.Server):
-    @contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        """The service stops this with its other work."""
-        yield
 
 
 def listen(settings: Settings) -> socket.socket:
@@ -84,22 +74,12 @@ async def serve(settings: Settings, listener: socket.socket, keeper: Keeper, *wo
     return_large_buffers()
     problems, findings = Problems(keeper), Findings(keeper)
     host, port = listener.getsockname()[:2]
-    config = uvicorn.Config(
-        access.Access(make_app(settings, keeper, problems, findings), settings, host),
-        lifespan="off",
-        ws="none",
-        log_config=None,
-        access_log=False,
-        proxy_headers=False,
-        server_header=False,
-        limit_concurrency=MAX_CONNECTIONS,
-        timeout_keep_alive=IDLE_CONNECTION_LIFE,
-    )
+    app = access.Access(make_app(settings, keeper, problems, findings), settings, host)
     shown = f"[{host}]" if ":" in host else host
     log.info("the page is at %s", settings.page_url or f"http://{shown}:{port}{settings.path_prefix.rstrip('/')}/")
     upkeep = (keeper.keep_tidy(), problems.keep_ranking(), findings.keep_reviewing())
     try:
-        await together(_Server(config).serve([listener]), *upkeep, *work)
+        await together(serve_http(app, listener), *upkeep, *work)
     except asyncio.CancelledError:  # After any other end, memory may be ahead of the rows, so nothing is saved.
         keeper.commit(with_present=True)
         raise

@@ -35,7 +35,8 @@ def listen(settings: Settings) -> socket.socket:
     access.check_settings(settings, host)
     try:
         if ":" in host:
-            return socket.create_server((host, int(port)), family=socket.AF_INET6, dualstack_ipv6=host == "::")
+            takes_both = host == "::" and socket.has_dualstack_ipv6()
+            return socket.create_server((host, int(port)), family=socket.AF_INET6, dualstack_ipv6=takes_both)
         return socket.create_server((host, int(port)))
     except OSError as error:
         reason = (error.strerror or "").partition(" (")[0]  # The rest repeats the address.

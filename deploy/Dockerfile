@@ -12,6 +12,7 @@ RUN python -m venv /opt/probewatch \
 # large, and are left out. The rest is compiled now, since a pod's file system is read-only.
 RUN cd /opt/probewatch/lib/python3.11/site-packages \
  && rm -r kubernetes/aio \
+ && find kubernetes/client/api kubernetes/client/models -type f ! -name __init__.py -delete \
  && find botocore/data -mindepth 1 -maxdepth 1 -type d ! -name sts ! -name 'sso*' ! -name signin -exec rm -r {} + \
  && python -m compileall -q -x '^\./kubernetes/' .
 

@@ -82,10 +82,24 @@ services:
 
   alerter:
     <<: *service
-    command: [alerter, "--alertmanagers=http://alertmanager:9093"]
+    command: [alerter, "--alertmanagers=http://alertmanager:9093", "--page-url=http://127.0.0.1:9480"]
     environment:
       <<: *settings
       PROBEWATCH_RULES: '{"PodNeverReady": {"for": "10s"}, "PodUnready": {"for": "30s"}}'  # to fit seven minutes
 
+  web:
+    <<: *service
+    # Docker forwards the port to the container's own address, where `serve` wants a token or a proxy's login. It has
+    # neither here, since the port is on the laptop's loopback and all that it shows is the bundled, public recording.
+    # It checks no Host header on that address, so for a real cluster's data give it --web-token-file instead.
+    command: [serve, "--listen=0.0.0.0:9480", --login-by-proxy, --history-file=/var/lib/probewatch/history.sqlite]
+    ports: ["127.0.0.1:9480:9480"]
+    volumes: ["history:/var/lib/probewatch"]
+    healthcheck:
+      test: [CMD, python, -c, "import urllib.request as r; r.urlopen('http://127.0.0.1:9480/healthz')"]
+      interval: 5s
+      start_period: 20s
+
 volumes:
   node: {}
+  history: {}

@@ -87,9 +87,10 @@ def test_the_usual_values_reach_every_pod_and_a_services_own_add_to_them(outside
         "priorityClassName": "monitoring",
         "compactor": {"extraEnv": [{"name": "ONLY", "value": "here"}], "affinity": affinity},
         "podDisruptionBudget": {"minAvailable": "50%"},
+        "web": {"enabled": True},
     }
     rendered = pods(values)
-    for name in ("agent", "collector", "compactor", "correlator", "alerter", "publisher", "topics"):
+    for name in ("agent", "collector", "compactor", "correlator", "alerter", "publisher", "web", "topics"):
         spec = rendered[name]["spec"]
         variables = {each["name"] for each in spec["containers"][0]["env"]}
         assert "NO_PROXY" in variables

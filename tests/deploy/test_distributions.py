@@ -8,7 +8,7 @@ import pytest
 from tests.servers.control_plane import ADDRESS, ControlPlane
 from tests.servers.namespaces import Namespaces
 from tests.support.chart import CHART, NAMESPACE, render
-from tests.support.commands import ROOT
+from tests.support.commands import ROOT, probewatch
 from tests.support.waiting import until
 
 DISTRIBUTIONS = ("kubeadm", "kind", "k3s", "rke2", "microk8s", "talos", "eks", "gke", "aks", "openshift")
@@ -108,6 +108,22 @@ def test_gke_admits_the_agent_only_with_its_values_or_the_trials(control_plane):
         install(control_plane, "trial", "kubeadm", {"trial": {"enabled": True}}),
     ):
         until(lambda pods=pods: not refusal(control_plane, *pods.values()), "the pods to be admitted", every=0.5)
+
+
+def test_the_standalone_page_with_an_ingress_fits_the_restricted_pod_security_level(control_plane):
+    ingress = {"enabled": True, "host": "ops.example", "tlsSecret": "ops-tls", "className": "nginx"}
+    pods = install(control_plane, "alone", "kubeadm", {"standalone": {"enabled": True}, "web": {"ingress": ingress}})
+    control_plane.kubectl("label", "namespace", "alone", "pod-security.kubernetes.io/enforce=restricted")
+    assert refusal(control_plane, pods["web"]) == ""
+
+
+def test_helm_test_fails_if_none_of_the_releases_pods_was_created(control_plane):
+    install(control_plane, "empty", "kubeadm", {"standalone": {"enabled": True}})
+    account = control_plane.account("probewatch-doctor", "empty")
+    in_pod = {"PROBEWATCH_HELM_RELEASE": "probewatch", "PROBEWATCH_SERVICE_ACCOUNT_DIR": account}
+    done = probewatch("doctor", env=in_pod, api_server="https://127.0.0.1:6443")
+    assert done.returncode == 1
+    assert "No pod of the release was found" in done.stdout
 
 
 def test_on_openshift_only_the_nodes_pods_need_the_scc(control_plane):

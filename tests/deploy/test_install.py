@@ -39,6 +39,13 @@ def test_the_demo_runs_from_a_wheel_and_from_git(clone, tmp_path):
         run(*pip, *source)
         assert "Events alone" in run(tmp_path / "venv/bin/probewatch", "demo", cwd="/", env=environment())
         assert next((tmp_path / "venv").glob("lib/*/site-packages/probewatch/topics/changes.yaml"))
+        (web,) = (tmp_path / "venv").glob("lib/*/site-packages/probewatch/web")
+        assert _files_in(web) == _files_in(clone / "services/probewatch/web")
+
+
+def _files_in(folder):
+    """The page's templates, style, script and schema are not modules, so no import would show that one is missing."""
+    return {path.relative_to(folder) for path in folder.rglob("*.*") if path.suffix != ".pyc"}
 
 
 def test_the_readmes_commands_give_the_readmes_output(clone):

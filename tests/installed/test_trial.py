@@ -3,6 +3,7 @@
 import json
 import re
 
+from tests.installed.page import forwarded_page
 from tests.servers.cluster import NODES
 from tests.servers.programs import Process, run
 from tests.support.commands import ROOT
@@ -32,6 +33,12 @@ def test_the_readmes_trial_shows_a_failing_probe(cluster, release, workloads, fo
     (suggested,) = (line for line in printed.splitlines() if "probewatch tail" in line)
     changes = run("sh", "-c", f"{suggested} --no-follow --output=json", env=shell).splitlines()
     assert {json.loads(change)["node"] for change in changes} == set(NODES)
+
+    # The cluster has no StorageClass.
+    assert "the history is in /var/lib/probewatch-probewatch-web on node-a" in printed
+    with forwarded_page(printed, cluster, folder) as page:
+        until(lambda: page.changes("failed", "failing-probe"), "the page to have the failure", every=0.5)
+        assert "failing-probe" in page.get("search?q=failing-pr")
 
 
 def _words(line):

@@ -24,6 +24,11 @@ trial:
     requests: {cpu: 100m, memory: 512Mi}
     limits: {memory: 1Gi}
 
+# Installs only `web`, which then watches the API server and sends the alerts itself: no Kafka, agents or Redis.
+# It takes alerter.alertmanagers, alerter.user, alerter.secret and config.rules.
+standalone:
+  enabled: false
+
 kafka:
   # HOST:PORT, separated by commas. A Service of another namespace is NAME.NAMESPACE.svc.
   # Empty: only the agents and their node-local view are installed.
@@ -118,8 +123,9 @@ alerter:
   enabled: true
   alertmanagers: []  # every replica's URL
   user: ""           # for their basic authentication
-  # An existing Secret, and its keys. `webhooks` holds URLs separated by commas. The rest are for the Alertmanagers.
-  secret: {name: "", token: "", password: "", ca: "", cert: "", key: "", webhooks: ""}
+  # An existing Secret, and its keys. `webhooks` and `notify` hold URLs separated by commas: those of `notify` are
+  # Apprise's, for chat, mail and paging. The rest are for the Alertmanagers.
+  secret: {name: "", token: "", password: "", ca: "", cert: "", key: "", webhooks: "", notify: ""}
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1536Mi}
@@ -128,6 +134,24 @@ publisher:
   enabled: true
   resources:
     requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 1Gi}
+
+# The page, the HTTP API and their history. It runs in a trial and standalone, and otherwise with `enabled: true`.
+web:
+  pageUrl: ""     # where people open it, for the links in alerts; by default the Ingress's URL
+  pathPrefix: ""  # such as /probewatch
+  clusters: []    # the clusters of Kafka that it follows; by default all
+  # An existing Secret, and its key for a token of at least 16 characters. With no name, a token is generated once.
+  secret: {name: "", token: token}
+  loginByProxy: false  # a proxy does the login, so no token is generated
+  history:
+    days: 14
+    size: 10Gi         # in whole Gi; the history is held to three quarters of it
+    storageClass: ""   # the default class or, in a cluster that has none, a folder under /var/lib of one node
+    existingClaim: ""  # give its size too
+  ingress: {enabled: false, host: "", className: "", tlsSecret: "", annotations: {}}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
     limits: {memory: 1Gi}
 
 # For the Deployments. The last three can also be set for one of them, such as compactor.affinity.

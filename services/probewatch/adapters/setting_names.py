@@ -35,11 +35,20 @@ HELM_VALUES = {
     "listen": "agent.port",
     "alertmanagers": "alerter.alertmanagers",
     "webhooks": "alerter.secret.webhooks",
+    "notify": "alerter.secret.notify",
     "alert_token_file": "alerter.secret.token",
     "alert_user": "alerter.user",
     "alert_password_file": "alerter.secret.password",
     "alert_ca": "alerter.secret.ca",
     "alert_cert": "alerter.secret.cert",
+    "history_file": "web.history.existingClaim",
+    "history_days": "web.history.days",
+    "history_bytes": "web.history.size",
+    "clusters": "web.clusters",
+    "web_token_file": "web.secret.token",
+    "login_by_proxy": "web.loginByProxy",
+    "path_prefix": "web.pathPrefix",
+    "page_url": "web.pageUrl",
 }
 
 

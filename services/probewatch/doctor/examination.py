@@ -41,6 +41,8 @@ async def examine(settings: Settings) -> list[Finding]:
     for name, check in (("kafka", pipeline.kafka), ("redis", pipeline.redis)):
         if getattr(settings, name):
             findings += await _run(name, check(settings))
+        elif installation.is_standalone:
+            continue
         elif name == "kafka" or not helm_release():  # In the chart, each Redis's writer tells of its troubles.
             findings.append(Finding("skip", name, "It is not set.", f"Give {named(name)}."))
     return findings
@@ -63,6 +65,14 @@ async def _cluster(stack: AsyncExitStack, settings: Settings) -> tuple[list[Find
 
 
 async def _every_node(settings: Settings, installation: Installation) -> AsyncIterator[Finding]:
+    if installation.is_standalone and not settings.kafka:
+        detail = "A standalone install has none, so it knows only what pod status and Events show."
+        yield Finding("skip", "agents", detail, "For every probe result, install the chart without standalone.enabled.")
+        return
+    if helm_release() and not (installation.pods or settings.kafka):
+        remedy = "Kubernetes may have refused to create them. See `kubectl get events` in the release's namespace."
+        yield Finding("fail", "services", "No pod of the release was found.", remedy)
+        return
     if not (installation.pods or settings.kafka):
         remedy = f"Install the chart, or give {named('kafka')} to hear agents that were started in another way."
         yield Finding("skip", "agents", "No pod of the chart was found.", remedy)

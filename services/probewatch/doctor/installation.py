@@ -18,6 +18,7 @@ MAX_PARALLEL_REQUESTS = 200
 ANSWER_TIMEOUT = 4.0
 ALL_ANSWERS_TIMEOUT = 30.0  # A firewall that drops packets makes every pod take the whole timeout.
 _SERVICE_PORT = "9470"
+_PAGE_PORT = "9480"
 _WITHOUT_STATUS = ("node-redis", "trial-kafka")
 
 
@@ -31,12 +32,17 @@ class InstalledPod:
     port: str
     why_not_ready: str | None
     status: Status | None = None  # It stays None if the pod cannot be asked.
+    is_standalone: bool = False  # It is a `serve` that watches the API server by itself.
 
 
 @dataclass
 class Installation:
     node_is_ready: dict[str, bool] | None = None  # None if this identity may not list nodes.
     pods: list[InstalledPod] = field(default_factory=list)
+
+    @property
+    def is_standalone(self) -> bool:
+        return bool(self.pods) and all(pod.is_standalone for pod in self.pods)
 
 
 async def find_installation(api: Api, settings: Settings) -> Installation:
@@ -70,14 +76,16 @@ def _installed(pod: Json) -> InstalledPod | None:
     if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
         return None
     variables = {each["name"]: each.get("value", "") for each in spec["containers"][0].get("env") or ()}
+    component = metadata["labels"].get("app.kubernetes.io/component", "pod")
     return InstalledPod(
         namespace=metadata["namespace"],
         name=metadata["name"],
-        component=metadata["labels"].get("app.kubernetes.io/component", "pod"),
+        component=component,
         node=spec.get("nodeName"),
         address=status.get("podIP"),
-        port=variables.get("PROBEWATCH_LISTEN", _SERVICE_PORT).rpartition(":")[2],
+        port=variables.get("PROBEWATCH_LISTEN", _PAGE_PORT if component == "web" else _SERVICE_PORT).rpartition(":")[2],
         why_not_ready=None if _is_ready(pod) else _why_not_ready(status),
+        is_standalone=(metadata.get("annotations") or {}).get("probewatch/standalone") == "true",
     )
 
 

@@ -22,7 +22,9 @@ labels:
 {{- end }}
 
 {{- define "probewatch.brokers" -}}
-{{- if not (.Values.trial).enabled }}
+{{- if include "probewatch.standalone" $ }}
+{{- /* With no brokers, every service that needs them is left out. */}}
+{{- else if not (.Values.trial).enabled }}
 {{- .Values.kafka.brokers }}
 {{- else if has .Values.kafka.brokers (list "" "kafka:9092") }}
 {{- include "probewatch.name" $ }}-trial-kafka.{{ .Release.Namespace }}.svc:9092
@@ -31,7 +33,7 @@ labels:
 {{- end }}
 {{- end }}
 
-{{/* The Deployments that are wanted, as words. */}}
+{{/* The services of deployments.yaml that are wanted, as words. */}}
 {{- define "probewatch.deployments" -}}
 {{- range list "collector" "compactor" "view" "alerter" "publisher" }}
 {{- if and (include "probewatch.brokers" $) (get $.Values .).enabled }} {{ . }}{{ end }}

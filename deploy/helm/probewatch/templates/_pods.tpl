@@ -153,3 +153,51 @@ env: [{name: OWNER, value: "{{ int .Values.agent.runAsUser }}:{{ int .Values.age
 volumeMounts:
   {{- include "probewatch.nodeMounts" $ | nindent 2 }}
 {{- end }}
+
+{{/*
+The node whose disk holds a component's data, or nothing if a claim does. kubeadm and EKS come with no default
+StorageClass, and there a claim would stay Pending. A choice once made is kept. Takes (list $ COMPONENT STORAGE_CLASS).
+*/}}
+{{- define "probewatch.dataNode" -}}
+{{- $root := first . }}
+{{- $installed := lookup "apps/v1" "Deployment" $root.Release.Namespace (printf "%s-%s" (include "probewatch.name" $root) (index . 1)) }}
+{{- if $installed }}
+{{- dig "metadata" "annotations" "probewatch/data-node" "" $installed }}
+{{- else if not (last .) }}
+{{- $candidates := list }}
+{{- range $node := (lookup "v1" "Node" "" "").items }}
+{{- $fits := and (not .spec.taints) (eq .status.nodeInfo.operatingSystem "linux") }}
+{{- range $label, $value := $root.Values.nodeSelector }}
+{{- if ne (get $node.metadata.labels $label) $value }}{{ $fits = false }}{{ end }}
+{{- end }}
+{{- if $fits }}{{ $candidates = append $candidates .metadata.name }}{{ end }}
+{{- end }}
+{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
+{{- if eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}{{ $candidates = list }}{{ end }}
+{{- end }}
+{{- first $candidates | default "" }}
+{{- end }}
+{{- end }}
+
+{{/* A document of its own, to follow a Deployment. Takes (list $ COMPONENT). */}}
+{{- define "probewatch.disruptionBudget" -}}
+{{- $values := (first .).Values }}
+{{- $own := get $values (last .) | default dict }}
+{{- $budget := mergeOverwrite (dict "enabled" true) ($values.podDisruptionBudget | default dict) ($own.podDisruptionBudget | default dict) }}
+{{- if $budget.enabled }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  {{- include "probewatch.metadata" . | nindent 2 }}
+spec:
+  {{- if hasKey $budget "minAvailable" }}
+  minAvailable: {{ toJson $budget.minAvailable }}
+  {{- else }}
+  maxUnavailable: {{ dig "maxUnavailable" 1 $budget | toJson }}
+  {{- end }}
+  selector:
+    matchLabels:
+      {{- include "probewatch.selector" . | nindent 6 }}
+{{- end }}
+{{- end }}

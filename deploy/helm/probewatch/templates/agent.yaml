@@ -1,3 +1,4 @@
+{{- if not (include "probewatch.standalone" $) }}
 {{- $agent := .Values.agent }}
 {{- $kubelet := $agent.kubelet }}
 {{- $logFolder := eq $kubelet.log "journal" | ternary $agent.journalDir (dir $kubelet.log) }}
@@ -102,3 +103,4 @@ spec:
         {{- with $kubelet.podsApiDir }}
         - {name: pods-api, hostPath: {path: {{ quote . }}}}
         {{- end }}
+{{- end }}

@@ -1,6 +1,4 @@
-{{- $secretFlags := dict
-  "view" (dict "password" "redis-password-file" "sentinelPassword" "redis-sentinel-password-file" "ca" "redis-ca" "cert" "redis-cert" "key" "redis-key")
-  "alerter" (dict "token" "alert-token-file" "password" "alert-password-file" "ca" "alert-ca" "cert" "alert-cert" "key" "alert-key") }}
+{{- $redisFlags := dict "password" "redis-password-file" "sentinelPassword" "redis-sentinel-password-file" "ca" "redis-ca" "cert" "redis-cert" "key" "redis-key" }}
 {{- range $name := include "probewatch.deployments" $ | splitList " " | compact }}
 {{- $service := eq $name "correlator" | ternary (include "probewatch.correlator" $ | fromJson) (get $.Values $name) }}
 {{- $secret := dig "redis" "secret" (get $service "secret" | default dict) $service }}
@@ -43,19 +41,22 @@ spec:
             {{- with .user }}
             - {{ printf "--redis-user=%s" . | quote }}
             {{- end }}
-            {{- end }}
-            {{- with $service.user }}
-            - {{ printf "--alert-user=%s" . | quote }}
-            {{- end }}
-            {{- range $key, $flag := get $secretFlags $name | default dict }}
+            {{- range $key, $flag := $redisFlags }}
             {{- with get $secret $key }}
             - --{{ $flag }}=/secrets/own/{{ . }}
             {{- end }}
             {{- end }}
+            {{- end }}
+            {{- if eq $name "alerter" }}
+            {{- with (include "probewatch.web" $ | fromJson).pageUrl }}
+            - {{ printf "--page-url=%s" . | quote }}
+            {{- end }}
+            {{- include "probewatch.receiverFlags" $ | nindent 12 }}
+            {{- end }}
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
-            {{- with $secret.webhooks }}
-            - {name: PROBEWATCH_WEBHOOKS, valueFrom: {secretKeyRef: {name: {{ quote $secret.name }}, key: {{ quote . }}}}}
+            {{- if eq $name "alerter" }}
+            {{- include "probewatch.receiverEnv" $ | nindent 12 }}
             {{- end }}
             {{- include "probewatch.env" (list $ $name) | nindent 12 }}
           volumeMounts:
@@ -68,21 +69,5 @@ spec:
         {{- with $secret.name }}
         - {name: own, secret: {secretName: {{ quote . }}}}
         {{- end }}
-{{- $budget := mergeOverwrite (dict "enabled" true) ($.Values.podDisruptionBudget | default dict) ($service.podDisruptionBudget | default dict) }}
-{{- if $budget.enabled }}
----
-apiVersion: policy/v1
-kind: PodDisruptionBudget
-metadata:
-  {{- include "probewatch.metadata" (list $ $name) | nindent 2 }}
-spec:
-  {{- if hasKey $budget "minAvailable" }}
-  minAvailable: {{ toJson $budget.minAvailable }}
-  {{- else }}
-  maxUnavailable: {{ dig "maxUnavailable" 1 $budget | toJson }}
-  {{- end }}
-  selector:
-    matchLabels:
-      {{- include "probewatch.selector" (list $ $name) | nindent 6 }}
-{{- end }}
+{{- include "probewatch.disruptionBudget" (list $ $name) }}
 {{- end }}

@@ -1,6 +1,7 @@
 {{- $name := include "probewatch.name" $ }}
+{{- $isStandalone := include "probewatch.standalone" $ }}
 {{- if .Values.monitoring.serviceMonitor }}
-{{- range print "agent" (include "probewatch.deployments" $) | splitList " " }}
+{{- range print (empty $isStandalone | ternary "agent" "") (include "probewatch.deployments" $) | splitList " " | compact }}
 ---
 apiVersion: v1
 kind: Service
@@ -26,6 +27,9 @@ spec:
   endpoints:
     - port: metrics
       honorLabels: true  # `namespace` and `pod` name the watched workload, not probewatch's own
+    {{- if (include "probewatch.web" $ | fromJson).enabled }}
+    - {port: http, honorLabels: true}  # The page has its metrics on its own Service's port.
+    {{- end }}
 {{- end }}
 {{- if .Values.monitoring.rules }}
 ---
@@ -36,7 +40,14 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {{ toJson .Values.monitoring.labels }}
 spec:
-  {{- .Files.Get "files/rules.yaml" | nindent 2 }}
+  {{- $file := .Files.Get "files/rules.yaml" | fromYaml }}
+  {{- range $group := $file.groups }}
+  {{- range .rules }}
+  {{- /* It fires when there is no compactor, and a standalone install has none. */}}
+  {{- if and $isStandalone (eq .alert "ProbewatchCompactorIdle") }}{{ $_ := set $group "rules" (without $group.rules .) }}{{ end }}
+  {{- end }}
+  {{- end }}
+  {{- toYaml $file | nindent 2 }}
 {{- end }}
 {{- if .Values.monitoring.dashboard }}
 ---

@@ -1,3 +1,4 @@
+{{- if not (include "probewatch.standalone" $) }}
 {{- $cluster := (include "probewatch.config" $ | fromYaml).cluster }}
 # Apart from the agent, and with nothing of the chart's version in it, so that most upgrades leave it running.
 apiVersion: apps/v1
@@ -55,3 +56,4 @@ spec:
             {{- include "probewatch.nodeMounts" $ | nindent 12 }}
       volumes:
         {{- include "probewatch.nodeVolumes" $ | nindent 8 }}
+{{- end }}

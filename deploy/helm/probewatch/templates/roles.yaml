@@ -4,7 +4,14 @@
   "publisher" `[{apiGroups: [events.k8s.io], resources: [events], verbs: [create]}]`
   "doctor" `[{apiGroups: [""], resources: [nodes], verbs: [list]}]` }}
 {{- $trial := (.Values.trial).enabled | default false | ternary " trial-kafka" "" }}
-{{- range print "agent node-redis doctor" $trial (include "probewatch.deployments" $) | splitList " " }}
+{{- $web := (include "probewatch.web" $ | fromJson).enabled | ternary " web" "" }}
+{{- $onNodes := " agent node-redis" }}
+{{- if include "probewatch.standalone" $ }}
+{{- /* With no Kafka, the page does the collector's work. */}}
+{{- $_ := set $roles "web" $roles.collector }}
+{{- $onNodes = "" }}
+{{- end }}
+{{- range print "doctor" $onNodes $trial $web (include "probewatch.deployments" $) | splitList " " }}
 {{- $name := printf "%s-%s" (include "probewatch.name" $) . }}
 ---
 apiVersion: v1

@@ -1,28 +1,8 @@
-{{/*
-The node whose disk holds the broker's data, or nothing if a claim does. kubeadm and EKS come with no default
-StorageClass, and there a claim would stay Pending. A choice once made is kept.
-*/}}
-{{- define "probewatch.trialNode" -}}
-{{- $installed := lookup "apps/v1" "Deployment" .Release.Namespace (printf "%s-trial-kafka" (include "probewatch.name" $)) }}
-{{- if $installed }}
-{{- dig "metadata" "annotations" "probewatch/data-node" "" $installed }}
-{{- else if not .Values.trial.storageClass }}
-{{- $candidates := list }}
-{{- range (lookup "v1" "Node" "" "").items }}
-{{- if and (not .spec.taints) (eq .status.nodeInfo.operatingSystem "linux") }}{{ $candidates = append $candidates .metadata.name }}{{ end }}
-{{- end }}
-{{- range (lookup "storage.k8s.io/v1" "StorageClass" "" "").items }}
-{{- if eq (dig "metadata" "annotations" "storageclass.kubernetes.io/is-default-class" "" .) "true" }}{{ $candidates = list }}{{ end }}
-{{- end }}
-{{- first $candidates | default "" }}
-{{- end }}
-{{- end }}
-
 {{- if (.Values.trial).enabled }}
 {{- $trial := .Values.trial }}
 {{- $name := printf "%s-trial-kafka" (include "probewatch.name" $) }}
 {{- $image := $trial.image | default "apache/kafka:4.1.1" }}
-{{- $node := include "probewatch.trialNode" $ }}
+{{- $node := include "probewatch.dataNode" (list $ "trial-kafka" $trial.storageClass) }}
 # NOT FOR PRODUCTION: one broker, one copy of each record, no TLS and no login.
 apiVersion: apps/v1
 kind: Deployment

@@ -1,0 +1,167 @@
+"""What the chart makes of the page's values. tests/installed/ runs the page on a cluster."""
+
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from probewatch.cli.serving import serve
+from tests.servers.images import RELEASES, release_checkout
+from tests.support.chart import CHART, render
+
+pytestmark = pytest.mark.usefixtures("outside_programs")
+STANDALONE = {"standalone": {"enabled": True}}
+SECRET = {"name": "receivers", "token": "bearer", "ca": "ca.crt", "webhooks": "hooks", "notify": "chat"}
+RECEIVERS = {"alerter": {"user": "sre", "secret": SECRET}}
+
+
+def objects(values, **options):
+    """The keys are such as `Deployment/web`."""
+    return {
+        f"{each['kind']}/{each['metadata']['name'].rpartition('probewatch-')[2]}": each
+        for each in render(values, **options)
+    }
+
+
+def with_page(**web):
+    return {"web": {"enabled": True} | web}
+
+
+def pod(rendered, name="web"):
+    return rendered[f"Deployment/{name}"]["spec"]["template"]["spec"]
+
+
+def flags(rendered, name="web"):
+    return dict(word.partition("=")[::2] for word in pod(rendered, name)["containers"][0]["args"][1:])
+
+
+def volume(rendered, name):
+    return next(each for each in pod(rendered)["volumes"] if each["name"] == name)
+
+
+def secret_variables(rendered, name):
+    sources = {each["name"]: each.get("valueFrom", {}) for each in pod(rendered, name)["containers"][0]["env"]}
+    return {variable: source["secretKeyRef"] for variable, source in sources.items() if "secretKeyRef" in source}
+
+
+@pytest.mark.parametrize(
+    ("values", "is_installed"),
+    [
+        ({}, False),
+        ({"trial": {"enabled": True}}, True),
+        ({"trial": {"enabled": True}} | with_page(enabled=False), False),
+    ],
+)
+def test_the_page_comes_with_a_trial_and_not_by_default(values, is_installed):
+    assert ("Deployment/web" in objects(values)) == is_installed
+
+
+def test_standalone_is_the_page_and_its_test_and_nothing_else():
+    monitoring = {"monitoring": {"serviceMonitor": True, "rules": True}}
+    rendered = objects(STANDALONE | monitoring | {"openshift": {"enabled": True}, "agent": {"resourceQuota": True}})
+    assert {key.partition("/")[2] for key in rendered} == {"web", "doctor", "config", "probewatch"}
+    assert "kafka:" not in rendered["ConfigMap/config"]["data"]["config.yaml"]
+    (rule,) = rendered["ClusterRole/web"]["rules"]
+    assert (rule["resources"], rule["verbs"]) == (["events", "nodes", "pods"], ["list", "watch"])
+    scraped = [each["port"] for each in rendered["ServiceMonitor/probewatch"]["spec"]["endpoints"]]
+    assert rendered["Service/web"]["spec"]["ports"][0]["name"] in scraped
+
+    def alerts(rendered):
+        return {each["alert"] for each in rendered["PrometheusRule/probewatch"]["spec"]["groups"][0]["rules"]}
+
+    assert alerts(objects(monitoring)) - alerts(rendered) == {"ProbewatchCompactorIdle"}
+
+
+def test_standalone_has_the_alerters_receivers_and_with_kafka_the_page_has_none_and_no_role():
+    alone, with_kafka = objects(STANDALONE | RECEIVERS), objects(with_page() | RECEIVERS)
+    expected = {"--alert-user": "sre", "--alert-token-file": "/secrets/own/bearer", "--alert-ca": "/secrets/own/ca.crt"}
+    for rendered, name in ((alone, "web"), (with_kafka, "alerter")):
+        assert expected.items() <= flags(rendered, name).items()
+        assert secret_variables(rendered, name) == {
+            "PROBEWATCH_WEBHOOKS": {"name": "receivers", "key": "hooks"},
+            "PROBEWATCH_NOTIFY": {"name": "receivers", "key": "chat"},
+        }
+    assert volume(alone, "own")["secret"] == {"secretName": "receivers"}
+    assert "receivers" not in str(pod(with_kafka))
+    assert "ClusterRole/web" not in with_kafka
+    assert not with_kafka["ServiceAccount/web"]["automountServiceAccountToken"]
+
+
+def test_the_pages_values_become_flags_that_serve_has_and_stay_out_of_the_shared_configuration():
+    ingress = {"enabled": True, "host": "ops.example", "tlsSecret": "ops-tls", "className": "nginx"}
+    history = {"days": 0.5, "size": "4Gi"}
+    rendered = objects(with_page(ingress=ingress, pathPrefix="/probes/", clusters=["a", "b"], history=history))
+    given = flags(rendered)
+    assert given.keys() <= {name for option in serve.params for name in option.opts}
+    assert given["--page-url"] == flags(rendered, "alerter")["--page-url"] == "https://ops.example/probes"
+    assert (given["--path-prefix"], given["--clusters"], given["--history-days"]) == ("/probes", "a,b", "0.5")
+    assert int(given["--history-bytes"]) == 3 * 1024**3
+    assert rendered["PersistentVolumeClaim/web"]["spec"]["resources"]["requests"]["storage"] == "4Gi"
+    assert rendered["Ingress/web"]["spec"]["rules"][0]["http"]["paths"][0]["path"] == "/probes"
+    assert rendered["ConfigMap/config"] == objects({})["ConfigMap/config"]
+
+
+def test_the_alerter_links_to_a_page_of_another_release():
+    assert flags(objects({"web": {"pageUrl": "https://ops.example"}}), "alerter")["--page-url"] == "https://ops.example"
+
+
+def test_a_token_is_generated_unless_a_secret_or_a_proxy_is_given():
+    assert objects(with_page())["Secret/web"]["data"] != objects(with_page())["Secret/web"]["data"]
+    own = objects(with_page(secret={"name": "login", "token": "page"}))
+    assert volume(own, "token")["secret"] == {"secretName": "login", "items": [{"key": "page", "path": "token"}]}
+    by_proxy = objects(with_page(loginByProxy=True))
+    assert flags(by_proxy).keys() & {"--login-by-proxy", "--web-token-file"} == {"--login-by-proxy"}
+    assert "Secret/web" not in own | by_proxy
+
+
+def test_a_trials_claim_is_not_kept_and_an_existing_claim_is_not_made():
+    assert "annotations" not in objects({"trial": {"enabled": True}})["PersistentVolumeClaim/web"]["metadata"]
+    rendered = objects(with_page(history={"existingClaim": "mine"}))
+    assert volume(rendered, "history")["persistentVolumeClaim"] == {"claimName": "mine"}
+    assert "PersistentVolumeClaim/web" not in rendered
+
+
+def test_each_input_has_its_own_history_file():
+    def file(values):
+        return flags(objects(values))["--history-file"]
+
+    others = [STANDALONE, STANDALONE | {"cluster": "b"}, with_page(), with_page() | {"config": {"topic_prefix": "b."}}]
+    of_two_clusters = file(with_page(clusters=["a", "b"]))
+    assert len({of_two_clusters, *map(file, others)}) == 5
+    assert file(with_page(clusters=["b", "a"]) | {"kafka": {"brokers": "moved:9092"}}) == of_two_clusters
+
+
+def test_it_listens_on_every_address_of_the_pods_family(tmp_path):
+    (tmp_path / "probewatch").symlink_to(shutil.which("echo"))
+    command = [*pod(objects(STANDALONE))["containers"][0]["command"], "serve"]
+    for address, listen in (("10.0.0.7", "0.0.0.0:9480"), ("fd00::7", "[::]:9480")):
+        variables = {"POD_IP": address, "PATH": f"{tmp_path}:{os.defpath}"}
+        assert subprocess.check_output(command, env=variables, text=True) == f"serve --listen={listen}\n"
+
+
+@pytest.mark.parametrize(
+    ("values", "phrase"),
+    [
+        (STANDALONE | {"trial": {"enabled": True}}, "uses no Kafka"),
+        (STANDALONE | {"kafka": {"brokers": "events:9092"}}, "uses no Kafka"),
+        (STANDALONE | with_page(enabled=False), "installs only the page"),
+        (with_page() | {"kafka": {"brokers": ""}}, "set standalone.enabled"),
+        (with_page(ingress={"enabled": True}), "web.ingress.host is needed"),
+        (with_page(history={"size": "500Mi"}), "history.size"),
+        ({"alerter": {"secret": {"notify": "chat"}}}, "alerter.secret.name is needed"),
+    ],
+)
+def test_values_that_cannot_work_are_refused_by_name(values, phrase):
+    with pytest.raises(AssertionError, match=phrase):
+        render(values)
+
+
+@pytest.mark.parametrize("version", RELEASES)
+def test_the_page_can_be_added_to_an_older_releases_values(tmp_path, version):
+    """`helm upgrade --reuse-values` brings none of the page's defaults. For the days, `serve` has its own."""
+    chart = shutil.copytree(CHART, tmp_path / "chart")
+    shutil.copy(release_checkout(version) / "deploy/helm/probewatch/values.yaml", chart)
+    web = with_page(secret={"name": "login"}, history={"days": 14})
+    for values in (web, web | STANDALONE):
+        assert render(values, chart=chart) == render(values)

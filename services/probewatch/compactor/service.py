@@ -11,6 +11,7 @@ from probewatch.adapters.stage.definition import Loss, OnError, Stage
 from probewatch.adapters.stage.worker import Worker, check_topics
 from probewatch.compactor.sent_changes import read_sent_changes
 from probewatch.contracts.batches import MAX_BATCH_BYTES, decode_input
+from probewatch.contracts.cloud_events import change_headers, summary_headers
 from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.drafts import ChangeDraft, Draft
 from probewatch.core.ledger.fold import Fold
@@ -46,7 +47,9 @@ def _message_for(draft: Draft) -> Message:
     value = draft.seal()
     if len(value) > MAX_OUTPUT_BYTES:
         raise OverflowError("it gives a record that is too large for Kafka")
-    return Message("changes" if isinstance(draft, ChangeDraft) else "summaries", draft.key(), value)
+    if isinstance(draft, ChangeDraft):
+        return Message("changes", draft.key(), value, None, change_headers(draft.id, draft.fields))
+    return Message("summaries", draft.key(), value, None, summary_headers(draft))
 
 
 def stage(settings: Settings) -> Stage:

@@ -13,6 +13,7 @@ from probewatch.adapters.settings import Settings
 from probewatch.adapters.stage.definition import Loss, OnError, Stage
 from probewatch.adapters.stage.worker import Worker, check_topics
 from probewatch.contracts.bundles import Bundle, decode_bundle
+from probewatch.contracts.cloud_events import incident_headers
 from probewatch.core.incidents.fold import FoldState, IncidentFold
 from probewatch.correlator.forwarder import Forwarder
 
@@ -30,7 +31,7 @@ class Clusters:
             return []
         incidents = self._fold.apply(record, broker_time, on_error) if isinstance(record, Bundle) else []
         metrics.report_dropped(Counter(pod=self._fold.take_dropped()))
-        return [Message("incidents", incident.key(), incident.encode()) for incident in incidents]
+        return [Message("incidents", each.key(), each.encode(), headers=incident_headers(each)) for each in incidents]
 
     def lose_input(self, until: float, cause: Loss) -> list[Message]:
         self._fold.lose_input()

@@ -23,6 +23,7 @@ class Message(NamedTuple):
     key: bytes | None
     value: bytes | None
     partition: int | None = None
+    headers: list[tuple[str, bytes]] | None = None
 
 
 @lru_cache(maxsize=200_000)
@@ -100,13 +101,16 @@ class Producer:
 
     async def _send_in_order(self, topic: str, partition: int, queue: list[Message]) -> None:
         """Whole batches cost a fraction of what a future for each record does."""
-        client, position = self._client, 0
-        while position < len(queue):
-            batch = client.create_batch()
-            while position < len(queue) and batch.append(
-                key=queue[position].key, value=queue[position].value, timestamp=None
-            ):
-                position += 1
-            async with asyncio.timeout(connection.TIMEOUT):
-                await (await client.send_batch(batch, self._settings.topic(topic), partition=partition))
+        client = self._client
+        batch = client.create_batch()
+        for _, key, value, _, headers in queue:
+            # A full batch refuses the record, and an empty one takes a record of any size.
+            while not batch.append(key=key, value=value, headers=headers, timestamp=None):
+                await self._send_batch(client, topic, partition, batch)
+                batch = client.create_batch()
+        await self._send_batch(client, topic, partition, batch)
         metrics.PRODUCED.labels(topic).inc(len(queue))
+
+    async def _send_batch(self, client: Any, topic: str, partition: int, batch: Any) -> None:
+        async with asyncio.timeout(connection.TIMEOUT):
+            await (await client.send_batch(batch, self._settings.topic(topic), partition=partition))

@@ -15,17 +15,19 @@ BLANK_CHANGE = {
 class ChangeDraft:
     """A change's JSON fields. They come from validated input, and a model for each would slow the fold."""
 
-    __slots__ = ("fields",)
+    __slots__ = ("fields", "id")
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        self.fields = fields
+        self.fields, self.id = fields, ""
 
     def key(self) -> bytes:
         fields = self.fields
         return key_of(fields["cluster"], fields["namespace"], fields["pod"] or fields["node"])
 
     def seal(self) -> bytes:
-        return with_id(json.encode(self.fields))[1]
+        """Sets `id`, and returns the record encoded."""
+        self.id, encoded = with_id(json.encode(self.fields))
+        return encoded
 
     def sealed(self) -> Change:
         return Change.model_validate_json(self.seal())

@@ -1,4 +1,4 @@
-description: Snapshots of the collector, the alerter and the publisher.
+description: Snapshots of the collector, the alerter, the publisher and the exporter.
 key: name/position/chunk
 schemas: []
 partitions: 1

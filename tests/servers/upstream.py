@@ -11,15 +11,15 @@ from tests.servers.programs import CACHE, program, run
 SOURCE = Path(__file__).parents[1] / "upstream"
 
 
-def build():
+def build(source=SOURCE, flags=()):
     """It needs the network the first time, so call it before entering a node."""
-    version = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(SOURCE.iterdir()))).hexdigest()[:12]
-    binary = CACHE / f"upstream-{version}"
+    version = hashlib.sha256(b"".join(path.read_bytes() for path in sorted(source.iterdir()))).hexdigest()[:12]
+    binary = CACHE / f"{source.name}-{version}"
     CACHE.mkdir(parents=True, exist_ok=True)
-    with (CACHE / "upstream.lock").open("w") as lock:
+    with (CACHE / f"{source.name}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not binary.exists():
-            run(program("go"), "build", "-buildvcs=false", "-o", binary, ".", cwd=SOURCE)
+            run(program("go"), "build", "-buildvcs=false", *flags, "-o", binary, ".", cwd=source)
     return binary
 
 

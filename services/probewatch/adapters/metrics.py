@@ -20,6 +20,7 @@ ALERTS_WAITING = Gauge("probewatch_alerts_waiting", "Changes of alerts that have
 ALERTS_REFUSED = Counter("probewatch_alerts_refused", "Requests in which an alert was refused.", ["receiver"])
 CHAT_MESSAGES = Counter("probewatch_chat_messages", "Messages that a chat receiver has taken.", ["receiver"])
 EVENTS_WRITTEN = Counter("probewatch_events_written", "Events written to the API server.")
+EXPORTED = Counter("probewatch_exported_changes", "Changes that the OTLP receiver has accepted.")
 
 # A counter that first appears at 1 shows no increase.
 for _what in ("corrupt_spool", "expired_input", "spool_full", "replaced_input", "problem", "undelivered_alert"):

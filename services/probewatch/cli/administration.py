@@ -118,7 +118,7 @@ def _hidden(key: str, value: object) -> object:
     if isinstance(value, list):
         return [_hidden(key, each) for each in value]
     if isinstance(value, str) and "://" in value:
-        return without_secrets(value, keep_path=key != "webhooks")
+        return without_secrets(value, keep_path=key not in ("webhooks", "otlp_endpoint"))
     return "***" if isinstance(value, SecretStr) else value
 
 

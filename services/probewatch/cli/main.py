@@ -32,7 +32,7 @@ for _command in (
     *(following.ready, following.tail, explaining.explain),
     *(assessing.status, assessing.incidents, assessing.advise, serving.serve),
     *(services.agent, services.collector, services.compactor, services.correlator),
-    *(services.view, services.alerter, services.publisher, notifying.test_message),
+    *(services.view, services.alerter, services.publisher, services.exporter, notifying.test_message),
     *(administration.topics, administration.dead_letters, administration.config_group, administration.doctor),
 ):
     probewatch.add_command(_command)

@@ -98,3 +98,14 @@ def alerter(config: Configuration, recording: Path | None, output: str) -> None:
 def publisher(config: Configuration) -> None:
     """Write changes back as Events, for `kubectl describe pod`."""
     _run("publisher", config)
+
+
+@click.command()
+@with_configuration(
+    "cluster otlp_endpoint otlp_token_file otlp_headers_file otlp_ca otlp_cert otlp_key snapshot_interval",
+    KAFKA,
+    SERVICE,
+)
+def exporter(config: Configuration) -> None:
+    """Send changes to an OpenTelemetry receiver, as OTLP logs."""
+    _run("exporter", config)

@@ -51,6 +51,26 @@ class _End(NamedTuple):
     offsets: dict[int, int]
 
 
+async def find_place(reader: Reader, saved: dict[int, int], latest_times: dict[int, float]) -> dict[int, int]:
+    """Where to go on in each partition. It reports what has been lost since the offsets were saved."""
+    offsets = {}
+    for partition, start in (await reader.starts()).items():
+        offset = saved.get(partition, 0)
+        offsets[partition] = await reader.resume_at(partition, offset, latest_times.get(partition))
+        if offsets[partition] < offset:
+            metrics.DROPPED.labels("replaced_input").inc()
+            log.error("partition %d of %s was created anew or cut, so changes may be lost", partition, reader.topic)
+        elif 0 < offset < start:
+            report_expired(reader, partition, start - offset)
+        offsets[partition] = max(start, offsets[partition])
+    return offsets
+
+
+def report_expired(reader: Reader, partition: int, count: int) -> None:
+    metrics.DROPPED.labels("expired_input").inc(count)
+    log.error("Kafka deleted partition %d of %s before it was read", partition, reader.topic)
+
+
 class ChangeFeed:
     """`caught_up` is set once the handler has seen the whole topic, so that it never acts on half of a history."""
 
@@ -121,22 +141,8 @@ class ChangeFeed:
     async def _follow(self) -> None:
         async with Reader(self._settings, "changes") as reader:
             self._producer.dependency.works()
-            await self._find_place(reader)
+            self._offsets = await find_place(reader, self._offsets, self._latest_times)
             await together(self._read(reader), self._follow_the_end(reader))
-
-    async def _find_place(self, reader: Reader) -> None:
-        offsets = {}
-        for partition, start in (await reader.starts()).items():
-            offset = self._offsets.get(partition, 0)
-            offsets[partition] = await reader.resume_at(partition, offset, self._latest_times.get(partition))
-            if offsets[partition] < offset:
-                metrics.DROPPED.labels("replaced_input").inc()
-                log.error("partition %d of %s was created anew or cut, so changes may be lost", partition, reader.topic)
-            elif 0 < offset < start:
-                metrics.DROPPED.labels("expired_input").inc(start - offset)
-                log.error("Kafka deleted partition %d of %s before it was read", partition, reader.topic)
-            offsets[partition] = max(start, offsets[partition])
-        self._offsets = offsets
 
     async def _read(self, reader: Reader) -> None:
         async for records in reader.read(self._offsets):

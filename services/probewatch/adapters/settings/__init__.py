@@ -11,6 +11,7 @@ from probewatch.adapters.settings.agent import AgentSettings
 from probewatch.adapters.settings.alerts import AlertSettings
 from probewatch.adapters.settings.collector import CollectorSettings
 from probewatch.adapters.settings.compactor import CompactorSettings
+from probewatch.adapters.settings.exporter import ExporterSettings
 from probewatch.adapters.settings.identity import IdentitySettings
 from probewatch.adapters.settings.kafka import KafkaSettings
 from probewatch.adapters.settings.kubelet import KubeletSettings
@@ -30,6 +31,7 @@ ENV_PREFIX = "PROBEWATCH_"
 class Settings(
     MonitoringSettings,
     WebSettings,
+    ExporterSettings,
     PublisherSettings,
     AlertSettings,
     CompactorSettings,

@@ -1,0 +1,1 @@
+"""Sends changes to an OpenTelemetry receiver, as OTLP logs."""

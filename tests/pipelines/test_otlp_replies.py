@@ -1,0 +1,148 @@
+"""What the exporter does with each answer. A stand-in gives those that the Collector's receiver cannot be made to."""
+
+import gzip
+import time
+from email.utils import formatdate
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
+
+import aiohttp
+import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
+from prometheus_client import REGISTRY
+
+from probewatch.adapters.settings import Settings
+from probewatch.errors import ProbewatchError
+from probewatch.exporter import receiver
+from probewatch.exporter.log_records import logs_of
+from tests.servers.alerts import ServerInThread
+from tests.support.commands import probewatch
+from tests.support.records import change
+
+HANG_UP = None
+
+
+class _Handler(BaseHTTPRequestHandler):
+    def do_POST(self):
+        content = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+        records = len(ExportLogsServiceRequest.FromString(content).resource_logs)
+        self.server.requests.append(SimpleNamespace(path=self.path, headers=self.headers, records=records))
+        status, headers, body = self.server.replies.pop(0) if self.server.replies else reply(200)
+        if status is not HANG_UP:
+            self.send_response(status)
+            for name, value in headers.items():
+                self.send_header(name, value)
+            self.end_headers()
+            self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def reply(status, body=b"", content_type="application/x-protobuf", retry_after=None):
+    return status, {"Content-Type": content_type} | ({"Retry-After": retry_after} if retry_after else {}), body
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """The exporter's waits are noted in `waits`, and take no time. `meanwhile` is called during each."""
+
+    async def sleep(seconds):
+        server.waits.append(seconds)
+        server.meanwhile()
+
+    monkeypatch.setattr(receiver, "asyncio", SimpleNamespace(**vars(receiver.asyncio) | {"sleep": sleep}))
+    with ServerInThread(("127.0.0.1", 0), _Handler) as server:
+        server.url, server.meanwhile = f"http://127.0.0.1:{server.server_port}", lambda: None
+        server.requests, server.replies, server.waits = [], [], []
+        yield server
+
+
+async def send(server, *replies, **settings):
+    """Sends three changes, and returns the number of records in each request."""
+    server.replies = list(replies)
+    async with aiohttp.ClientSession() as session:
+        sender = receiver.Receiver(Settings(**{"otlp_endpoint": server.url} | settings), session)
+        await sender.send([logs_of(change("pod_ready", second), 0) for second in range(3)])
+    return [request.records for request in server.requests]
+
+
+def counted():
+    exported = REGISTRY.get_sample_value("probewatch_exported_changes_total")
+    return exported, REGISTRY.get_sample_value("probewatch_dropped_total", {"what": "refused_change"}) or 0
+
+
+async def test_passing_trouble_is_retried_at_longer_and_longer_intervals(server):
+    statuses = [429, 502, 503, 504, HANG_UP, 401, 403, 404, 307]
+    assert await send(server, *map(reply, statuses), reply(200, b"<h1>Log in</h1>", "text/html")) == [3] * 11
+    for wait, longest in zip(server.waits, [0.5, 1, 2, 4, 8, 16, 30, 30, 30, 30], strict=True):
+        assert longest / 2 <= wait <= longest
+    assert len(set(server.waits[-4:])) > 1
+
+
+async def test_retry_after_is_honoured_within_a_bound(server):
+    headers = ["90", formatdate(time.time() + 300, usegmt=True), "9" * 400, "soon"]
+    await send(server, *(reply(429, retry_after=header) for header in headers))
+    assert server.waits[:3] == [90, pytest.approx(300, abs=60), 600]
+    assert server.waits[3] <= 4
+
+
+@pytest.mark.parametrize("status", [400, 413, 422])
+async def test_refused_records_are_not_sent_again(server, status):
+    with pytest.raises(receiver.RecordsRefusedError, match=f"answered {status}: entry too old"):
+        await send(server, reply(status, b"entry too old\n", "text/plain"))
+    assert len(server.requests) == 1
+
+
+async def test_a_500_to_everything_is_an_outage(server):
+    assert await send(server, *[reply(500)] * 4) == [3, 0, 3, 0, 3]
+
+
+async def test_a_partial_success_is_counted_and_logged_and_not_retried(server, caplog):
+    partial = ExportLogsServiceResponse(partial_success={"rejected_log_records": 1, "error_message": "over quota"})
+    exported, dropped = counted()
+    assert await send(server, reply(200, partial.SerializeToString())) == [3]
+    assert counted() == (exported + 2, dropped + 1)
+    assert "rejected 1 of 3 changes: over quota" in caplog.text
+
+
+async def test_a_rotated_token_is_picked_up_and_no_secret_is_logged(server, tmp_path, caplog):
+    token, headers = tmp_path / "token", tmp_path / "headers"
+    token.write_text("hunter2-old\n")
+    headers.write_text("X-Scope-OrgID: shop\r\n\nApi-Key:hunter2: yes\n")
+    server.meanwhile = lambda: token.write_text("hunter2-new\n")
+    options = {"otlp_token_file": token, "otlp_headers_file": headers}
+    endpoint = f"{server.url}/hunter2/?key=hunter2"
+    await send(server, reply(401, b"hunter2-old has expired"), reply(HANG_UP), otlp_endpoint=endpoint, **options)
+    first, _, last = server.requests
+    assert [each.headers["Authorization"] for each in (first, last)] == ["Bearer hunter2-old", "Bearer hunter2-new"]
+    assert (last.headers["X-Scope-OrgID"], last.headers["Api-Key"]) == ("shop", "hunter2: yes")
+    assert last.path == "/hunter2/v1/logs?key=hunter2"
+    assert "answered 401. Check --otlp-token-file" in caplog.text
+    assert "hunter2" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("setting", "content", "phrase"),
+    [
+        ("otlp_headers_file", "A: b\nhunter2\n", "line 2 is not a header"),
+        ("otlp_headers_file", "A: " + "hunter2" * 10_000, "larger than the limit"),
+        ("otlp_token_file", "hunter2\nhunter2", "must hold one token"),
+        ("otlp_token_file", "hunter2", "has a login, and a file gives another"),
+        ("otlp_ca", "hunter2", "not a usable PEM certificate"),
+    ],
+    ids=["no header", "too large", "two tokens", "two logins", "no CA"],
+)
+async def test_a_mistake_in_a_file_is_named_and_not_quoted(server, tmp_path, setting, content, phrase):
+    (tmp_path / "file").write_text(content)
+    with pytest.raises(ProbewatchError, match=phrase) as raised:
+        await send(server, otlp_endpoint=server.url.replace("//", "//sre:hunter2@"), **{setting: tmp_path / "file"})
+    assert "hunter2" not in str(raised.value)
+
+
+def test_config_show_hides_every_part_of_the_endpoint_that_can_be_secret():
+    shown = probewatch(
+        "config", "show", otlp_endpoint="https://sre:hunter2@logs.example/hunter2?key=hunter2", output="json"
+    )
+    assert "logs.example" in shown.stdout
+    assert "hunter2" not in shown.stdout

@@ -50,7 +50,7 @@ def test_long_and_unprintable_text():
         ('service unhealthy (responded with "NOT_SERVING")', False, "grpc_not_serving"),
         ('command "check" timed out after 1s', True, "timeout"),
         ("curl: connection refused", True, "exec"),
-        ('Get "http://10.0.0.1/": EOF', False, "other"),
+        ('Get "http://10.0.0.1/": EOF', False, "reset"),
     ],
 )
 def test_classes(message, is_exec, expected):

@@ -7,8 +7,23 @@ MAX_CLASSES = 8
 _HTTP = re.compile(r"HTTP probe failed with statuscode: (\d{3})")
 _GRPC = re.compile(r'service unhealthy \(responded with "(\w{1,32})"\)|error: health rpc probe failed:.*?code = (\w+)')
 _EXEC_TIMEOUT = re.compile(r'command (?:".*" )?timed out', re.DOTALL)
-_NETWORK = re.compile(r'Get "?https?://|dial tcp|read tcp|timeout: |error: |context deadline exceeded')
+_NETWORK = re.compile(r'Get "?https?://|(?:dial|read|write) tcp|timeout: |error: |context deadline exceeded')
 _TIMEOUT = re.compile(r"deadline exceeded|i/o timeout|Client\.Timeout|handshake timeout|timed out|^timeout")
+_URL = re.compile(r'"?https?://\S*')
+# These are Go's wordings on Linux and on Windows. The first that fits wins, so no route to the resolver is `dns`.
+_NETWORK_CLASSES = {
+    "refused": re.compile(r"actively refused it"),
+    "timeout": re.compile(r"did not properly respond after a period of time"),
+    "dns": re.compile(r"\blookup [^\s:]+(?: on \S+)?: |no such host|No such host is known"),
+    "unreachable": re.compile(
+        r"no route to host|(?:network|host) is (?:unreachable|down)|an unreachable (?:host|network)"
+    ),
+    "tls": re.compile(r"\btls: |\bx509: |server gave HTTP response to HTTPS client"),
+    "reset": re.compile(
+        r"connection reset|broken pipe|\bEOF\b|server closed idle connection|connection abort"
+        r"|connection was (?:forcibly closed|aborted)"
+    ),
+}
 
 
 def classify(message: str, is_exec: bool | None = None) -> str:
@@ -25,7 +40,10 @@ def classify(message: str, is_exec: bool | None = None) -> str:
         return "other"
     if "connection refused" in message:
         return "refused"
-    return "timeout" if _TIMEOUT.search(message) else "other"
+    if _TIMEOUT.search(message):
+        return "timeout"
+    error = _URL.sub("", message)  # A probe's path can hold any word.
+    return next((name for name, wording in _NETWORK_CLASSES.items() if wording.search(error)), "other")
 
 
 def count_class(classes: dict[str, int], name: str, failures: int) -> None:

@@ -23,6 +23,8 @@ MAX_CONTAINERS = 32  # This bounds those of one workload, over all of its revisi
 MAX_UNREADY = 5000
 _KINDS = frozenset({*FAILURES, "passed", "recovered", "restarted", "throttled", "errored", "blocked"})
 _NO_ROUTE = re.compile(r"connect: (?:no route to host|network is unreachable|host is unreachable)")
+# One fault of a dependency or the network shows as several of these, so advice takes them for one way of failing.
+_LIKE_OTHER = ("unreachable", "reset", "dns", "tls")
 EVIDENCE_KINDS = _KINDS | set(POD_ENDS)  # The advisor ignores every other kind of change.
 _SETTINGS = set(ContainerSettings.model_fields)
 
@@ -54,6 +56,10 @@ class Doubt(NamedTuple):
     namespace: str
     workload: str
     sentence: str
+
+
+def _way(change: Change) -> str | None:
+    return "other" if change.failure_class in _LIKE_OTHER else change.failure_class
 
 
 def _is_evidence(change: Change) -> bool:
@@ -93,7 +99,7 @@ class Advisor:
         if not shows_trouble(change) and key not in self.state.workloads:
             return  # An ordinary start is evidence only beside trouble.
         history = self._history(change, change.workload_revision, change.container or "", change)
-        fact = Fact(at, change.kind, uid, change.probe, change.failure_class, change.failures or 0)
+        fact = Fact(at, change.kind, uid, change.probe, _way(change), change.failures or 0)
         fact.is_unreachable = change.failure_class != "exec" and bool(_NO_ROUTE.search(change.message or ""))
         fact.throttled_share = change.throttled_share
         if change.kind == "restarted":
@@ -172,9 +178,10 @@ class Advisor:
 
     def note_if_unready(self, key: str, change: Change) -> None:
         """This is all that one workload's findings need to know of the others."""
-        if change.kind != "failed" or change.probe != "readiness" or not change.failure_class:
+        way = _way(change)
+        if change.kind != "failed" or change.probe != "readiness" or not way:
             return
-        turned = TurnedUnready(change.time.timestamp(), change.failure_class)
+        turned = TurnedUnready(change.time.timestamp(), way)
         times = self.state.turned_unready[key] = self.state.turned_unready.pop(key, [])
         if not times or turned.at - times[-1].at > TOGETHER or turned.failure_class != times[-1].failure_class:
             times[:] = [*times, turned][-MAX_CONTAINERS:]

@@ -19,6 +19,7 @@ WORST = 10
 MAX_TRACKED = 20_000
 KIND_WIDTH, SUBJECT_WIDTH, WIDEST_SUBJECT = 13, 40, 72
 ROOM_FOR_TEXT = 40
+_UNKNOWN = "No failure was counted, but probes may have failed."
 
 
 def console() -> Console:
@@ -69,6 +70,7 @@ class Printer:
         self._day = ""
         self._width = SUBJECT_WIDTH
         self._hours: dict[tuple[object, ...], Summary] = {}
+        self._showed_failure = False
         self.changes = 0
 
     def show(self, record: Output) -> None:
@@ -93,6 +95,7 @@ class Printer:
 
     def _show_change(self, change: Change) -> None:
         self.changes += 1
+        self._showed_failure |= change.kind in ("failing", "failed")
         if (day := f"{change.time:%Y-%m-%d} UTC") != self._day:
             self._day = day
             self._console.print(Text(day, style="bold"))
@@ -125,11 +128,16 @@ class Printer:
                 totals[probe] = hour.model_copy()
         return sorted(totals.values(), key=lambda total: (-total.failures, -total.errors, total.pod or ""))
 
-    def close(self) -> None:
+    def close(self, doubt: str | None = "Not every source shows each one.") -> None:
+        """`doubt` says why a failure may have gone uncounted. Give None only if the sources show every failure."""
         if self._as_json:
             return
         if not self._hours:
-            print("\nNo probe failed." if self.changes else "No probe failed, and nothing changed.")
+            if doubt is None and not self._showed_failure:
+                print("\nNo probe failed." if self.changes else "No probe failed, and nothing changed.")
+            else:
+                verdict = "Probes failed, but no failure was counted." if self._showed_failure else _UNKNOWN
+                print("\n" * bool(self.changes) + f"{verdict} {doubt or ''}".rstrip())
             return
         print()
         headings = ("Worst probes", "probe", "failures", "errors", "flakes", "restarts", "unready", "mostly")

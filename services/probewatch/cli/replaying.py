@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, tzinfo
 from pathlib import Path
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 import click
@@ -18,19 +19,29 @@ from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output
 from probewatch.errors import ProbewatchError
 
+if TYPE_CHECKING:
+    from probewatch.sources.files.reading import Skipped
+
 LONG_REPLAY_BYTES = 8 * 1024 * 1024
 
 
 @contextmanager
 def recorded_batches(path: Path, settings: Settings, zone: tzinfo | None = None) -> Iterator[Iterator[Batch]]:
-    """Reports skipped lines, and shows progress on a long input."""
+    """Reports skipped lines, shows progress on a long input, and ends by saying what was read."""
+    with _reading(path, settings, zone) as (batches, _):
+        yield batches
+
+
+@contextmanager
+def _reading(path: Path, settings: Settings, zone: tzinfo | None) -> Iterator[tuple[Iterator[Batch], "Skipped"]]:
     from probewatch.cli.printing import warn
     from probewatch.embedded.replay import read_batches, size_of
     from probewatch.sources.files.reading import Skipped
 
     skipped = Skipped(warn)
     with _progress(size_of(path) or 0) as advance:
-        yield read_batches(path, settings, skipped, advance, zone)
+        yield read_batches(path, settings, skipped, advance, zone), skipped
+    sys.stdout.flush()  # The last line then comes last where both streams go into one pipe.
     skipped.close()
 
 
@@ -67,29 +78,40 @@ def _zone(name: str | None) -> tzinfo | None:
 
 @click.command()
 @click.argument("path", type=click.Path(path_type=Path, allow_dash=True))
-@click.option("--log-timezone", metavar="ZONE", help="The zone of a text kubelet.log, such as Europe/Berlin.")
+@click.option("--log-timezone", metavar="ZONE", help="The zone of a kubelet's text log, such as Europe/Berlin.")
 @output_option
 @with_configuration("cluster node", FOLD, KAFKA)
 def replay(config: Configuration, path: Path, log_timezone: str | None, output: str) -> None:
-    """Replay a recording's folder, or saved Events from a file or from -.
+    """Replay a recording, a support bundle's folder, saved Events or a kubelet's log. - is standard input.
 
     With --kafka on the command line, it is sent to the compactor and not printed.
     """
-    with recorded_batches(path, config.settings, _zone(log_timezone)) as batches:
+    with _reading(path, config.settings, _zone(log_timezone)) as (batches, skipped):
         if config.origins.get("kafka") == "--kafka":
             _send(batches, config.settings)
         else:
-            _show(batches, config.settings, output)
+            _show(batches, skipped, config.settings, output)
 
 
-def _show(batches: Iterator[Batch], settings: Settings, output: str) -> None:
+def _show(batches: Iterator[Batch], skipped: "Skipped", settings: Settings, output: str) -> None:
     from probewatch.cli.printing import Printer
     from probewatch.embedded.replay import fold
 
     printer = Printer(output)
     for record in fold(batches, settings):
         printer.show(record)
-    printer.close()
+    printer.close(_doubt(skipped))
+
+
+def _doubt(skipped: "Skipped") -> str | None:
+    """Why a probe may have failed although the input counts no failure."""
+    if skipped.count:
+        return "Part of the input could not be read."
+    if skipped.shown_by & {"log", "counters"}:
+        return None
+    if skipped.shown_by:
+        return "Events leave failures out, and expire after an hour."
+    return "Only the kubelet's log at --v=1 or higher, its probe counters or Events would show one."
 
 
 def _send(batches: Iterator[Batch], settings: Settings) -> None:

@@ -9,9 +9,10 @@ from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader
 from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.settings import Settings
-from probewatch.sources.api_server.events import parse_event, unwrap
+from probewatch.sources.api_server.events import parse_event
 from probewatch.sources.api_server.watch_lines import EventsSeen
-from probewatch.sources.values import MALFORMED, describe
+from probewatch.sources.files.envelopes import events_in
+from probewatch.sources.values import MALFORMED, describe, parse_each
 
 SAVE_EVERY = 10.0
 
@@ -34,12 +35,14 @@ async def follow_topic(
             async for records in reader.read(await reader.starts() | offsets):
                 seen, dead_letters = EventsSeen(time.time(), []), []
                 for record in records:
+                    reasons: list[str] = []
                     try:
-                        seen.events.extend(
-                            filter(None, [parse_event(e) for e in unwrap(json.loads(record.value or "[]"))])
-                        )
+                        for event in events_in(json.loads(record.value or "[]")):
+                            seen.events.extend(filter(None, parse_each([event], parse_event, reasons.append)))
                     except MALFORMED as error:
-                        dead_letters.append(dead_letter(topic, record, describe(error)))
+                        reasons.append(describe(error))
+                    if reasons:
+                        dead_letters.append(dead_letter(topic, record, reasons[0]))
                 await producer.deliver(dead_letters)
                 await deliver(seen)
                 offsets.update({record.partition: record.offset + 1 for record in records})

@@ -1,4 +1,4 @@
-"""Replays a recording or saved Events. The same input always gives the same batches, so a second send is dropped."""
+"""Replays a recording, Events or a log. The same input always gives the same batches, so a second send is dropped."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -13,10 +13,9 @@ from probewatch.contracts.records import Output, digest
 from probewatch.core.ledger.fold import Fold
 from probewatch.embedded.batching import Batching
 from probewatch.errors import ProbewatchError
-from probewatch.sources.api_server.watch_lines import EventsSeen
+from probewatch.sources.files.inputs import open_inputs
 from probewatch.sources.files.reading import Skipped
-from probewatch.sources.files.recording import Input, Recording
-from probewatch.sources.files.saved_events import read_saved_events
+from probewatch.sources.files.recording import files_of
 
 SEND_AT_ONCE = 200
 MAX_NODES = 100_000
@@ -24,7 +23,7 @@ MAX_NODES = 100_000
 
 def size_of(path: Path) -> int | None:
     if path.is_dir():
-        return sum(file.stat().st_size for file in Recording(path, Skipped(lambda _: None)).files.values())
+        return sum(file.stat().st_size for file in files_of(path).values()) or None
     return path.stat().st_size if path.is_file() else None
 
 
@@ -36,23 +35,17 @@ def read_batches(
     zone: tzinfo | None = None,
 ) -> Iterator[Batch]:
     """The batches that an agent and a collector would have sent."""
-    inputs: Iterator[Input]
-    if path.is_dir():
-        recording = Recording(path, skipped, progress)
-        node = settings.node or recording.kubelet_node()
-        inputs, name = recording.read(settings.labels, zone), _content_digest(sorted(recording.files.values()))
-    else:
-        inputs = (EventsSeen(event.report.last, [event]) for event in read_saved_events(path, skipped, progress))
-        node, name = None, ""
-    batching = None
-    for item in inputs:
-        if batching is None:
-            name = digest(name or _content_digest([path]) or repr(item), settings.cluster, node, settings.labels)
-            batching = Batching(settings.cluster, name, node)
-        yield from _marked_as_replay(batching.feed(item), name)
+    batching, name = None, ""
+    with open_inputs(path, settings.labels, skipped, progress, zone) as inputs:
+        node = None if inputs.are_saved_events else settings.node or inputs.kubelet_node
+        for item in inputs.items:
+            if batching is None:
+                name = digest(_content_digest(inputs.files) or repr(item), settings.cluster, node, settings.labels)
+                batching = Batching(settings.cluster, name, node)
+            yield from _marked_as_replay(batching.feed(item), name)
     if batching:
         yield from _marked_as_replay(batching.finish(), name)
-    elif path.is_dir():
+    elif not inputs.are_saved_events:
         raise ProbewatchError(f"{path} has nothing that can be read as a recording")
 
 

@@ -1,5 +1,7 @@
 """Reads single values out of JSON that may have any shape."""
 
+import json
+import re
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from typing import Any, TypeVar
@@ -25,7 +27,7 @@ def parse_time(value: object) -> float | None:
 
 def unix_time(value: object) -> float:
     if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= LATEST_TIME:
-        raise ValueError(f"{str(value)[:40]!r} is not a Unix time")
+        raise ValueError("a time is not a Unix time")
     return float(value)
 
 
@@ -49,14 +51,21 @@ def probe_kind(value: object) -> ProbeKind | None:
 def natural(value: object) -> int:
     number = int(value) if isinstance(value, int | float | str) else -1
     if not 0 <= number < 2**31:  # Kubernetes' own counts have 32 bits.
-        raise ValueError(f"{str(value)[:40]!r} is not a count")
+        raise ValueError("a count is not a number from 0 to 2^31")
     return number
 
 
 def describe(error: Exception) -> str:
+    """It never quotes the input, which may hold a secret."""
     if isinstance(error, RecursionError):
         return "it is nested too deeply"
-    return f"the field {error} is missing" if isinstance(error, KeyError) else str(error)[:200]
+    if isinstance(error, KeyError):
+        return f"the field {error} is missing"
+    if isinstance(error, json.JSONDecodeError):
+        return "it is not valid JSON"
+    if isinstance(error, ValueError):  # Python and pydantic quote the value after a colon or on a later line.
+        return re.split(r": |\n", str(error), maxsplit=1)[0][:200]
+    return str(error)[:200]
 
 
 def parse_each(objects: Iterable[Any], parse: Callable[[Any], T], on_bad: OnBad) -> list[T]:

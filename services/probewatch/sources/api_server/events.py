@@ -1,7 +1,6 @@
-"""Reduces Events, in either API and in exporters' envelopes, to what they say about probes, restarts and setup."""
+"""Reduces Events, in either API, to what they say about probes, restarts and setup."""
 
 import re
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from probewatch.contracts.batches import EventReport, PodName
@@ -15,8 +14,6 @@ _PROBE = re.compile(
     r"(?: and resulted in unknown state| \([^)]*\))?(?::\s?|$)"
 )
 _FIELD_PATH = re.compile(r"spec\.\w+\{(.+)\}")
-# A watch wraps an Event in `object`, and eventrouter in `event`. kubernetes-event-exporter does not wrap it.
-_ENVELOPES = ("object", "event")
 _SETUP_STEPS = {
     "FailedMount": "volume",
     "FailedMapVolume": "volume",
@@ -38,21 +35,6 @@ class KubeletStart(NamedTuple):
     at: float
 
 
-def unwrap(document: object) -> Iterator[Json]:
-    """Every Event in a document. Raises `ValueError` if it is something else."""
-    if isinstance(document, list):
-        for item in document:
-            yield from unwrap(item)
-    elif not isinstance(document, dict):
-        raise ValueError("it is not an Event")
-    elif "involvedObject" in document or "regarding" in document:
-        yield document
-    elif "items" in document:
-        yield from unwrap(document["items"] or [])
-    elif document.get("type") not in ("BOOKMARK", "ERROR", "DISCONNECTED"):
-        yield from unwrap(next((document[key] for key in _ENVELOPES if key in document), None))
-
-
 def parse_event(event: Json) -> PodEvent | KubeletStart | None:
     """None for an Event about something else, probewatch's own among them."""
     about = event.get("involvedObject") or event.get("regarding") or {}
@@ -71,12 +53,16 @@ def parse_event(event: Json) -> PodEvent | KubeletStart | None:
     metadata = event.get("metadata") or {}
     namespace, pod = name(about.get("namespace") or metadata.get("namespace") or "default"), name(about["name"])
     first, last = _times(event)
-    count = (event.get("series") or {}).get("count") or event.get("count") or event.get("deprecatedCount") or 1
+    count = (event.get("series") or {}).get("count") or event.get("count") or event.get("deprecatedCount")
+    # An Event that expired is written again under its name, with its count but another UID.
+    identity = name(metadata.get("name") or metadata.get("uid") or f"{reason} {about.get('fieldPath')} {first}")
+    if not count and (first < last or last > (parse_time(metadata.get("creationTimestamp")) or 0)):
+        # Some exporters drop the count and write the Event again at each repeat, so each time is one occurrence.
+        identity, first = name(f"{last} {identity}"), last
     report = EventReport(
-        # An Event that expired is written again under its name, with its count but another UID.
-        name=name(metadata.get("name") or metadata.get("uid") or f"{reason} {about.get('fieldPath')} {first}"),
+        name=identity,
         pod_uid=name(about.get("uid") or f"{namespace}/{pod}"),
-        count=natural(count),
+        count=natural(count or 1),
         first=first,
         last=last,
         **meaning,

@@ -1,36 +1,80 @@
-"""Opens users' files however they were saved, and keeps count of what could not be read."""
+"""Opens users' files however they were saved, and keeps count of what could and could not be read."""
 
-import codecs
 import gzip
 import io
+import json
 import sys
 import zlib
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import IO, Any, TextIO, cast
+from typing import IO, Any, NamedTuple, TextIO, cast
 
 from probewatch.errors import ProbewatchError
 
 MAX_LINE = 64 * 1024 * 1024  # A list of every pod is one line.
-MAX_DEPTH = 200
 MAX_REPORTED = 20
+START = 64 * 1024  # A file's kind is told from this many characters.
+_PACKED = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zX": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
 
 
 class Skipped:
-    """Reports the first few bad places, and counts them all."""
+    """Reports the first few bad places, counts them all, and says at the end what was read."""
 
     def __init__(self, report: Callable[[str], None]) -> None:
         self.report, self.count = report, 0
+        self.remarks: list[str] = []  # These go into the last line.
+        self.shown_by: set[str] = set()  # These kinds of source were read, and can show a failed probe.
+        self._tallies = defaultdict[tuple[str, str], Counter[bool]](Counter)
 
     def add(self, place: str, reason: str) -> None:
         self.count += 1
         if self.count <= MAX_REPORTED:
             self.report(f"{place}: skipped, because {reason}")
 
+    def tally(self, label: str, unit: str) -> Counter[bool]:
+        """A reader counts its lines or items here, by whether it understood them."""
+        return self._tallies[label, unit]
+
     def close(self) -> None:
-        if self.count:
-            self.report(f"{self.count} damaged {'entry was' if self.count == 1 else 'entries were'} skipped")
+        read = ", ".join(
+            f"{label} ({tally[True]:,} {unit}{'' if tally[True] == 1 else 's'} understood, {tally[False]:,} not)"
+            for (label, unit), tally in self._tallies.items()
+        )
+        damage = [f"{self.count:,} damaged {'entry was' if self.count == 1 else 'entries were'} skipped"]
+        self.report("; ".join([f"read {read or 'nothing'}", *(damage if self.count else []), *self.remarks]))
+
+
+def some_of(names: list[str]) -> str:
+    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+
+
+class Text(NamedTuple):
+    """An open file. Its start has been read already, because standard input cannot be read twice."""
+
+    label: str
+    start: str
+    rest: TextIO
+
+    def chunks(self) -> Iterator[str]:
+        yield self.start
+        yield from iter(lambda: self.rest.read(START), "")
+
+    def lines(self, on_bad: Callable[[int, str], None], limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
+        start = io.StringIO(self.start)
+
+        def next_line() -> str:
+            line = start.readline()
+            return line if line.endswith("\n") else line + self.rest.readline(limit - len(line))
+
+        for number, line in enumerate(iter(next_line, ""), 1):
+            if len(line) == limit and not line.endswith("\n"):
+                on_bad(number, f"it is longer than the limit of {limit >> 20} MiB")
+                while (rest := self.rest.readline(START)) and not rest.endswith("\n"):
+                    pass
+            else:
+                yield number, line.removesuffix("\n")
 
 
 class _Bytes(io.RawIOBase):
@@ -54,11 +98,12 @@ class _Bytes(io.RawIOBase):
 
 
 @contextmanager
-def open_text(path: Path, skipped: Skipped, progress: Callable[[int], None] = lambda _: None) -> Iterator[TextIO]:
+def open_text(path: Path, skipped: Skipped, progress: Callable[[int], None] = lambda _: None) -> Iterator[Text]:
     """`-` is standard input. Gzip and the encoding are told from the content."""
+    label = "standard input" if str(path) == "-" else path.name
 
     def on_cut() -> None:
-        skipped.add(f"the rest of {path.name}", "its compressed data is cut or damaged")
+        skipped.add(f"the rest of {label}", "its compressed data is cut or damaged")
 
     with ExitStack() as stack:
         try:
@@ -66,28 +111,11 @@ def open_text(path: Path, skipped: Skipped, progress: Callable[[int], None] = la
         except OSError as error:
             raise ProbewatchError(f"cannot read {path}: {error.strerror}") from error
         stream = io.BufferedReader(_Bytes(file, progress, on_cut))
-        if stream.peek(2)[:2] == b"\x1f\x8b":
+        if stream.peek().startswith(b"\x1f\x8b"):
             stream = io.BufferedReader(_Bytes(gzip.GzipFile(fileobj=stream), lambda _: None, on_cut))
-        yield io.TextIOWrapper(stream, _encoding(stream.peek(4)[:4]), errors="replace")
-
-
-def _encoding(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if len(start) == 4 and start.count(0) == 2:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return "utf-8-sig"
-
-
-def read_lines(file: TextIO, label: str, skipped: Skipped, limit: int = MAX_LINE) -> Iterator[tuple[int, str]]:
-    number = 0
-    while line := file.readline(limit):
-        number += 1
-        if len(line) == limit and not line.endswith("\n"):
-            skipped.add(f"{label} line {number}", f"it is longer than the limit of {limit >> 20} MiB")
-            while (rest := file.readline(1 << 20)) and not rest.endswith("\n"):
-                pass
-        else:
-            yield number, line.removesuffix("\n")
+        if packing := "tar" if stream.peek()[257:262] == b"ustar" else _PACKED.get(stream.peek()[:4]):
+            raise ProbewatchError(f"{label} is a {packing} file: unpack it, and give the file or folder that it holds")
+        while (hole := stream.peek()).startswith(bytes(4)):  # `copytruncate` can leave zeros where the old lines were.
+            stream.read(len(hole) - len(hole.lstrip(b"\0")))
+        text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), errors="replace")
+        yield Text(label, text.read(START), text)

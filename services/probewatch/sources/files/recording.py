@@ -3,62 +3,74 @@
 import heapq
 import json
 from collections.abc import Callable, Iterator, Sequence
-from datetime import UTC, timedelta, timezone, tzinfo
+from datetime import timedelta, timezone, tzinfo
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
-from probewatch.core.observations import LogLine, LogLost, Observation, PodSeen, PodsListed
+from probewatch.core.observations import Observation, PodSeen, PodsListed, Scrape
 from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, pod_observation
-from probewatch.sources.files.reading import Skipped, open_text, read_lines
-from probewatch.sources.kubelet_log.klog import EntryJoiner, zone_offset
-from probewatch.sources.kubelet_log.lines import parse_line
+from probewatch.sources.files.reading import Skipped, open_text, some_of
+from probewatch.sources.files.saved_log import SavedLog, log_by_itself
+from probewatch.sources.kubelet_log.klog import zone_offset
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
 from probewatch.sources.kubelet_metrics.slow_calls import Pace, parse_latencies, parse_throttling
 from probewatch.sources.values import MALFORMED, Json, OnBad, describe, name, natural, text, unix_time
 
 PODS, EVENTS, PROBES, LOG, ABOUT = "pods.jsonl", "events.jsonl", "probes.jsonl", "kubelet.log", "recording.json"
 NODES, CADVISOR = "nodes.jsonl", "cadvisor.jsonl"
-MAX_LOG_LINE = 1024 * 1024
 ZONE_FIT = 120.0
 
 Input = Observation | EventsSeen | NodesSeen
 T = TypeVar("T")
 
 
-class Recording:
-    def __init__(self, folder: Path, skipped: Skipped, progress: Callable[[int], None] = lambda _: None) -> None:
-        self._folder, self._skipped, self._progress = folder, skipped, progress
-        kinds = (PODS, EVENTS, PROBES, LOG, NODES, CADVISOR)
-        candidates = ((kind, folder / f"{kind}{suffix}") for suffix in (".gz", "") for kind in kinds)
-        self.files = {kind: path for kind, path in candidates if path.is_file()}
-        if not self.files.keys() - {NODES, CADVISOR}:
-            raise ProbewatchError(f"{folder} is not a recording: it has none of {PODS}, {EVENTS}, {PROBES} and {LOG}")
-        self.node, self._zone = _about(folder / ABOUT)
+def files_of(folder: Path) -> dict[str, Path]:
+    """A recording's files by their kind. It is empty if the folder is no recording."""
+    kinds = (PODS, EVENTS, PROBES, LOG, NODES, CADVISOR)
+    candidates = ((kind, folder / f"{kind}{suffix}") for suffix in (".gz", "") for kind in kinds)
+    files = {kind: path for kind, path in candidates if path.is_file()}
+    return files if files.keys() - {NODES, CADVISOR} else {}
 
-    def read(self, label_keys: Sequence[str] = (), zone: tzinfo | None = None) -> Iterator[Input]:
-        latencies = Pace()
-        streams: list[Iterator[Input]] = [
-            self._log(zone or self._zone or self._guess_zone(), self._first_time()),
-            self._lines(PODS, lambda line, on_bad: pod_observation(line, label_keys, on_bad)),
-            chain.from_iterable(self._lines(PROBES, lambda line, _: _scrape(line, latencies))),
-            self._lines(EVENTS, events_seen),
-            self._lines(NODES, nodes_seen),
-            self._lines(
-                CADVISOR, lambda line, _: parse_throttling(unix_time(line["at"]), text(line.get("body") or ""))
-            ),
-        ]
-        return heapq.merge(*streams, key=lambda item: item.at)
+
+class Recording:
+    """`zone` is that of a text log."""
+
+    def __init__(
+        self, folder: Path, skipped: Skipped, progress: Callable[[int], None], zone: tzinfo | None = None
+    ) -> None:
+        self.files, self._skipped, self._progress = files_of(folder), skipped, progress
+        self.node, recorded_zone = _about(folder / ABOUT)
+        self._log: SavedLog | None = None
+        self._log_offset = 0
+        if LOG in self.files:
+            began_at = next(self._times(), None)
+            with open_text(self.files[LOG], skipped, progress) as file:
+                if began_at is None:
+                    self._log = log_by_itself(file, self.files[LOG], skipped, zone or recorded_zone)
+                else:
+                    self._log = SavedLog(file, skipped, began_at, zone or recorded_zone)
+                    self._log_offset = self._guess_offset(self._log, began_at)
+        if left_out := sorted({path.name for path in {*folder.iterdir()} - {*self.files.values()}} - {ABOUT}):
+            skipped.remarks.append(f"not read: {some_of(left_out)}")
+
+    def read(self, label_keys: Sequence[str] = ()) -> Iterator[Input]:
+        return self._read(label_keys, self._skipped, self._progress)
+
+    def close(self) -> None:
+        if self._log:
+            self._log.close()
 
     def kubelet_node(self) -> str | None:
         """The node whose log and counters these are: the one that the pods in them are on."""
         if self.node or not self.files.keys() & {PROBES, LOG}:
             return self.node
         nodes: dict[str, str] = {}
-        for index, item in enumerate(self._without_reports().read()):
+        for index, item in enumerate(self._read((), _unreported(), lambda _: None)):
             if isinstance(item, PodsListed | PodSeen):
                 nodes |= {pod.uid: pod.node for pod in (item.pods if isinstance(item, PodsListed) else [item.pod])}
             elif isinstance(item, EventsSeen):
@@ -70,64 +82,69 @@ class Recording:
                 break
         return next(filter(None, nodes.values()), "")
 
-    def _lines(self, kind: str, parse: Callable[[Json, OnBad], T]) -> Iterator[T]:
-        if kind not in self.files:
-            return
-        path = self.files[kind]
-        with open_text(path, self._skipped, self._progress) as file:
-            for number, line in read_lines(file, path.name, self._skipped):
+    def _read(self, label_keys: Sequence[str], skipped: Skipped, progress: Callable[[int], None]) -> Iterator[Input]:
+        def lines(kind: str, parse: Callable[[Json, OnBad], T]) -> Iterator[T]:
+            if kind in self.files:
+                yield from _lines(self.files[kind], parse, skipped, progress)
 
-                def on_bad(reason: str, number: int = number) -> None:
-                    self._skipped.add(f"{path.name} line {number}", reason)
-
-                try:
-                    if line.strip():
-                        yield parse(json.loads(line), on_bad)
-                except MALFORMED as error:
-                    on_bad(describe(error))
-
-    def _log(self, zone: tzinfo, near: float) -> Iterator[Observation]:
-        if LOG not in self.files:
-            return
-        path, joiner = self.files[LOG], EntryJoiner()
-        with open_text(path, self._skipped, self._progress) as file:
-            for number, line in read_lines(file, path.name, self._skipped, MAX_LOG_LINE):
-                for entry in joiner.feed(line):
-                    try:
-                        parsed = parse_line(entry, near, zone)
-                    except MALFORMED as error:
-                        self._skipped.add(f"{path.name} line {number}", describe(error))
-                        yield LogLost(near)
-                        continue
-                    if parsed and (type(parsed) is not LogLine or parsed.at - near >= 0.2 or parsed.at < near):
-                        near = parsed.at
-                        yield parsed
-
-    def _without_reports(self) -> "Recording":
-        """For a look ahead, which must not report bad lines a second time."""
-        return Recording(self._folder, Skipped(lambda _: None))
+        latencies = Pace()
+        streams: list[Iterator[Input]] = [
+            self._log.read(skipped, self._log_offset) if self._log else iter(()),
+            lines(PODS, lambda line, on_bad: pod_observation(line, label_keys, on_bad)),
+            chain.from_iterable(lines(PROBES, lambda line, _: _scrape(line, latencies))),
+            lines(EVENTS, events_seen),
+            lines(NODES, nodes_seen),
+            lines(CADVISOR, lambda line, _: parse_throttling(unix_time(line["at"]), text(line.get("body") or ""))),
+        ]
+        for item in heapq.merge(*streams, key=lambda item: item.at):
+            if isinstance(item, Scrape | EventsSeen):
+                skipped.shown_by.add("counters" if isinstance(item, Scrape) else "Events")
+            yield item
 
     def _times(self) -> Iterator[float]:
-        kind = next((kind for kind in (PROBES, PODS, EVENTS) if kind in self.files), "")
-        return self._without_reports()._lines(kind, lambda line, _: unix_time(line["at"]))  # noqa: SLF001 - it is of this module
+        """The kubelet's text log has no year and no zone, so they are taken from another file's times."""
+        for kind in [kind for kind in (PROBES, PODS, EVENTS) if kind in self.files][:1]:
+            yield from _lines(self.files[kind], lambda line, _: unix_time(line["at"]), _unreported(), lambda _: None)
 
-    def _first_time(self) -> float:
-        """The kubelet's text log has no year, so it is taken from the other files."""
-        return next(self._times(), None) or next(iter(self.files.values())).stat().st_mtime
-
-    def _guess_zone(self) -> tzinfo:
-        """UTC, unless the log both begins and ends a whole time zone away from the other files."""
-        start = self._first_time()
-        logged = (line.at for line in self._without_reports()._log(UTC, start))  # noqa: SLF001
-        ahead = next(logged, start) - start
-        offset = zone_offset(ahead)
-        if not offset or abs(ahead - offset) > ZONE_FIT:
-            return UTC
-        if abs(max(logged, default=0) - max(self._times(), default=0) - offset) > ZONE_FIT:
-            return UTC
+    def _guess_offset(self, log: SavedLog, began_at: float) -> int:
+        """Zero, unless the log both begins and ends a whole time zone away from the other files."""
+        first, last = log.span() or (began_at, began_at)
+        offset = zone_offset(first - began_at)
+        if not offset or abs(first - began_at - offset) > ZONE_FIT:
+            return 0
+        if abs(last - max(self._times()) - offset) > ZONE_FIT:
+            return 0
         zone = timezone(timedelta(seconds=offset))
         self._skipped.report(f"{LOG} seems to be in {zone}, and is read so. Give --log-timezone if it is not.")
-        return zone
+        return offset
+
+
+def _unreported() -> Skipped:
+    """For a look ahead, which must not report or count lines a second time."""
+    return Skipped(lambda _: None)
+
+
+def _lines(
+    path: Path, parse: Callable[[Json, OnBad], T], skipped: Skipped, progress: Callable[[int], None]
+) -> Iterator[T]:
+    tally = skipped.tally(path.name, "line")
+
+    def skip(number: int, reason: str) -> None:
+        skipped.add(f"{path.name} line {number}", reason)
+
+    def skip_line(number: int, reason: str) -> None:
+        tally[False] += 1
+        skip(number, reason)
+
+    with open_text(path, skipped, progress) as file:
+        for number, line in file.lines(skip_line):
+            try:
+                if line.strip():
+                    parsed = parse(json.loads(line), partial(skip, number))
+                    tally[True] += 1
+                    yield parsed
+            except MALFORMED as error:
+                skip_line(number, describe(error))
 
 
 def _scrape(line: Json, latencies: Pace) -> list[Observation]:

@@ -1,65 +1,77 @@
-"""Reads a file of saved Events and gives them back in the order of their times."""
+"""Reads files of saved Events, and gives the Events back in the order of their times."""
 
-import io
-import itertools
-import pickle
 import re
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from functools import partial
-from pathlib import Path
-from typing import TextIO
 
+from probewatch.contracts.batches import EventReport, PodName
 from probewatch.errors import ProbewatchError
-from probewatch.sources.api_server.events import PodEvent, parse_event, unwrap
-from probewatch.sources.files.json_stream import JsonStream
-from probewatch.sources.files.reading import Skipped, open_text, read_lines
-from probewatch.sources.files.yaml_stream import read_yaml
-from probewatch.sources.values import parse_each
+from probewatch.sources.api_server.events import PodEvent, parse_event
+from probewatch.sources.files.documents import read_entries
+from probewatch.sources.files.envelopes import MENTION, NoEventError, events_in
+from probewatch.sources.files.reading import Skipped, Text
+from probewatch.sources.values import MALFORMED, describe
 
 _TABLE = re.compile(
-    r"^(?:(?:NAMESPACE|EVENT)\s+)*LAST ?SEEN\s+\w|^Events:\s*$|^\S+ +(?:Warning|Normal) +\w+ +\w+/", re.M
+    r"^(?:(?:NAMESPACE|EVENT) +)*LAST ?SEEN\s+\w|^Events:[ \t]*$|^\S+ +(?:Warning|Normal) +\w+ +\w+/", re.M
 )
-_YAML = re.compile(r"^(?:---|- +\w+:|(?:apiVersion|items|kind|metadata|involvedObject|regarding|type|object):)", re.M)
-_JSON_LINE = re.compile(r"^\s*[{\[]", re.M)
-_REMEDY = "save them with `kubectl get events -o json` (or `-o yaml`)"
+REMEDY = "save them with `kubectl get events -o json` (or `-o yaml`)"
 
 
-def read_saved_events(path: Path, skipped: Skipped, progress: Callable[[int], None]) -> Iterator[PodEvent]:
-    # Sorted in a temporary database, because a file can be larger than memory.
+class NoEventsError(ProbewatchError):
+    pass
+
+
+def in_order(events: Iterable[PodEvent]) -> Iterator[PodEvent]:
+    # They are sorted in a temporary database, because a file can be larger than memory.
     with closing(sqlite3.connect("")) as sorter:
-        sorter.execute("CREATE TABLE events (last REAL, count INTEGER, event BLOB)")
-        rows = ((e.report.last, e.report.count, pickle.dumps(e)) for e in _pod_events(path, skipped, progress))
-        sorter.executemany("INSERT INTO events VALUES (?, ?, ?)", rows)
-        for (event,) in sorter.execute("SELECT event FROM events ORDER BY last, count, rowid"):
-            yield pickle.loads(event)
+        sorter.execute("CREATE TABLE events (last, count, node, namespace, pod, report)")
+        rows = (
+            (report.last, report.count, node, pod.namespace, pod.name, report.model_dump_json())
+            for node, pod, report in events
+        )
+        sorter.executemany("INSERT INTO events VALUES (?, ?, ?, ?, ?, ?)", rows)
+        ordered = sorter.execute("SELECT node, namespace, pod, report FROM events ORDER BY last, count, rowid")
+        for node, namespace, pod, report in ordered:
+            yield PodEvent(node, PodName(namespace=namespace, name=pod), EventReport.model_validate_json(report))
 
 
-def _pod_events(path: Path, skipped: Skipped, progress: Callable[[int], None]) -> Iterator[PodEvent]:
-    label, events = "standard input" if str(path) == "-" else path.name, 0
-    with open_text(path, skipped, progress) as file:
-        for line, document in _documents(file, label, skipped):
-            on_bad = partial(skipped.add, f"{label} line {line}")
-            for found in parse_each([document], lambda whole: list(unwrap(whole)), on_bad):
-                parsed = parse_each(found, parse_event, on_bad)
-                events += len(parsed)
-                yield from (event for event in parsed if isinstance(event, PodEvent))
-    if skipped.count and not events:
-        raise ProbewatchError(f"{label} holds no Events that can be read: {_REMEDY}")
+def read_saved_events(file: Text, skipped: Skipped, counted_as: str) -> Iterator[PodEvent]:
+    """Raises `NoEventsError` for a file that holds something else."""
+    tally = skipped.tally(counted_as, "item")
+    understood, others = tally[True], tally[False]
+
+    def on_bad(line: int, reason: str) -> None:
+        tally[False] += 1
+        skipped.add(f"{file.label} line {line}", reason)
+
+    for line, entry in _entries(file, on_bad):
+        try:
+            for event in events_in(entry):
+                try:
+                    parsed = parse_event(event)
+                except MALFORMED as error:
+                    on_bad(line, describe(error))
+                    continue
+                tally[True] += 1
+                if isinstance(parsed, PodEvent):
+                    yield parsed
+        except NoEventError:
+            tally[False] += 1
+        except MALFORMED as error:
+            on_bad(line, describe(error))
+    if tally[False] > others and tally[True] == understood:
+        raise NoEventsError(f"{file.label} holds no Events that can be read: {REMEDY}")
+    skipped.shown_by.add("Events")
 
 
-def _documents(file: TextIO, label: str, skipped: Skipped) -> Iterator[tuple[int, object]]:
-    start = file.read(16384)
-    if not start.strip():
-        raise ProbewatchError(f"{label} is empty: {_REMEDY}")
-    is_json, is_yaml = _JSON_LINE.search(start), _YAML.search(start)
-    if is_json and not (is_yaml and is_yaml.start() < is_json.start()):
-        return iter(JsonStream(file, start, label, skipped))
-    if _TABLE.search(start):
-        raise ProbewatchError(f"{label} is kubectl's table, which leaves out counts and containers: {_REMEDY}")
-    if not is_yaml:
-        raise ProbewatchError(f"{label} is neither JSON nor YAML: {_REMEDY}")
-    head = io.StringIO(start + file.readline(1 << 20))
-    lines = itertools.chain(read_lines(head, label, skipped), read_lines(file, label, skipped))
-    return read_yaml(enumerate((line for _, line in lines), 1), label, skipped)
+def _entries(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]]:
+    if not file.start.strip():
+        raise NoEventsError(f"{file.label} is empty: {REMEDY}")
+    if _TABLE.search(file.start) and not MENTION.search(file.start) and not file.start.lstrip().startswith(("{", "[")):
+        raise NoEventsError(f"{file.label} is kubectl's table, which leaves out counts and containers: {REMEDY}")
+    entries = read_entries(file, on_bad)
+    if entries is None:
+        raise NoEventsError(f"{file.label} is neither JSON, YAML nor a kubelet's log. If it has Events, {REMEDY}")
+    return entries

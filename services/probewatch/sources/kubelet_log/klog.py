@@ -10,10 +10,12 @@ from probewatch.sources.values import Json, text, unix_time
 MAX_ENTRY = 256 * 1024
 # A saved `journalctl` or syslog line has a prefix before the kubelet's own.
 _SYSLOG_PREFIX = re.compile(r"(?:\w{3} [ \d]\d [\d:.]+|\d{4}-\d\d-\d\dT\S+) \S+ [\w.-]+(?:\[\d+\])?: ")
-_HEADER = re.compile(r"[IWEF](\d\d)(\d\d) (\d\d):(\d\d):(\d\d)\.(\d{6}) +\d+ [^\]]+\] ")
+HEADER = re.compile(r"[IWEF](\d\d)(\d\d) (\d\d):(\d\d):(\d\d)\.(\d{6}) +\d+ [^\]]{1,200}\] ")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _MESSAGE = re.compile(_QUOTED)
-_PAIR = re.compile(rf"\s(\w+)=({_QUOTED}|<\n(?:\t[^\n]*\n)*+ >|&?[\w.]*\{{[^}}]*\}}|\[[^\]]*\]|\S*)")
+_PAIR = re.compile(rf'\s(\w+)=({_QUOTED}|"[^\n]*|<\n(?:\t[^\n]*\n)*+ >|&?[\w.]*\{{[^}}]*\}}|\[[^\]]*\]|\S*)')
+_WHOLE_OUTPUT = re.compile(rf" output=(?:{_QUOTED}|<\n\t)")
+_FREE_TEXT = ("output", "err")
 _GO_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|.)")
 _SIMPLE_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
@@ -27,7 +29,7 @@ class Entry(NamedTuple):
         """Parsed only on demand, because few lines matter."""
         if isinstance(self.rest, dict):
             return self.rest
-        return {key: _value(raw) for key, raw in _PAIR.findall(self.rest)}
+        return {key: _value(_uncut(key, raw)) for key, raw in _PAIR.findall(self.rest)}
 
 
 class EntryJoiner:
@@ -45,7 +47,7 @@ class EntryJoiner:
         if prefix := _SYSLOG_PREFIX.match(line):
             line = re.sub(r"^(?:#011| {8})", "\t", line[prefix.end() :])
         whole = []
-        if self._lines and (_HEADER.match(line) or line.startswith('{"ts"')):  # The value was never closed.
+        if self._lines and (HEADER.match(line) or line.startswith('{"ts"')):  # The value was never closed.
             whole.append("\n".join([*self._lines, " >"]))
             self._lines, self._size = [], 0
         closes = not self._lines or line.startswith(" >") or line == ">"
@@ -71,12 +73,16 @@ def parse_entry(entry: str, near: float, zone: tzinfo) -> Entry | None:
         fields = json.loads(entry)
         stamp = fields["ts"]
         return Entry(unix_time(stamp / 1000 if stamp > 1e11 else stamp), text(fields.get("msg", "")), fields)
-    header = _HEADER.match(entry)
+    header = HEADER.match(entry)
     if not header:
         return None
     message = _MESSAGE.match(entry, header.end())
     at = _nearest([int(part) for part in header.groups()], near, zone)
     return Entry(at, message[0][1:-1], entry[message.end() :]) if message else Entry(at, "", "")
+
+
+def has_whole_output(entry: str) -> bool:
+    return bool(_WHOLE_OUTPUT.search(entry))
 
 
 def zone_offset(ahead_by: float) -> int:
@@ -98,6 +104,17 @@ def _nearest(parts: list[int], near: float, zone: tzinfo) -> float:
     if not times:
         raise ValueError("its date does not exist")
     return min(times, key=lambda time: abs(time - near))
+
+
+def _uncut(key: str, raw: str) -> str:
+    """A pager cuts a line at the screen's edge, and marks it with `>`. A name that is cut would be another name."""
+    is_cut = not _MESSAGE.fullmatch(raw) if raw.startswith('"') else raw.endswith(">") and not raw.startswith("<")
+    if not is_cut or key == "probeResult":
+        return raw
+    if key not in _FREE_TEXT:
+        raise ValueError("it is cut short, as a pager does it. Save the log with `journalctl --no-pager`")
+    # The last word is dropped, because half a password would not be redacted.
+    return '"' + raw[1:].rpartition(" ")[0] + '…"'
 
 
 def _value(raw: str) -> object:

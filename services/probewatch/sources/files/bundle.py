@@ -1,0 +1,49 @@
+"""Finds the files that matter in a folder that is no recording, such as a support bundle or a cluster's dump."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from probewatch.errors import ProbewatchError
+from probewatch.sources.files.envelopes import MENTION
+from probewatch.sources.files.log_entries import ABOUT_PROBES
+from probewatch.sources.files.reading import Skipped, open_text
+from probewatch.sources.files.saved_log import is_kubelet_log
+
+MAX_FILES = 100_000
+
+
+class Bundle:
+    """Each tool lays its bundle out differently, so files are told by their start and their name."""
+
+    def __init__(self, folder: Path) -> None:
+        self.events: list[Path] = []
+        self.logs: list[Path] = []
+        self.unreadable: list[str] = []
+        self.others = 0
+        for number, path in enumerate(self._files(folder)):
+            if number == MAX_FILES:
+                raise ProbewatchError(f"{folder} has more than {MAX_FILES:,} files: give the folder of the Events")
+            self._sort(path, path.relative_to(folder).as_posix().lower())
+
+    def _files(self, folder: Path) -> Iterator[Path]:
+        for parent, folders, names in os.walk(folder, onerror=self._on_error):
+            folders.sort()
+            yield from filter(Path.is_file, (Path(parent, name) for name in sorted(names)))
+
+    def _on_error(self, error: OSError) -> None:
+        self.unreadable.append(f"cannot read {error.filename}: {error.strerror}")
+
+    def _sort(self, path: Path, name: str) -> None:
+        try:
+            with open_text(path, Skipped(lambda _: None)) as file:
+                start = file.start
+        except ProbewatchError as error:
+            self.unreadable.append(str(error))
+            return
+        if is_kubelet_log(start) and ("kubelet" in name or ABOUT_PROBES.search(start)):
+            self.logs.append(path)
+        elif MENTION.search(start) or ("event" in name and start.strip()):
+            self.events.append(path)
+        else:
+            self.others += 1

@@ -1,0 +1,148 @@
+"""Feeds a file of any size to ijson, which stops at its first error, and starts it again after a damaged entry."""
+
+import re
+from collections import deque
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import ijson
+
+from probewatch.sources.files.entries import EntryBuilder, TooDeepError, check_size
+from probewatch.sources.files.reading import START, Text
+
+MAX_DEPTH = 1000
+# Reading can go on at a line that opens a value, closes an array or is not indented, and between `}{`.
+_CUT = re.compile(r"\n(?:[ \t]*+(?=[{\[\]])|\}(?=\{)|(?=[^\s}]))")
+_WITHIN_A_LINE = 1 << 30
+# ijson refuses these. A shell's `echo` leaves them in strings, and `cat` or journalctl between values.
+_CONTROL_TO_SPACE = bytes.maketrans(bytes(range(32)), b" " * 32)
+# `kubectl cluster-info dump` prints each container's log between these.
+_LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
+
+
+class _Piece(NamedTuple):
+    line: int
+    indent: int
+    text: str
+
+
+class _Parser:
+    """`lists` are the arrays that were open where an earlier parser stopped."""
+
+    def __init__(self, lists: list[bool]) -> None:
+        self.builder, self._events = EntryBuilder(MAX_DEPTH), ijson.sendable_list()
+        self._parser = ijson.basic_parse_coro(self._events, multiple_values=True)
+        self._needs_comma = False
+        self._send("".join('{"items":[' if is_items else "[" for is_items in lists))
+
+    def feed(self, text: str) -> None:
+        """The commas between entries are supplied here, because cut and joined files have too many or too few."""
+        if self.builder.is_between_entries and self.builder.lists and self._needs_comma and text[0] != "]":
+            text = "," + text
+        body = text.rstrip(", \t\n")
+        self._send(body)
+        if not self.builder.is_between_entries:
+            self._send(text[len(body) :])
+
+    def _send(self, text: str) -> None:
+        try:
+            if text:
+                self._parser.send(text.encode().translate(_CONTROL_TO_SPACE))
+        finally:
+            if self._events:
+                self._needs_comma = self._events[-1][0] != "start_array"
+            self.builder.take(self._events)
+            self._events.clear()
+
+
+def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]]:
+    """Yields each entry with its line."""
+    pieces, again = _without_logs(_pieces(file), on_bad), deque[_Piece]()
+    held: list[_Piece] = []  # These are the pieces since the last whole entry.
+    parser, size, line = _Parser([]), 0, 1
+
+    def next_piece() -> _Piece | None:
+        return again.popleft() if again else next(pieces, None)
+
+    while (piece := next_piece()) or not parser.builder.is_between_entries:
+        builder, reason = parser.builder, "the file ends inside it"
+        if piece:
+            line, text = piece.line, piece.text
+            if builder.is_between_entries:
+                held, size, text = [], 0, _without_prefix(piece, on_bad)
+            held.append(piece)
+            size += len(text)
+            check_size(size, file.label, held[0].line)
+            reason = _feed(parser, text) if text else ""
+        if builder.built and piece:
+            yield from ((held[0].line, entry) for entry in builder.built)
+            builder.built.clear()
+            held, size = [piece], 0
+        if reason:
+            # A cut entry takes the next ones for its own fields, so those are read again.
+            damaged = held[0]
+            again.extendleft(reversed(held[1:]))
+            while (piece := next_piece()) and not _follows(damaged, piece):
+                line = piece.line
+            last = max(damaged.line, piece.line - 1) if piece else None
+            extent = "" if last == damaged.line else f" (up to line {last})" if last else " (up to the file's end)"
+            on_bad(damaged.line, reason + extent)
+            if piece is None:
+                return
+            again.appendleft(piece)
+            parser = _Parser(builder.lists if len(builder.lists) < 8 else [])
+    if parser.builder.lists:
+        on_bad(line, "the file ends inside a List")
+
+
+def _feed(parser: _Parser, text: str) -> str:
+    """Returns what is wrong with the text. ijson's own message would quote it."""
+    try:
+        parser.feed(text)
+    except TooDeepError as error:
+        return str(error)
+    except (ijson.JSONError, ValueError, ArithmeticError):
+        return "it is not valid JSON"
+    return ""
+
+
+def _follows(damaged: _Piece, piece: _Piece) -> bool:
+    """Whether the piece can be the next entry, and not a part of the damaged one."""
+    if piece.text[0] == "]":
+        return piece.indent < damaged.indent
+    return piece.indent <= damaged.indent and piece.indent != _WITHIN_A_LINE and "{" in piece.text
+
+
+def _without_prefix(piece: _Piece, on_bad: Callable[[int, str], None]) -> str:
+    """A log may have put a time or a pod's name before an entry."""
+    text = piece.text.lstrip(", \t\n\x1a")
+    if not text or re.match(r"[{\]]|\[\s*(?:[\[\]{]|$)", text):
+        return text
+    if (start := text.find('{"')) >= 0:
+        return text[start:]
+    on_bad(piece.line, "it is not a JSON object")
+    return ""
+
+
+def _pieces(file: Text) -> Iterator[_Piece]:
+    line, indent, rest = 1, 0, ""
+    for chunk in file.chunks():
+        text, at = rest + chunk.replace("\ufeff", "").replace("\x1e", ""), 0
+        for cut in _CUT.finditer(text):
+            yield _Piece(line, indent, text[at : cut.end()])
+            line, at = line + text.count("\n", at, cut.end()), cut.end()
+            indent = 0 if text[at - 1] == "}" else at - cut.start() - 1
+        rest = text[at:]
+        if len(rest) > START:  # The end is kept, because a cut may begin in it.
+            yield _Piece(line, indent, rest[:-256])
+            line, indent, rest = line + rest.count("\n", 0, -256), _WITHIN_A_LINE, rest[-256:]
+    if rest:
+        yield _Piece(line, indent, rest)
+
+
+def _without_logs(pieces: Iterator[_Piece], on_bad: Callable[[int, str], None]) -> Iterator[_Piece]:
+    for piece in pieces:
+        if not piece.text.startswith(_LOG_START):
+            yield piece
+        elif not any(_LOG_END in each.text for each in pieces):
+            on_bad(piece.line, "the container's log that begins here has no end")

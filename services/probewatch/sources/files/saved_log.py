@@ -1,0 +1,182 @@
+"""Reads a saved kubelet log, and gives its lines back in the order of their times."""
+
+import pickle
+import re
+import sqlite3
+import time
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import UTC, datetime, tzinfo
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from probewatch.core import observations as seen
+from probewatch.core.observations import LogLevel
+from probewatch.sources.files.envelopes import MENTION
+from probewatch.sources.files.log_entries import EntryFinder, Found
+from probewatch.sources.files.reading import Skipped, Text
+from probewatch.sources.kubelet_log.klog import HEADER, has_whole_output, zone_offset
+from probewatch.sources.kubelet_log.lines import parse_line
+from probewatch.sources.values import MALFORMED, describe, unix_time
+
+# A prefix gives the zone if its time is this near to the kubelet's, on this share of the lines. A CI's prefix tells
+# when the log was printed, which fits only by chance.
+PREFIX_FIT, FITTING_SHARE = 60.0, 0.8
+DAY = 86400
+CLOCK_EVERY = 0.2  # Lines that only show the time are kept this far apart.
+_JSON_ENTRY = re.compile(r'\\*"?ts\\*"?: ?\d{10}')
+# The prober's message has been cut or shortened, has lost its quotes, or is from before structured logging.
+_UNKNOWN_PROBE_LINE = re.compile(r'prober\.go:\d+\] (?!"(?:[^"….]|\.(?!\.))*")|\] \W{0,8}Probe failed(?!" )')
+_DATE = re.compile(
+    r"(?<!\d)(?:(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,]\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
+    r"|(1\d{9})(?:\.\d+|(?:\d{3}){0,3}))(?!\w)"
+)
+
+
+def is_kubelet_log(start: str) -> bool:
+    """Exporters of Events log with klog too, and a cluster's dump holds the logs of its containers."""
+    if MENTION.search(start) or "==== START logs for " in start or re.search(r'kind"?: "?\w*List', start):
+        return False
+    return bool(HEADER.search(start) or (_JSON_ENTRY.search(start) and "caller" in start))
+
+
+class _Dated(NamedTuple):
+    at: float
+    has_zone: bool
+
+
+class SavedLog:
+    """`near` is a time within months of the log, for lines with no year. `zone` overrules the lines' prefixes."""
+
+    def __init__(self, file: Text, skipped: Skipped, near: float, zone: tzinfo | None) -> None:
+        self.label, self._skipped, self._near, self._zone = file.label, skipped, near, zone
+        self._tally = skipped.tally(file.label, "line")
+        self._offsets = Counter[int | None]()  # None counts the dated lines that fit no zone.
+        self._level, self._kept_at = LogLevel.QUIET, 0.0
+        self._last_kept: tuple[float, bool, int | None] | None = None
+        self._without_output = self._first_without_output = 0
+        self._has_date = self.lacks_year = False
+        # The lines are sorted in a temporary database, because a log can be larger than memory.
+        self._sorter = sqlite3.connect("")
+        self._sorter.execute("CREATE TABLE lines (at, is_local, offset, line)")
+        for found in EntryFinder(file, self._on_bad, lambda: self._tally.update([False])):
+            try:
+                self._add(found)
+            except MALFORMED as error:
+                self._on_bad(found.line, describe(error), found.lines)
+        self._tell_what_is_missing()
+
+    @property
+    def offset_from_prefixes(self) -> int | None:
+        fitting = Counter({offset: lines for offset, lines in self._offsets.items() if offset is not None})
+        if not fitting or fitting.total() < FITTING_SHARE * self._offsets.total():
+            return None
+        return fitting.most_common(1)[0][0]
+
+    def span(self) -> tuple[float, float] | None:
+        """The first and last time of the lines whose zone is not known, read as UTC."""
+        if self.offset_from_prefixes is not None:
+            return None
+        first, last = self._sorter.execute("SELECT min(at), max(at) FROM lines WHERE is_local").fetchone()
+        return None if first is None else (first, last)
+
+    def read(self, skipped: Skipped, offset: int = 0) -> Iterator[seen.Observation]:
+        """`offset` is that of the lines whose zone is not known."""
+        if (usual := self.offset_from_prefixes) is not None:
+            true_time, offset = "at - is_local * coalesce(offset, ?)", usual  # It changes when summer time does.
+        else:
+            true_time = "at - is_local * ?"
+        calls: set[seen.Observation] = set()
+        last_at, repeats = 0.0, 0
+        for at, pickled in self._sorter.execute(f"SELECT {true_time}, line FROM lines ORDER BY 1, rowid", [offset]):
+            line = replace(pickle.loads(pickled), at=at)
+            if at != last_at or len(calls) > 1000:
+                last_at, calls = at, set()
+            if line in calls:  # No probe is called twice in a microsecond, so this is from exports that overlap.
+                repeats += 1
+                continue
+            if isinstance(line, seen.ProbeLine):
+                calls.add(line)
+            yield line
+        if repeats:
+            skipped.report(f"{self.label} repeats {repeats:,} of its probe results, and each is counted once")
+
+    def close(self) -> None:
+        self._sorter.close()
+
+    def _add(self, found: Found) -> None:
+        is_text = not found.entry.startswith("{")
+        dated = _date_in(found.surroundings) if is_text else None
+        line = parse_line(found.entry, dated.at if dated else self._near, self._zone or UTC)
+        if line is None:
+            raise ValueError("it is no entry of the kubelet's log")
+        if type(line) is seen.LogLine and _UNKNOWN_PROBE_LINE.search(found.entry):
+            raise ValueError("it is about a probe, but is cut short or in a form that is not known")
+        offset = None
+        if dated and dated.has_zone and self._zone is None:
+            offset = zone_offset(line.at - dated.at)
+            offset = offset if abs(line.at - dated.at - offset) <= PREFIX_FIT else None
+            self._offsets[offset] += 1
+        self._near, self._level = unix_time(line.at), max(self._level, seen.verbosity_of(line))
+        self._tally[True] += found.lines
+        self._has_date |= bool(dated) or not is_text
+        self.lacks_year |= not self._has_date
+        if is_text and isinstance(line, seen.ProbeFailed) and not has_whole_output(found.entry):
+            self._first_without_output = self._first_without_output or found.line
+            self._without_output += 1
+        if type(line) is not seen.LogLine or abs(line.at - self._kept_at) >= CLOCK_EVERY:
+            self._kept_at = line.at
+            self._keep(line, is_text and self._zone is None, offset)
+
+    def _keep(self, line: seen.Observation, is_local: bool, offset: int | None) -> None:
+        self._last_kept = (line.at, is_local, offset)
+        self._sorter.execute("INSERT INTO lines VALUES (?, ?, ?, ?)", (*self._last_kept, pickle.dumps(line)))
+
+    def _on_bad(self, number: int, reason: str, lines: int = 1) -> None:
+        self._tally[False] += lines
+        self._skipped.add(f"{self.label} line {number}", reason)
+        if self._last_kept:
+            at, is_local, offset = self._last_kept
+            self._keep(seen.LogLost(at), is_local, offset)
+
+    def _tell_what_is_missing(self) -> None:
+        if self._without_output:
+            self._skipped.report(
+                f"{self.label} line {self._first_without_output}: the probe's output is cut short or left out, "
+                f"as a pager or grep does it. Such failures ({self._without_output:,}) are still counted."
+            )
+        if self._level > LogLevel.QUIET:
+            self._skipped.shown_by.add("log")
+        elif self._tally[True]:
+            self._skipped.report(
+                f"{self.label} has no line about a probe's results. The kubelet logs those only at --v=1 or higher."
+            )
+        else:
+            self._skipped.report(f"{self.label} has no entry of the kubelet's, in klog's text or in JSON")
+
+
+def log_by_itself(file: Text, path: Path, skipped: Skipped, zone: tzinfo | None) -> SavedLog:
+    """With no other file to date it by, a log is taken to be of the twelve months before it was saved."""
+    saved_at = path.stat().st_mtime if path.is_file() else time.time()
+    log = SavedLog(file, skipped, max(saved_at - 181 * DAY, 366 * DAY), zone)
+    if log.lacks_year:
+        skipped.remarks.append("the log names no year, so it is dated by when the file was saved")
+    if log.span():
+        skipped.remarks.append("the log's times are taken as UTC (see `replay --log-timezone`)")
+    return log
+
+
+def _date_in(surroundings: str) -> _Dated | None:
+    """The last date that has a zone is the nearest to the kubelet, so it is the likeliest to be the line's own."""
+    dates = []
+    for year, month, day, clock, zone, seconds in _DATE.findall(surroundings):
+        if seconds:
+            dates.append(_Dated(float(seconds), True))
+            continue
+        with suppress(ValueError):
+            written = f"{year}-{month}-{day}T{clock}{zone if zone.startswith(('+', '-')) else 'Z'}"
+            dates.append(_Dated(unix_time(datetime.fromisoformat(written).timestamp()), bool(zone)))
+    return max(reversed(dates), key=lambda date: date.has_zone, default=None)

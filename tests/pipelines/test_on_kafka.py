@@ -8,15 +8,16 @@ from datetime import datetime
 from aiokafka import AIOKafkaConsumer, TopicPartition
 from cloudevents.core.bindings.kafka import KafkaMessage, from_binary_event
 
-from probewatch.contracts.batches import PodName
+from probewatch.contracts.batches import PodName, decode_input
 from probewatch.contracts.records import ProbeSettings, decode_record
 from tests.model.simulation import TEN_O_CLOCK
 from tests.servers.certificates import Authority
-from tests.servers.otel_collector import UNWANTED, OtlpReceiver
+from tests.servers.otel_collector import UNWANTED, OtlpReceiver, marshal
 from tests.support.assessments import fail, healthy, recover, replicas
 from tests.support.commands import DEMO, pick, probewatch
-from tests.support.records import batch, change
-from tests.support.topics import finish
+from tests.support.otlp_events import from_k8s_events, from_k8sobjects
+from tests.support.records import batch, change, event
+from tests.support.topics import Topics, finish
 from tests.support.waiting import until
 
 
@@ -43,9 +44,9 @@ def test_changes_and_summaries_are_cloud_events(topics, services):
     topics.wait_for("pod_unready", cluster="a b")
 
     types = set()
-    for event, stored in cloud_events(topics, "changes") + cloud_events(topics, "summaries"):
-        record, headers = json.loads(stored.value), event.get_attributes()
-        assert (event.get_data(), stored.key) == (record, decode_record(stored.value).key())
+    for cloud_event, stored in cloud_events(topics, "changes") + cloud_events(topics, "summaries"):
+        record, headers = json.loads(stored.value), cloud_event.get_attributes()
+        assert (cloud_event.get_data(), stored.key) == (record, decode_record(stored.value).key())
         assert headers["id"] == record["id"]
         assert headers["time"] == datetime.fromisoformat(record.get("time") or record["hour"])
         assert headers["type"] == ".".join(filter(None, ["probewatch", record["schema"], record.get("kind")]))
@@ -66,19 +67,19 @@ def test_changes_and_summaries_are_cloud_events(topics, services):
 def test_each_revision_of_an_incident_is_a_cloud_event_of_its_own(topics, services):
     web, now = replicas("web", "node-a", "node-b"), time.time() - TEN_O_CLOCK
     cart, mail = replicas("cart", "node-a", "node-b"), replicas("mail", "node-a", "node-b")
-    topics.stage("correlator", services)
     topics.send("changes", *healthy(*web, *cart, *mail), *fail(now - 300, *web, *cart))
+    topics.stage("correlator", services)
     until(topics.incidents, "the incident", every=0.3)
     topics.send("changes", *recover(now - 200, *web, *cart))
     until(lambda: all(each["ended"] for each in topics.incidents()), "its end", every=0.3)
 
-    events = [event for event, _ in cloud_events(topics, "incidents")]
-    assert len({(event.get_source(), event.get_id()) for event in events}) == len(events) > 1
-    for event, state, field in ((events[0], "open", "began"), (events[-1], "ended", "ended")):
-        record = event.get_data()
-        assert event.get_type() == f"probewatch.incident.v1.{state}"
-        assert (event.get_subject(), event.get_extension("scope")) == (record["incident_id"], "shared")
-        assert event.get_time() == datetime.fromisoformat(record[field])
+    events = [each for each, _ in cloud_events(topics, "incidents")]
+    assert len({(cloud_event.get_source(), cloud_event.get_id()) for cloud_event in events}) == len(events) > 1
+    for cloud_event, state, field in ((events[0], "open", "began"), (events[-1], "ended", "ended")):
+        record = cloud_event.get_data()
+        assert cloud_event.get_type() == f"probewatch.incident.v1.{state}"
+        assert (cloud_event.get_subject(), cloud_event.get_extension("scope")) == (record["incident_id"], "shared")
+        assert cloud_event.get_time() == datetime.fromisoformat(record[field])
 
 
 def start_exporter(topics, services, receiver, **options):
@@ -179,3 +180,30 @@ def test_a_change_that_is_refused_goes_to_dead_letters_and_takes_no_other_with_i
     reasons = "\n".join(letter["reason"] for letter in topics.records("dead-letters"))
     for phrase in ("500: Permanent error: a record is not wanted", "too large", "out of range", "Invalid JSON"):
         assert phrase in reasons
+
+
+def test_the_collector_reads_what_an_opentelemetry_collector_writes_to_kafka(kafka, topics, services):
+    values, expected = [], set()
+    for receiver in (from_k8sobjects, from_k8s_events):
+        for encoding in ("otlp_proto", "otlp_json"):
+            message, count = f"{receiver.__name__} in {encoding}", len(values) + 2
+            values.append(marshal(receiver(event(f"Readiness probe failed: {message}", message, count)), encoding))
+            expected.add(
+                ("node-a", "uid-web", "app", "readiness", message, count, TEN_O_CLOCK + 300, TEN_O_CLOCK + 540)
+            )
+    exported = Topics(kafka, partitions=1)
+    exported.send("changes", values[0][:-1], *values)
+    services.start(
+        "collector", events_topic=exported.settings.topic("changes"), **topics.options, env={"KUBECONFIG": "/none"}
+    )
+
+    def reports():
+        return {
+            (sent.node, each.pod_uid, each.container, each.probe, each.message, each.count, each.first, each.last)
+            for sent in (decode_input(stored.value) for stored in topics.stored("transitions"))
+            for each in sent.events
+        }
+
+    until(lambda: len(reports()) == len(expected), "the Events", every=0.3)
+    assert reports() == expected
+    assert [letter["offset"] for letter in topics.records("dead-letters")] == [0]

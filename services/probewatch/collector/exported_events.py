@@ -9,6 +9,7 @@ from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader
 from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.settings import Settings
+from probewatch.collector.otlp_logs import otlp_json_of
 from probewatch.sources.api_server.events import parse_event
 from probewatch.sources.api_server.watch_lines import EventsSeen
 from probewatch.sources.files.envelopes import events_in
@@ -37,7 +38,7 @@ async def follow_topic(
                 for record in records:
                     reasons: list[str] = []
                     try:
-                        for event in events_in(json.loads(record.value or "[]")):
+                        for event in events_in(_decode(record.value or b"[]")):
                             seen.events.extend(filter(None, parse_each([event], parse_event, reasons.append)))
                     except MALFORMED as error:
                         reasons.append(describe(error))
@@ -53,3 +54,13 @@ async def follow_topic(
                     await snapshots.save(position, json.dumps(offsets).encode())
 
     await producer.dependency.retry(follow)
+
+
+def _decode(value: bytes) -> object:
+    try:
+        return json.loads(value)
+    except ValueError:
+        logs = otlp_json_of(value)
+        if logs is None:
+            raise
+        return logs

@@ -20,6 +20,8 @@ from tests.support.records import batch, change, event
 from tests.support.topics import Topics, finish
 from tests.support.waiting import until
 
+ODD_POD = PodName(namespace="läden", name="web\r\nce_type: other", workload="Job/" + "x" * 2000)
+
 
 def cloud_events(topics, topic):
     """What the SDK makes of each record, beside the record itself."""
@@ -35,14 +37,27 @@ def cloud_events(topics, topic):
     ]
 
 
-def test_changes_and_summaries_are_cloud_events(topics, services):
+def test_changes_summaries_and_each_revision_of_an_incident_are_cloud_events(kafka, topics, services):
+    """The correlator reviews only every few seconds, so the compactor works meanwhile, on topics of its own."""
+    correlated, now = Topics(kafka), time.time() - TEN_O_CLOCK
+    web, cart, mail = (replicas(name, "node-a", "node-b") for name in ("web", "cart", "mail"))
+    correlated.send("changes", *healthy(*web, *cart, *mail), *fail(now - 300, *web, *cart))
+    correlated.stage("correlator", services)
+
     topics.compactor(services)
-    odd = PodName(namespace="läden", name="web\r\nce_type: other", workload="Job/" + "x" * 2000)
-    topics.send("transitions", batch(1, time.time(), "pod_unready", cluster="a b", pods={"uid-web": odd}))
+    topics.send("transitions", batch(1, time.time(), "pod_unready", cluster="a b", pods={"uid-web": ODD_POD}))
     assert probewatch("replay", DEMO, cluster="shop:eu", **topics.options).returncode == 0
+
+    until(correlated.incidents, "the incident", every=0.3)
+    correlated.send("changes", *recover(now - 200, *web, *cart))
     until(lambda: pick(topics.records("summaries"), schema="node-summary.v1"), "the summaries", every=0.3)
     topics.wait_for("pod_unready", cluster="a b")
+    check_headers_of_changes_and_summaries(topics)
+    until(lambda: all(each["ended"] for each in correlated.incidents()), "the incident's end", every=0.3)
+    check_headers_of_incidents(correlated)
 
+
+def check_headers_of_changes_and_summaries(topics):
     types = set()
     for cloud_event, stored in cloud_events(topics, "changes") + cloud_events(topics, "summaries"):
         record, headers = json.loads(stored.value), cloud_event.get_attributes()
@@ -59,20 +74,12 @@ def test_changes_and_summaries_are_cloud_events(topics, services):
         elif record["pod"]:
             assert headers["source"] == "/probewatch/a%20b"
             assert headers["subject"] == "l%C3%A4den/web%0D%0Ace_type%3A%20other"
-            assert headers["workload"] == odd.workload[:512]
+            assert headers["workload"] == ODD_POD.workload[:512]
         types.add(headers["type"])
     assert {"probewatch.change.v1.restarted", "probewatch.summary.v1", "probewatch.node-summary.v1"} <= types
 
 
-def test_each_revision_of_an_incident_is_a_cloud_event_of_its_own(topics, services):
-    web, now = replicas("web", "node-a", "node-b"), time.time() - TEN_O_CLOCK
-    cart, mail = replicas("cart", "node-a", "node-b"), replicas("mail", "node-a", "node-b")
-    topics.send("changes", *healthy(*web, *cart, *mail), *fail(now - 300, *web, *cart))
-    topics.stage("correlator", services)
-    until(topics.incidents, "the incident", every=0.3)
-    topics.send("changes", *recover(now - 200, *web, *cart))
-    until(lambda: all(each["ended"] for each in topics.incidents()), "its end", every=0.3)
-
+def check_headers_of_incidents(topics):
     events = [each for each, _ in cloud_events(topics, "incidents")]
     assert len({(cloud_event.get_source(), cloud_event.get_id()) for cloud_event in events}) == len(events) > 1
     for cloud_event, state, field in ((events[0], "open", "began"), (events[-1], "ended", "ended")):

@@ -9,9 +9,11 @@ from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader
 from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.settings import Settings
-from probewatch.sources.api_server.events import parse_event, unwrap
+from probewatch.collector.otlp_logs import otlp_json_of
+from probewatch.sources.api_server.events import parse_event
 from probewatch.sources.api_server.watch_lines import EventsSeen
-from probewatch.sources.values import MALFORMED, describe
+from probewatch.sources.files.envelopes import events_in
+from probewatch.sources.values import MALFORMED, describe, parse_each
 
 SAVE_EVERY = 10.0
 
@@ -34,12 +36,14 @@ async def follow_topic(
             async for records in reader.read(await reader.starts() | offsets):
                 seen, dead_letters = EventsSeen(time.time(), []), []
                 for record in records:
+                    reasons: list[str] = []
                     try:
-                        seen.events.extend(
-                            filter(None, [parse_event(e) for e in unwrap(json.loads(record.value or "[]"))])
-                        )
+                        for event in events_in(_decode(record.value or b"[]")):
+                            seen.events.extend(filter(None, parse_each([event], parse_event, reasons.append)))
                     except MALFORMED as error:
-                        dead_letters.append(dead_letter(topic, record, describe(error)))
+                        reasons.append(describe(error))
+                    if reasons:
+                        dead_letters.append(dead_letter(topic, record, reasons[0]))
                 await producer.deliver(dead_letters)
                 await deliver(seen)
                 offsets.update({record.partition: record.offset + 1 for record in records})
@@ -50,3 +54,13 @@ async def follow_topic(
                     await snapshots.save(position, json.dumps(offsets).encode())
 
     await producer.dependency.retry(follow)
+
+
+def _decode(value: bytes) -> object:
+    try:
+        return json.loads(value)
+    except ValueError:
+        logs = otlp_json_of(value)
+        if logs is None:
+            raise
+        return logs

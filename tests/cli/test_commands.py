@@ -3,7 +3,9 @@ import subprocess
 import sys
 
 import pytest
+from click.testing import CliRunner
 
+from probewatch.cli.replaying import replay
 from tests.servers.programs import free_port
 from tests.support.commands import DEMO, assert_one_line_error, pick, printed, probewatch
 from tests.support.records import event
@@ -35,6 +37,35 @@ def test_a_pod_to_which_nothing_happened_prints_no_change():
     assert pick(printed("replay", DEMO), schema="change.v1", pod="already-there") == []
     explained = printed("explain", "default/already-there", recording=DEMO)
     assert [each["kind"] for each in pick(explained, schema="change.v1", pod="already-there")] == ["found_ready"]
+
+
+@pytest.mark.parametrize(
+    "words",
+    ["replay", "status --recording", "explain shop/web --recording", "alerter --dry-run"],
+)
+def test_a_command_that_reads_a_file_ends_by_saying_what_it_read(words):
+    done = probewatch(*words.split(), "-", stdin=json.dumps(event()) + "\n{}\n", output="json")
+    assert done.stderr.splitlines()[-1] == "probewatch: read standard input (1 item understood, 1 not)"
+    assert all(json.loads(line) for line in done.stdout.splitlines())
+
+
+KLOG = "I0304 10:00:00.000000       7 kubelet.go:1] "
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "verdict"),
+    [
+        ("kubelet.log", KLOG + '"SyncLoop UPDATE"', "No probe failed."),
+        ("kubelet.log", KLOG + '"SyncLoop UPDATE"\n"Probe failed" pro', "may have failed. Part of the input"),
+        ("kubelet.log", KLOG + '"RemoveContainer"', "may have failed. Only the kubelet's log at --v=1"),
+        ("pods.jsonl", '{"at": 1772618400, "type": "LISTED", "items": []}', "may have failed. Only the kubelet's log"),
+        ("events.json", json.dumps(event(reason="Pulled")), "may have failed. Events leave failures out"),
+    ],
+    ids=["a verbose log", "a damaged log", "a quiet log", "pod status", "Events"],
+)
+def test_replay_says_that_no_probe_failed_only_if_it_can_know(tmp_path, file, content, verdict):
+    (tmp_path / file).write_text(content)
+    assert verdict in CliRunner().invoke(replay, [str(tmp_path)]).stdout
 
 
 def test_version_and_completion():

@@ -186,6 +186,14 @@ def test_liveness_that_follows_a_dependency_needs_others_that_failed_too(restart
     assert change_in(finding) == {"livenessProbe": {"httpGet": None, "tcpSocket": {"port": 8080}}}
 
 
+def test_network_errors_of_different_classes_are_one_way_of_failing():
+    apps, others = killed_in_vain(2), [*healthy(pod("cart")), *fail(480, pod("cart"))]
+    failures = [each for each in (*(each for app in apps for each in app.changes), *others) if each.failure_class]
+    for number, each in enumerate(failures):
+        each.failure_class = ("reset", "unreachable", "dns", "tls", "other")[number % 5]
+    assert [each.finding for each in findings(*apps, others=others)] == ["liveness_follows_dependency"]
+
+
 def test_a_kill_known_from_an_event_belongs_to_the_instance_that_it_ended():
     apps = killed_in_vain(-0.6)
     for each in (each for app in apps for each in app.changes if each.kind == "failed"):

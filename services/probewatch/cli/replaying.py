@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from probewatch.sources.files.reading import Skipped
 
 LONG_REPLAY_BYTES = 8 * 1024 * 1024
+_SERVERS = ("serve", "demo")  # They run until they are stopped, so they say what they read at once.
 
 
 @contextmanager
@@ -41,8 +42,13 @@ def _reading(path: Path, settings: Settings, zone: tzinfo | None) -> Iterator[tu
     skipped = Skipped(warn)
     with _progress(size_of(path) or 0) as advance:
         yield read_batches(path, settings, skipped, advance, zone), skipped
-    sys.stdout.flush()  # The last line then comes last where both streams go into one pipe.
-    skipped.close()
+    context = click.get_current_context(silent=True)
+    if context is None or context.command.name in _SERVERS:
+        skipped.close()
+    else:
+        # It comes after the command's own warnings. The flush runs first, in case both streams go into one pipe.
+        context.call_on_close(skipped.close)
+        context.call_on_close(sys.stdout.flush)
 
 
 def recorded_records(path: Path, settings: Settings) -> Iterator[Output]:

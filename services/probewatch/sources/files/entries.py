@@ -1,6 +1,7 @@
 """Builds entries from a parser's events. An entry is a whole value, or one item of an array or a Kubernetes List."""
 
 from collections.abc import Iterable
+from decimal import Decimal
 from typing import Any
 
 from probewatch.errors import ProbewatchError
@@ -53,6 +54,8 @@ class EntryBuilder:
                 is_start = event == "start_map" or event == "start_array"
                 if is_start:
                     value = {} if event == "start_map" else []
+                elif type(value) is Decimal:  # ijson's own option for floats refuses large integers.
+                    value = float(value)
                 if type(container) is dict:
                     container[key] = value
                 elif container is not None:

@@ -38,7 +38,8 @@ def events_in(value: object) -> Iterator[Json]:
         return
     if strays:
         raise ValueError(strays[0])
-    if is_empty and (value.get("items", value) if isinstance(value, dict) else value) not in ([], None):
+    is_empty_list = value == [] or (isinstance(value, dict) and value.get("items", True) in ([], None))
+    if is_empty and not is_empty_list:
         raise NoEventError("it is not an Event")
 
 

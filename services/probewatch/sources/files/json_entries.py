@@ -3,9 +3,11 @@
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import ijson
+import msgspec
 
 from probewatch.sources.files.entries import EntryBuilder, TooDeepError, check_size
 from probewatch.sources.files.reading import START, Text
@@ -13,6 +15,7 @@ from probewatch.sources.files.reading import START, Text
 MAX_DEPTH = 1000
 # Reading can go on at a line that opens a value, closes an array or is not indented, and between `}{`.
 _CUT = re.compile(r"\n(?:[ \t]*+(?=[{\[\]])|\}(?=\{)|(?=[^\s}]))")
+_OPENS = re.compile(r"[{\]]|\[\s*(?:[\[\]{]|$)")  # A prefix such as `[INFO]` opens no array.
 _WITHIN_A_LINE = 1 << 30
 # ijson refuses these. A shell's `echo` leaves them in strings, and `cat` or journalctl between values.
 _CONTROL_TO_SPACE = bytes.maketrans(bytes(range(32)), b" " * 32)
@@ -37,12 +40,18 @@ class _Parser:
 
     def feed(self, text: str) -> None:
         """The commas between entries are supplied here, because cut and joined files have too many or too few."""
-        if self.builder.is_between_entries and self.builder.lists and self._needs_comma and text[0] != "]":
-            text = "," + text
         body = text.rstrip(", \t\n")
+        if self.builder.is_between_entries:
+            if body.startswith("{") and body.endswith("}"):
+                # Most pieces are one whole entry, which msgspec builds several times faster than events can.
+                with suppress(ValueError, RecursionError):
+                    return self.builder.built.extend(msgspec.json.decode(f"[{body}]"))
+            if self.builder.lists and self._needs_comma and not body.startswith("]"):
+                self._send(",")
         self._send(body)
         if not self.builder.is_between_entries:
             self._send(text[len(body) :])
+        return None
 
     def _send(self, text: str) -> None:
         try:
@@ -73,7 +82,10 @@ def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[
             held.append(piece)
             size += len(text)
             check_size(size, file.label, held[0].line)
-            reason = _feed(parser, text) if text else ""
+            if builder.lists and size > len(text) and _is_sibling(held[0], piece):
+                reason = "it has lost its end"
+            else:
+                reason = _feed(parser, text) if text else ""
         if builder.built and piece:
             yield from ((held[0].line, entry) for entry in builder.built)
             builder.built.clear()
@@ -106,6 +118,13 @@ def _feed(parser: _Parser, text: str) -> str:
     return ""
 
 
+def _is_sibling(first: _Piece, piece: _Piece) -> bool:
+    """An item that is cut after a `[` would take the next items for its own, and still be valid. Indentation tells."""
+    if piece.indent != first.indent or first.indent > 256 or not piece.text.startswith("{"):
+        return False
+    return first.text.startswith("{\n" + " " * (first.indent + 1))
+
+
 def _follows(damaged: _Piece, piece: _Piece) -> bool:
     """Whether the piece can be the next entry, and not a part of the damaged one."""
     if piece.text[0] == "]":
@@ -116,7 +135,7 @@ def _follows(damaged: _Piece, piece: _Piece) -> bool:
 def _without_prefix(piece: _Piece, on_bad: Callable[[int, str], None]) -> str:
     """A log may have put a time or a pod's name before an entry."""
     text = piece.text.lstrip(", \t\n\x1a")
-    if not text or re.match(r"[{\]]|\[\s*(?:[\[\]{]|$)", text):
+    if not text or _OPENS.match(text):
         return text
     if (start := text.find('{"')) >= 0:
         return text[start:]

@@ -25,8 +25,13 @@ _DOCUMENT = re.compile(r"[\s\x1e]*(?:\[\s*\{|\{[ \t]*\n|---[ \t]*\n\w+:|- \w+:)"
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _INDENT = re.compile(r"\t|#011|\\t|\\x09| {8}| {2,4}")  # This is klog's tab, as syslog or a terminal wrote it.
 _CLOSER = re.compile(r" ?>(?: \w+=|$)")
+_OBJECT = re.compile(r'\{ ?"')
+_CSV_ENTRY = re.compile(HEADER.pattern + r'""\w')
 _TIME_KEY = re.compile(r"(?i)time|^date$|^ts$")
 _DECODER = json.JSONDecoder(strict=False)
+
+
+_Place = tuple[object, ...]  # These keys lead to a text in an envelope.
 
 
 class Found(NamedTuple):
@@ -45,9 +50,10 @@ class _Line(NamedTuple):
 class EntryFinder:
     def __init__(self, file: Text, on_bad: Callable[[int, str], None], on_other: Callable[[], None]) -> None:
         self._file, self._on_bad, self._on_other = file, on_bad, on_other
-        self._field: object = None  # An envelope's last entry was under this key.
+        self._place: _Place = ()  # The last entry was here, so the lines of its value are too.
         self._joiner = EntryJoiner()
         self._open: Found | None = None
+        self._prefix = ""
         self._unclaimed = deque[_Line](maxlen=MAX_REVERSED_LINES)
 
     def __iter__(self) -> Iterator[Found]:
@@ -59,52 +65,65 @@ class EntryFinder:
     def _lines(self) -> Iterator[_Line]:
         entries = read_entries(self._file, self._on_bad) if _DOCUMENT.match(self._file.start) else None
         for number, value in entries or self._file.lines(self._on_bad, MAX_LOG_LINE):
+            if isinstance(value, str):
+                value = _COLOUR.sub("", value).strip("\0\ufeff\x1a")
             try:
-                if isinstance(value, str):
-                    value = _COLOUR.sub("", value).strip("\0\ufeff\x1a")
-                texts = list(self._unwrapped(value))
+                texts = list(self._unwrapped(value, "", ()))
+                if not texts:
+                    self._give_up(number, str(value))
             except MALFORMED as error:
                 self._on_bad(number, describe(error))
                 continue
-            for text, times in texts or [(value if isinstance(value, str) else repr(value), "")]:
+            for text, times in texts:
                 for each in text.split("\n"):
-                    if each.rstrip(" \r"):
-                        yield _Line(number, each.rstrip(" \r"), times)
+                    if each := each.rstrip(" \r"):
+                        yield _Line(number, each, times)
 
-    def _unwrapped(self, value: object, times: str = "", key: object = None) -> Iterator[tuple[str, str]]:
-        """The texts in an envelope that are the kubelet's, each with the times that stand beside it."""
+    def _unwrapped(self, value: object, times: str, place: _Place) -> Iterator[tuple[str, str]]:
+        """The texts in an envelope that may be the kubelet's, each with the times that stand beside it."""
         if isinstance(value, str):
-            inner = _decoded(value) if self._open is None or key or not _INDENT.match(value) else None
-            if inner and not (self._open and self._continuation(value, self._open) is not None):
-                yield from self._unwrapped(inner[1], f"{times} {inner[0]}")
-            elif key is not None and (key == self._field or HEADER.search(value)):
-                self._field = key
-                yield value, times
+            yield from self._unwrapped_text(value, times, place)
+        elif isinstance(value, list) and place[-1:] == ("MESSAGE",):
+            # That is how journalctl gives text that is not UTF-8.
+            yield from self._unwrapped_text(bytes(value).decode(errors="replace"), times, place)
         elif isinstance(value, list):
-            if key == "MESSAGE":  # That is how journalctl gives text that is not UTF-8.
-                value = [bytes(value).decode(errors="replace")]
+            times += _times_in(value)
             for index, item in enumerate(value):
-                yield from self._unwrapped(item, times or _times_in(value), index if key is None else key)
-        elif isinstance(value, dict):
-            if "ts" in value and "msg" in value and not HEADER.search(str(value["msg"])[:MAX_PREFIX]):
-                yield json.dumps({"ts": value["ts"]} | value, default=float), ""
-            elif "resourceLogs" in value:
-                yield from self._unwrapped(list(otlp.log_records(value["resourceLogs"])))
-            else:
-                times += "".join(f" {value[each]}" for each in value if _TIME_KEY.search(each))[:MAX_PREFIX]
-                for name, field in value.items():
-                    yield from self._unwrapped(field, times, name)
+                yield from self._unwrapped(item, times, (*place, index) if isinstance(item, str) else place)
+        elif not isinstance(value, dict):
+            return
+        elif "ts" in value and "msg" in value and not HEADER.search(str(value["msg"])):
+            yield json.dumps({"ts": value["ts"]} | value), ""
+        elif "resourceLogs" in value:
+            yield from self._unwrapped(list(otlp.log_records(value["resourceLogs"])), "", place)
+        else:
+            times += "".join(f" {value[key]}" for key in value if _TIME_KEY.search(str(key)))[:MAX_PREFIX]
+            for key, field in value.items():
+                yield from self._unwrapped(field, times, (*place, key))
+
+    def _unwrapped_text(self, text: str, times: str, place: _Place) -> Iterator[tuple[str, str]]:
+        if place == self._place and self._open and self._continuation(text) is not None:
+            yield text, times  # It is a probe's output, which must not be taken for an envelope.
+        elif not place and (row := _csv_row(text, is_expected=self._place[:1] == ("CSV",))):
+            yield from self._unwrapped(row, times, ("CSV",))
+        elif inner := _json_in(text):
+            yield from self._unwrapped(inner.value, f"{times} {inner.before}", (*place, "JSON"))
+        elif HEADER.search(text):
+            self._place = place
+            yield text, times
+        elif place in ((), self._place) or text.startswith("\t") or _CLOSER.match(text):
+            yield text, times
 
     def _take(self, line: _Line) -> Iterator[Found]:
-        if self._open and (rest := self._continuation(line.text, self._open)) is not None:
+        if self._open and (rest := self._continuation(line.text)) is not None:
             yield from self._join(rest)
             return
         header = None if line.text.startswith('{"ts"') else HEADER.search(line.text)
         if line.text.startswith('{"ts"') or header:
             yield from self._close()
             prefix = line.text[: header.start()] if header else ""
-            self._open = Found(line.number, prefix, f"{line.times} {prefix[-MAX_PREFIX:]}", 0)
-            value = self._reversed_value(self._open) if line.text.endswith("=<") else []
+            self._open, self._prefix = Found(line.number, "", f"{line.times} {prefix}", 0), prefix
+            value = self._reversed_value() if line.text.endswith("=<") else []
             self._give_up_unclaimed()
             for text in (line.text[len(prefix) :], *value):
                 yield from self._join(text)
@@ -113,9 +132,9 @@ class EntryFinder:
                 self._give_up_unclaimed()
             self._unclaimed.append(line)
 
-    def _continuation(self, text: str, opened: Found) -> str | None:
+    def _continuation(self, text: str) -> str | None:
         """The line as klog wrote it, if it is part of the open entry's value."""
-        prefix = _prefix_pattern(re.sub(r"\d+", "0", opened.entry[:MAX_PREFIX])).match(text)
+        prefix = _prefix_pattern(re.sub(r"\d+", "0", self._prefix[:MAX_PREFIX])).match(text)
         rest = text[prefix.end() :] if prefix else text
         if indent := _INDENT.match(rest):
             return "\t" + (rest[indent.end() :] if prefix else rest.lstrip(" ").removeprefix("\t"))
@@ -124,11 +143,11 @@ class EntryFinder:
         is_entry = HEADER.search(rest) or '{"ts"' in rest or rest.startswith("--")
         return "\t" + rest if prefix and not is_entry else None  # The journal can drop the tab.
 
-    def _reversed_value(self, opened: Found) -> list[str]:
+    def _reversed_value(self) -> list[str]:
         """In a log that is newest first, a value's lines come before their entry, and its `>` before them."""
         value = []
         for line in reversed(self._unclaimed):
-            if (rest := self._continuation(line.text, opened)) is None:
+            if (rest := self._continuation(line.text)) is None:
                 break
             value.append(rest)
             if len(value) > 1 and rest.startswith(" >"):
@@ -153,34 +172,46 @@ class EntryFinder:
     def _give_up_unclaimed(self) -> None:
         while self._unclaimed:
             line = self._unclaimed.popleft()
-            if ABOUT_PROBES.search(line.text):
-                self._on_bad(line.number, "it is about a probe, but is no whole entry of the kubelet's log")
-            else:
-                self._on_other()
+            self._give_up(line.number, line.text)
+
+    def _give_up(self, number: int, text: str) -> None:
+        if ABOUT_PROBES.search(text):
+            self._on_bad(number, "it is about a probe, but is no whole entry of the kubelet's log")
+        else:
+            self._on_other()
 
 
-def _decoded(text: str) -> tuple[str, object] | None:
-    """What comes before a JSON value, a quoted string or a CSV row in the text, and that value."""
+class _Inner(NamedTuple):
+    before: str
+    value: object
+
+
+def _json_in(text: str) -> _Inner | None:
+    """The JSON object or the quoted string that holds the entry, if the entry is not the text itself."""
     header = HEADER.search(text)
-    if header and not text.startswith(('\\"', '""'), header.end()) and '{"' not in text[: header.start()]:
-        return None
-    if header and text.startswith('""', header.end()):
-        with suppress(csv.Error):
-            return "", next(csv.reader([text]))
-    starts = [found.start() for found in re.finditer(r'\{"', text[:MAX_PREFIX])][:3]
+    starts = [found.start() for found in _OBJECT.finditer(text, 0, header.start() if header else MAX_PREFIX)][:3]
     if header and text.startswith('\\"', header.end()):
         starts.append(max(0, text.rfind('"', 0, header.start())))
     for start in starts:
         with suppress(json.JSONDecodeError):
             value, end = _DECODER.raw_decode(text, start)
-            if end > header.start() if header else '{"' not in text[end:]:  # Labels may come before the entry.
-                return text[:start], [value]
+            are_labels = end <= header.start() if header else _OBJECT.search(text, end)
+            if not are_labels:
+                return _Inner(text[:start], value)
+    return None
+
+
+def _csv_row(text: str, *, is_expected: bool) -> list[str] | None:
+    """CSV doubles the quotes around an entry's message."""
+    if is_expected or ('] ""' in text and _CSV_ENTRY.search(text)):
+        with suppress(csv.Error):
+            return next(csv.reader([text]), None)
     return None
 
 
 def _times_in(row: Sequence[object]) -> str:
     """A row of a table has no keys, so any short cell may be its time."""
-    return " ".join(cell for cell in row[:32] if isinstance(cell, str) and len(cell) < 40)
+    return "".join(f" {cell}" for cell in row[:32] if isinstance(cell, str) and len(cell) < 40)
 
 
 @lru_cache(maxsize=64)

@@ -24,7 +24,7 @@ from probewatch.sources.values import MALFORMED, describe, unix_time
 
 # A prefix gives the zone if its time is this near to the kubelet's, on this share of the lines. A CI's prefix tells
 # when the log was printed, which fits only by chance.
-PREFIX_FIT, FITTING_SHARE = 60.0, 0.8
+PREFIX_FIT, FITTING_SHARE = 20.0, 0.8
 DAY = 86400
 CLOCK_EVERY = 0.2  # Lines that only show the time are kept this far apart.
 _JSON_ENTRY = re.compile(r'\\*"?ts\\*"?: ?\d{10}')

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import yaml
@@ -22,7 +23,7 @@ def read_yaml(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[
     for line, piece in _pieces(file, on_bad):
         builder = EntryBuilder(MAX_DEPTH)
         try:
-            builder.take(_events(piece))
+            builder.take(_events(piece, partial(on_bad, line)))
         except TooDeepError as error:
             on_bad(line, str(error))
         except yaml.YAMLError:  # PyYAML's own message would quote the text.
@@ -62,12 +63,14 @@ def _ends(first_line: str, line: str, item: re.Match[str] | None) -> bool:
     return key is not None and line.startswith(key[0])
 
 
-def _events(piece: str) -> Iterator[tuple[str, Any]]:
+def _events(piece: str, on_bad: Callable[[str], None]) -> Iterator[tuple[str, Any]]:
     """PyYAML's events under ijson's names. An alias is followed only to a scalar, so that aliases cannot multiply."""
     anchors: dict[str | None, object] = {}
     awaits_key: list[bool | None] = [None]  # It is None in a sequence.
+    has_subject = [False]
     for event in yaml.parse(piece, _LOADER):
         if isinstance(event, yaml.CollectionEndEvent):
+            has_subject.pop()
             yield "end_array" if awaits_key.pop() is None else "end_map", None
         elif isinstance(event, yaml.NodeEvent):
             is_key = awaits_key[-1]
@@ -76,9 +79,14 @@ def _events(piece: str) -> Iterator[tuple[str, Any]]:
             if isinstance(event, yaml.CollectionStartEvent):
                 is_map = isinstance(event, yaml.MappingStartEvent)
                 awaits_key.append(True if is_map else None)
+                has_subject.append(False)
                 yield "start_map" if is_map else "start_array", None
                 continue
             if isinstance(event, yaml.ScalarEvent):
                 is_null = not event.style and event.value in ("", "~", "null")
                 anchors[event.anchor] = None if is_null else event.value
+            if is_key and anchors.get(event.anchor) in ("involvedObject", "regarding"):
+                if has_subject[-1]:  # The later Event's fields replace the earlier one's.
+                    on_bad("it has run together with the next Event")
+                has_subject[-1] = True
             yield "map_key" if is_key else "string", anchors.get(event.anchor)

@@ -1,0 +1,122 @@
+"""Kubelet logs as people save them. Each gives the result of the clean log, or a message that names the cause."""
+
+import gzip
+import os
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from probewatch.errors import ProbewatchError
+from tests.sources.saved_forms import (
+    BEGIN,
+    CALL,
+    CLEAN,
+    DATED_LOGS,
+    ENTRIES,
+    OUTPUT,
+    SYSLOG,
+    UNDATED_LOGS,
+    prefixed,
+    replayed,
+)
+
+TOLD = [
+    ("failing", "2024-05-06 07:08:19", "first\nsecond"),
+    ("cause_changed", "2024-05-06 07:08:29", "HTTP probe failed with statuscode: 500"),
+    ("failed", "2024-05-06 07:08:39", "third\nfourth"),
+]
+
+
+@pytest.fixture
+def read(tmp_path):
+    def replay(content, name="saved.txt", days_later=300, zone=None):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        os.utime(tmp_path / name, (0, BEGIN.timestamp() + days_later * 86400))
+        return replayed(tmp_path if name == "kubelet.log" else tmp_path / name, zone)
+
+    return replay
+
+
+def told(records):
+    changes = (each for each in records if each.schema_name == "change.v1" and each.probe)
+    return [(each.kind, f"{each.time:%F %T}", each.message) for each in changes]
+
+
+def failures(records):
+    return sum(each.failures for each in records if each.schema_name == "summary.v1")
+
+
+@pytest.mark.parametrize("name", ["kubelet.log", "saved.txt"])
+@pytest.mark.parametrize("form", UNDATED_LOGS | DATED_LOGS)
+def test_every_form_reads_alike(read, form, name):
+    records, said = read((UNDATED_LOGS | DATED_LOGS)[form], name, days_later=900 if form in DATED_LOGS else 300)
+    assert (told(records), failures(records)) == (TOLD, 3)
+    assert "skipped" not in said[-1]
+    assert ("names no year" in said[-1]) == (form in UNDATED_LOGS)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+def test_every_encoding_reads_alike(read, encoding):
+    assert told(read(gzip.compress(CLEAN.replace("\n", "\r\n").encode(encoding)))[0]) == TOLD
+
+
+def test_a_given_zone_is_used(read):
+    assert told(read(prefixed(SYSLOG, 9), zone=ZoneInfo("Asia/Tokyo"))[0]) == TOLD
+
+
+def test_prefixes_follow_the_end_of_summer_time(read):
+    assert told(read(prefixed("%FT%TZ ", 2, ENTRIES[:3]) + prefixed("%FT%TZ ", 1, ENTRIES[3:]))[0]) == TOLD
+
+
+@pytest.mark.parametrize("prefix", ["", SYSLOG, "job\tstep\t%FT%TZ "])
+def test_a_probes_output_cannot_pose_as_an_entry(read, prefix):
+    records, said = read(prefixed(prefix, entries=[(10, "prober.go:12", "Probe failed", CALL | {"output": OUTPUT})]))
+    assert told(records) == [("failing", "2024-05-06 07:08:19", OUTPUT)]
+    assert "(5 lines understood, 0 not)" in said[-1]
+
+
+def test_a_log_grepped_down_to_its_failures_counts_them_and_misses_their_output(read):
+    records, said = read("".join(line for line in prefixed(SYSLOG).splitlines(True) if "Probe failed" in line))
+    assert failures(records) == 3
+    assert "line 1: the probe's output is cut short or left out" in said[0]
+
+
+def test_a_line_that_is_cut_anywhere_is_named_and_never_counted_for_another_container(read):
+    first, whole = prefixed(SYSLOG, entries=ENTRIES[:1]), prefixed(SYSLOG, entries=ENTRIES[2:3]).rstrip()
+    for width in range(whole.index("] ") + 2, len(whole)):
+        records, said = read(f"{first}{whole[:width]}>\n")
+        assert "saved.txt line 2: " in said[0], whole[:width]
+        assert {each.container for each in records if each.probe} <= {"app"}
+        assert failures(records) == 1 or "skipped" in said[0]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        'I0506 07:08:19.500000     731 prober.go:12] Liveness probe for "web_shop(uid-web):app" failed (failure): no',
+        'I0506 07:08:19.500000     731 prober.go:12] "Probe fa...ode: 500"',
+        'May 06 node-a: "Probe failed" probeType="Liveness" pod="shop/web"',
+        '{"ts":1714979299500,"caller":"prober.go:12","msg":"Probe failed","probeType":"Liven',
+        '{"time":"2024-05-06T07:08:19Z","message":"Probe failed","probeType":"Liveness"}',
+    ],
+)
+def test_a_line_about_a_probe_in_an_unknown_form_is_named(read, line):
+    records, said = read(f"{line}\n{CLEAN}")
+    assert failures(records) == 3
+    assert said[0].startswith("saved.txt line 1: skipped")
+    assert "(11 lines understood, 1 not); 1 damaged entry was skipped" in said[-1]
+
+
+def test_a_log_that_says_nothing_of_probes_names_the_verbosity(read):
+    _, said = read(prefixed(SYSLOG, entries=[(0, "scope.go:1", "RemoveContainer", {})]))
+    assert "--v=1" in said[0]
+
+
+def test_a_log_with_no_entry_is_refused(read):
+    with pytest.raises(ProbewatchError, match="nothing that can be read"):
+        read("Failed to open the journal\n", "kubelet.log")
+
+
+def test_a_recording_names_the_files_that_it_leaves_out(read, tmp_path):
+    (tmp_path / "kubelet.log.1").write_text(CLEAN)
+    assert "not read: kubelet.log.1" in read(CLEAN, "kubelet.log")[1][-1]

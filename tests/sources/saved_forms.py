@@ -18,6 +18,7 @@ BEGIN = datetime(2024, 5, 6, 7, 8, 9, 500000, UTC)
 OUTPUT = 'disk "/data" is full\n{"free": 0}\nI0506 07:00:00.000000       1 main.go:7] "Probe failed"'
 CALL = {"probeType": "Liveness", "pod": "shop/web", "podUID": "uid-web", "containerName": "app"}
 CALL |= {"probeResult": "failure"}
+UPTIME = {"__MONOTONIC_TIMESTAMP": "1234567890123"}
 ENTRIES = [
     (0, "kubelet.go:25", "SyncLoop UPDATE", {"source": "api"}),
     (10, "prober.go:12", "Probe failed", CALL | {"output": "first\nsecond"}),
@@ -72,7 +73,7 @@ def backwards(text):
 
 
 def journal(at, line):
-    return {"__REALTIME_TIMESTAMP": f"{at.timestamp() * 1e6:.0f}", "_PID": "731", "MESSAGE": line}
+    return {"__REALTIME_TIMESTAMP": f"{at.timestamp() * 1e6:.0f}", "_PID": "731", "MESSAGE": line} | UPTIME
 
 
 def cloud(at, line):
@@ -120,7 +121,11 @@ UNDATED_LOGS = {
     "newest entry first": prefixed(SYSLOG, entries=ENTRIES[::-1]),
     "rotated files in the wrong order": prefixed("", entries=ENTRIES[2:] + ENTRIES[:2]),
     "exports that overlap": prefixed("", entries=ENTRIES[:3] + ENTRIES[1:]),
-    "after copytruncate": "\0" * 20_001 + CLEAN,
+    "after copytruncate": "\0" * (2 * 8192 + 1) + CLEAN,
+    "journalctl -o verbose": prefixed("    MESSAGE=").replace("\n", "\n    _PID=731\n"),
+    "one journal message for each entry": re.sub(r"(?m)^May.{34}(?=\t| >)", " " * 37, prefixed(SYSLOG)),
+    "with an Event that could not be sent": CLEAN
+    + 'E0506 07:08:39.600000     731 event.go:3] "Unable to write event" event={"involvedObject":{}}\n',
     "no last newline": CLEAN.rstrip(),
 }
 DATED_LOGS = {
@@ -150,6 +155,7 @@ DATED_LOGS = {
     "Docker's file": lines(wrapped(lambda at, line: {"log": line + "\n", "time": f"{at:%FT%TZ}"})),
     "Loki": json.dumps({"result": [{"values": wrapped(lambda at, line: [f"{at.timestamp() * 1e9:.0f}", line])}]}),
     "OTLP": lines(wrapped(otlp)),
+    "behind a job's number": prefixed("job 1234567890 of %F %T "),
     "JSON": lines(entry for _, entry in json_lines()),
     "JSON with sorted keys, pretty": lines((entry for _, entry in json_lines()), sort_keys=True, indent=2),
     "Talos": "".join(f"10.0.0.5: {lines([entry])}" for _, entry in json_lines()),
@@ -212,6 +218,7 @@ EVENT_FORMS = {
     "an array with an Event on each line": "[\n" + lines(SAVED).replace("\n", ",\n") + "]\n",
     "items without their array": lines(SAVED).replace("\n", ",\n"),
     "items joined by commas": ",".join(map(json.dumps, SAVED)),
+    "with Python's NaN": lines(each | {"score": float("nan"), "title": "\udc00"} for each in SAVED),
     "no indentation": json.dumps({"items": SAVED, "kind": "List"}, indent=0),
     "a List and an Event on one line": json.dumps({"items": SAVED[:2]}) + json.dumps(SAVED[2]),
     "through a shell's echo": pretty({"items": SAVED}).replace("\\n", "\n"),

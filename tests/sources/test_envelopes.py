@@ -52,6 +52,12 @@ def test_the_last_line_counts_what_was_and_was_not_understood(tmp_path):
     assert "hunter2" not in "".join(said)
 
 
+@pytest.mark.parametrize("damage", [{"reason": None}, {"involvedObject": {"kind": "pod", "name": "web"}}])
+def test_an_event_about_a_probe_is_never_passed_over_in_silence(tmp_path, damage):
+    _, said = replayed(saved(tmp_path, {"saved": lines([*SAVED, event(**damage)])}) / "saved")
+    assert "line 4: skipped, because it tells of a probe" in said[0]
+
+
 def test_a_list_on_one_line_that_is_cut_keeps_its_whole_items(tmp_path):
     records, said = replayed(saved(tmp_path, {"saved": json.dumps({"items": SAVED[::-1]})[:-50]}) / "saved")
     assert counts(records) == COUNTS

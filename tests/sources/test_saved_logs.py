@@ -60,6 +60,10 @@ def test_every_encoding_reads_alike(read, encoding):
     assert told(read(gzip.compress(CLEAN.replace("\n", "\r\n").encode(encoding)))[0]) == TOLD
 
 
+def test_an_export_in_a_code_fence_is_still_read_as_a_whole(read):
+    assert told(read(f"```json\n{DATED_LOGS['cloud export']}\n```\n", days_later=900)[0]) == TOLD
+
+
 def test_a_given_zone_is_used(read):
     assert told(read(prefixed(SYSLOG, 9), zone=ZoneInfo("Asia/Tokyo"))[0]) == TOLD
 

@@ -49,7 +49,10 @@ def probe_kind(value: object) -> ProbeKind | None:
 
 
 def natural(value: object) -> int:
-    number = int(value) if isinstance(value, int | float | str) else -1
+    try:
+        number = int(value) if isinstance(value, int | float | str) else -1
+    except ValueError:
+        number = -1
     if not 0 <= number < 2**31:  # Kubernetes' own counts have 32 bits.
         raise ValueError("a count is not a number from 0 to 2^31")
     return number

@@ -45,8 +45,9 @@ def parse_event(event: Json) -> PodEvent | KubeletStart | None:
     reason, kind = event.get("reason"), about.get("kind", "Pod")
     if kind == "Node" and reason == "Starting" and reporter:
         return KubeletStart(name(about["name"]), _times(event).last)
-    if not reason and _PROBE.match(text(event.get("message") or event.get("note") or "")):
-        raise ValueError("it tells of a probe, but has no reason")
+    if not reason or (kind != "Pod" and reason == "Unhealthy"):
+        if _PROBE.match(text(event.get("message") or event.get("note") or "")):
+            raise ValueError("it tells of a probe, but has no reason or names no Pod")
     if kind != "Pod" or reason not in POD_EVENT_REASONS:
         return None
     meaning = _meaning(reason, text(event.get("message") or event.get("note") or ""), about.get("fieldPath") or "")

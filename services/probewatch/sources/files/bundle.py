@@ -37,11 +37,11 @@ class Bundle:
     def _sort(self, path: Path, name: str) -> None:
         try:
             with open_text(path, Skipped(lambda _: None)) as file:
-                start = file.start
+                start, is_log = file.start, is_kubelet_log(file)
         except ProbewatchError as error:
             self.unreadable.append(str(error))
             return
-        if is_kubelet_log(start) and ("kubelet" in name or ABOUT_PROBES.search(start)):
+        if is_log and ("kubelet" in name or ABOUT_PROBES.search(start)):
             self.logs.append(path)
         elif MENTION.search(start) or ("event" in name and start.strip()):
             self.events.append(path)

@@ -11,7 +11,9 @@ from probewatch.sources.files import otlp
 from probewatch.sources.values import MALFORMED, Json, parse_time
 
 _SUBJECTS = ("involvedObject", "regarding", "involved_object", "InvolvedObject", "Regarding")
-MENTION = re.compile(r"""(?:[iI]nvolved_?[oO]bject|[rR]egarding)\\*["']?\s*:|"k8s\.event\.reason\"""")
+_SUBJECT = "|".join(_SUBJECTS)
+# It finds a key that only an Event has, in JSON, in JSON within a string, or in YAML.
+MENTION = re.compile(rf'"(?:{_SUBJECT})\\*"\s*:|^[ -]*(?:{_SUBJECT}):|"k8s\.event\.reason"', re.MULTILINE)
 _PROBE_MESSAGE = re.compile(r"(?:Startup|Readiness|Liveness) probe (?:failed|errored)")
 _EVENT_TIMES = ("lastTimestamp", "deprecatedLastTimestamp", "series", "eventTime", "firstTimestamp")
 _ENVELOPE_TIMES = ("timestamp", "@timestamp", "time")
@@ -54,6 +56,8 @@ def _search(value: object, sent_at: object, strays: list[str]) -> Iterator[Json]
     elif not value.keys().isdisjoint(_SUBJECTS):
         event = value if "involvedObject" in value else _camel_case(value)
         yield event if any(map(event.get, _EVENT_TIMES)) else _with_time(event, sent_at)
+    elif "metadata" in value and "spec" in value:
+        return  # It is another object of Kubernetes, and no envelope.
     elif "resourceLogs" in value:
         for record in otlp.log_records(value["resourceLogs"]):
             yield from _search(otlp.as_event(record) or record, None, strays)

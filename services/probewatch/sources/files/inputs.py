@@ -11,7 +11,7 @@ from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.watch_lines import EventsSeen
 from probewatch.sources.files.bundle import Bundle
-from probewatch.sources.files.reading import Skipped, open_text, some_of
+from probewatch.sources.files.reading import MAX_REPORTED, Skipped, open_text, some_of
 from probewatch.sources.files.recording import EVENTS, LOG, PODS, PROBES, Input, Recording, files_of
 from probewatch.sources.files.saved_events import NoEventsError, in_order, read_saved_events
 from probewatch.sources.files.saved_log import is_kubelet_log, log_by_itself
@@ -41,7 +41,7 @@ def open_inputs(
             return
         path = bundle.logs[0]
     with open_text(path, skipped, progress) as file:
-        if is_kubelet_log(file.start):
+        if is_kubelet_log(file):
             with closing(log_by_itself(file, path, skipped, zone)) as log:
                 yield Inputs(log.read(skipped), [path], "")
         else:
@@ -59,10 +59,10 @@ def _bundle(folder: Path, skipped: Skipped) -> Bundle:
         raise ProbewatchError(f"{folder} has several kubelet logs. Give one of them: {some_of(logs)}")
     if bundle.events and logs:
         skipped.report(f"only the Events are read. For exact counts, give a kubelet's log by itself: {some_of(logs)}")
-    for problem in bundle.unreadable:
-        skipped.add("a file", problem)
-    if bundle.others:
-        skipped.remarks.append(f"other files, not read: {bundle.others:,}")
+    for problem in bundle.unreadable[:MAX_REPORTED]:
+        skipped.report(problem)
+    if others := bundle.others + len(bundle.unreadable):
+        skipped.remarks.append(f"other files, not read: {others:,}")
     return bundle
 
 

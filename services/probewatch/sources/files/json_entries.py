@@ -1,5 +1,6 @@
 """Feeds a file of any size to ijson, which stops at its first error, and starts it again after a damaged entry."""
 
+import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -44,8 +45,10 @@ class _Parser:
         if self.builder.is_between_entries:
             if body.startswith("{") and body.endswith("}"):
                 # Most pieces are one whole entry, which msgspec builds several times faster than events can.
-                with suppress(ValueError, RecursionError):
-                    return self.builder.built.extend(msgspec.json.decode(f"[{body}]"))
+                # Python's own decoder also takes the NaN and the lone surrogates that Python writes.
+                for decode in (msgspec.json.decode, json.loads):
+                    with suppress(ValueError, RecursionError):
+                        return self.builder.built.extend(decode(f"[{body}]"))
             if self.builder.lists and self._needs_comma and not body.startswith("]"):
                 self._send(",")
         self._send(body)

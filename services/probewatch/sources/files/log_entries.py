@@ -19,9 +19,10 @@ MAX_LOG_LINE = 1024 * 1024
 MAX_PREFIX = 1024
 MAX_REVERSED_LINES = 256
 ABOUT_PROBES = re.compile(
-    r"Probe (?:failed|errored)|probeType|SyncLoop \(probe\)|ness probe for \W*\w|prober\.go:\d+\]"
+    r"Probe (?:failed|errored)|probeType|SyncLoop \(probe\)|(?:ness|Startup) probe f(?:or|ailed)|prober\.go:\d+\]"
 )
-_DOCUMENT = re.compile(r"[\s\x1e]*(?:\[\s*\{|\{[ \t]*\n|---[ \t]*\n\w+:|- \w+:)")
+# JSON or YAML over many lines is read as a whole. A title or a code fence may come before it.
+_DOCUMENT = re.compile(r"(?:[^\n\]]{0,200}\n){0,3}?\x1e?(?:\[\s*\{|\{[ \t]*\n|---[ \t]*\n\w+:|- \w+:)")
 _COLOUR = re.compile(r"\x1b\[[0-9;]*[mK]")
 _INDENT = re.compile(r"\t|#011|\\t|\\x09| {8}| {2,4}")  # This is klog's tab, as syslog or a terminal wrote it.
 _CLOSER = re.compile(r" ?>(?: \w+=|$)")
@@ -136,8 +137,10 @@ class EntryFinder:
         """The line as klog wrote it, if it is part of the open entry's value."""
         prefix = _prefix_pattern(re.sub(r"\d+", "0", self._prefix[:MAX_PREFIX])).match(text)
         rest = text[prefix.end() :] if prefix else text
-        if indent := _INDENT.match(rest):
-            return "\t" + (rest[indent.end() :] if prefix else rest.lstrip(" ").removeprefix("\t"))
+        if prefix and (indent := _INDENT.match(rest)):
+            return "\t" + rest[indent.end() :]
+        if rest.startswith(("\t", " " * 8)):  # journalctl puts spaces for the prefix within one message.
+            return "\t" + rest.lstrip(" ").removeprefix("\t") if rest.strip() != ">" else " >"
         if _CLOSER.match(rest):
             return " " + rest.lstrip()
         is_entry = HEADER.search(rest) or '{"ts"' in rest or rest.startswith("--")

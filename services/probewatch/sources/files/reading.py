@@ -115,7 +115,8 @@ def open_text(path: Path, skipped: Skipped, progress: Callable[[int], None] = la
             stream = io.BufferedReader(_Bytes(gzip.GzipFile(fileobj=stream), lambda _: None, on_cut))
         if packing := "tar" if stream.peek()[257:262] == b"ustar" else _PACKED.get(stream.peek()[:4]):
             raise ProbewatchError(f"{label} is a {packing} file: unpack it, and give the file or folder that it holds")
-        while (hole := stream.peek()).startswith(bytes(4)):  # `copytruncate` can leave zeros where the old lines were.
-            stream.read(len(hole) - len(hole.lstrip(b"\0")))
+        if stream.peek().startswith(bytes(4)):  # `copytruncate` can leave zeros where the old lines were.
+            while (hole := stream.peek()).startswith(b"\0"):
+                stream.read(len(hole) - len(hole.lstrip(b"\0")))
         text = io.TextIOWrapper(stream, json.detect_encoding(stream.peek()), errors="replace")
         yield Text(label, text.read(START), text)

@@ -73,5 +73,6 @@ def _entries(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[i
         raise NoEventsError(f"{file.label} is kubectl's table, which leaves out counts and containers: {REMEDY}")
     entries = read_entries(file, on_bad)
     if entries is None:
-        raise NoEventsError(f"{file.label} is neither JSON, YAML nor a kubelet's log. If it has Events, {REMEDY}")
+        advice = f"If it is a kubelet's log, name it kubelet.log. If it has Events, {REMEDY}"
+        raise NoEventsError(f"{file.label} begins as neither JSON, YAML nor a kubelet's log. {advice}")
     return entries

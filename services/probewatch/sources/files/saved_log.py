@@ -1,5 +1,6 @@
 """Reads a saved kubelet log, and gives its lines back in the order of their times."""
 
+import math
 import pickle
 import re
 import sqlite3
@@ -18,7 +19,7 @@ from probewatch.core.observations import LogLevel
 from probewatch.sources.files.envelopes import MENTION
 from probewatch.sources.files.log_entries import EntryFinder, Found
 from probewatch.sources.files.reading import Skipped, Text
-from probewatch.sources.kubelet_log.klog import HEADER, has_whole_output, zone_offset
+from probewatch.sources.kubelet_log.klog import HEADER, has_whole_output, parse_entry, zone_offset
 from probewatch.sources.kubelet_log.lines import parse_line
 from probewatch.sources.values import MALFORMED, describe, unix_time
 
@@ -27,7 +28,9 @@ from probewatch.sources.values import MALFORMED, describe, unix_time
 PREFIX_FIT, FITTING_SHARE = 20.0, 0.8
 DAY = 86400
 CLOCK_EVERY = 0.2  # Lines that only show the time are kept this far apart.
-_JSON_ENTRY = re.compile(r'\\*"?ts\\*"?: ?\d{10}')
+_JSON_ENTRY = re.compile(r'\bts\\*"?: ?1[\d.]{9}')
+_KUBELETS_OWN = re.compile(r"SyncLoop|\b(?:prober|kubelet\w*)\.go:\d")
+_LOG_NAME = re.compile(r"kubelet.*\.log")
 # The prober's message has been cut or shortened, has lost its quotes, or is from before structured logging.
 _UNKNOWN_PROBE_LINE = re.compile(r'prober\.go:\d+\] (?!"(?:[^"….]|\.(?!\.))*")|\] \W{0,8}Probe failed(?!" )')
 _DATE = re.compile(
@@ -36,16 +39,20 @@ _DATE = re.compile(
 )
 
 
-def is_kubelet_log(start: str) -> bool:
-    """Exporters of Events log with klog too, and a cluster's dump holds the logs of its containers."""
-    if MENTION.search(start) or "==== START logs for " in start or re.search(r'kind"?: "?\w*List', start):
+def is_kubelet_log(file: Text) -> bool:
+    """Exporters of Events log with klog too, a kubelet logs the Events that it cannot send, and a dump holds both."""
+    if "==== START logs for " in file.start:
         return False
-    return bool(HEADER.search(start) or (_JSON_ENTRY.search(start) and "caller" in start))
+    has_entry = HEADER.search(file.start) or (_JSON_ENTRY.search(file.start) and "msg" in file.start)
+    if MENTION.search(file.start):
+        return bool(has_entry and _KUBELETS_OWN.search(file.start))
+    return bool(has_entry or _LOG_NAME.search(file.label))
 
 
 class _Dated(NamedTuple):
     at: float
     has_zone: bool
+    offset: int | None  # It is that of the kubelet's zone, if the date shows it.
 
 
 class SavedLog:
@@ -109,16 +116,14 @@ class SavedLog:
 
     def _add(self, found: Found) -> None:
         is_text = not found.entry.startswith("{")
-        dated = _date_in(found.surroundings) if is_text else None
+        dated = _date_of(found) if is_text else None
         line = parse_line(found.entry, dated.at if dated else self._near, self._zone or UTC)
         if line is None:
             raise ValueError("it is no entry of the kubelet's log")
         if type(line) is seen.LogLine and _UNKNOWN_PROBE_LINE.search(found.entry):
             raise ValueError("it is about a probe, but is cut short or in a form that is not known")
-        offset = None
+        offset = dated.offset if dated else None
         if dated and dated.has_zone and self._zone is None:
-            offset = zone_offset(line.at - dated.at)
-            offset = offset if abs(line.at - dated.at - offset) <= PREFIX_FIT else None
             self._offsets[offset] += 1
         self._near, self._level = unix_time(line.at), max(self._level, seen.verbosity_of(line))
         self._tally[True] += found.lines
@@ -169,14 +174,17 @@ def log_by_itself(file: Text, path: Path, skipped: Skipped, zone: tzinfo | None)
     return log
 
 
-def _date_in(surroundings: str) -> _Dated | None:
-    """The last date that has a zone is the nearest to the kubelet, so it is the likeliest to be the line's own."""
-    dates = []
-    for year, month, day, clock, zone, seconds in _DATE.findall(surroundings):
-        if seconds:
-            dates.append(_Dated(float(seconds), True))
-            continue
+def _date_of(found: Found) -> _Dated | None:
+    """A date that fits the entry's own time in some zone is best. Any other gives only the year."""
+    best = None
+    for year, month, day, clock, zone, seconds in _DATE.findall(found.surroundings):
         with suppress(ValueError):
             written = f"{year}-{month}-{day}T{clock}{zone if zone.startswith(('+', '-')) else 'Z'}"
-            dates.append(_Dated(unix_time(datetime.fromisoformat(written).timestamp()), bool(zone)))
-    return max(reversed(dates), key=lambda date: date.has_zone, default=None)
+            at = unix_time(float(seconds) if seconds else datetime.fromisoformat(written).timestamp())
+            entry = parse_entry(found.entry, at, UTC)
+            ahead = entry.at - at if entry else math.inf
+            if (zone or seconds) and abs(ahead - zone_offset(ahead)) <= PREFIX_FIT:
+                return _Dated(at, True, zone_offset(ahead))
+            if not seconds:  # A number that does not fit may be an ID or the time since boot.
+                best = _Dated(at, bool(zone), None)
+    return best

@@ -72,7 +72,8 @@ def parse_entry(entry: str, near: float, zone: tzinfo) -> Entry | None:
     if entry.startswith("{"):
         fields = json.loads(entry)
         stamp = fields["ts"]
-        return Entry(unix_time(stamp / 1000 if stamp > 1e11 else stamp), text(fields.get("msg", "")), fields)
+        is_milliseconds = isinstance(stamp, int | float) and stamp > 1e11
+        return Entry(unix_time(stamp / 1000 if is_milliseconds else stamp), text(fields.get("msg", "")), fields)
     header = HEADER.match(entry)
     if not header:
         return None

@@ -8,7 +8,9 @@ from playwright.sync_api import expect
 
 from tests.servers.browser import chromium, open_page
 from tests.servers.chat import ChatServer
+from tests.servers.node import NAME
 from tests.support.commands import pick, probewatch
+from tests.support.secrets import SECRET
 from tests.support.serving import Served
 from tests.support.waiting import until
 
@@ -62,3 +64,26 @@ def test_a_broken_probe_is_shown_and_notifies_once_and_the_history_outlives_a_ki
         expect(page.locator("#changes")).to_contain_text("probewatch was not running")
     assert [each["type"] for each in chat.bodies] == ["failure", "success"]
     assert len(served.items("changes", pod="web", kind="pod_unready")) == 1
+
+
+def test_the_command_of_a_probe_that_times_out_reaches_neither_a_history_nor_a_recording(
+    node, workloads, services, folder
+):
+    served = Served(services, kubeconfig=node.kubeconfig, history_file=folder / "history")
+    sources = {"kubeconfig": node.kubeconfig, "node": NAME, "kubelet_log": node.kubelet_log}
+    services.start("record", str(folder / "recording"), **sources)
+    readiness = {"exec": {"command": ["sh", "-c", "sleep 5", SECRET]}, "timeoutSeconds": 1}
+    node.apply(workloads.pod("slow", readiness=readiness))
+
+    def recorded():
+        return {path.name: path.read_text() for path in folder.glob("recording/*")}
+
+    until(
+        lambda: all("timed out" in recorded().get(name, "") for name in ("kubelet.log", "events.jsonl")), "both files"
+    )
+    until(lambda: pick(served.items("changes", pod="slow"), failure_class="timeout"), "the timeout")
+    assert SECRET in node.kubelet_log.read_text()
+    assert served.process.terminate() == 0
+    history = (folder / "history").read_bytes()
+    assert (b"sh -c sleep [redacted]" in history, SECRET.encode() in history) == (True, False)
+    assert [name for name, text in recorded().items() if SECRET in text] == []

@@ -146,7 +146,7 @@ def test_a_topic_that_is_created_anew_gives_a_gap_and_is_read_from_its_start(kaf
 def test_the_collector_reads_a_topic_of_exported_events(kafka, topics, services):
     exported = Topics(kafka, partitions=1)
     wrapped = {"verb": "ADDED", "event": event("Liveness probe errored: no such file", "web.2")}
-    exported.send("changes", json.dumps(event(count=4)).encode(), b"not json", json.dumps(wrapped).encode())
+    exported.send("changes", json.dumps(event(count=4)).encode(), b"password=hunter2", json.dumps(wrapped).encode())
     services.start(
         "collector", events_topic=exported.settings.topic("changes"), **topics.options, env={"KUBECONFIG": "/none"}
     )
@@ -155,7 +155,8 @@ def test_the_collector_reads_a_topic_of_exported_events(kafka, topics, services)
     assert [
         summary["failures"] for summary in until(lambda: topics.records("summaries")) if summary["probe"] == "readiness"
     ] == [4]
-    assert len(topics.records("dead-letters")) == 1
+    (letter,) = topics.records("dead-letters")
+    assert (letter["offset"], letter["value_base64"], "hunter2" in letter["reason"]) == (1, "", False)
 
 
 def test_topics_apply_never_changes_a_partition_count(topics):

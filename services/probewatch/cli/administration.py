@@ -117,6 +117,8 @@ def show(config: Configuration, output: str) -> None:
 def _hidden(key: str, value: object) -> object:
     if isinstance(value, list):
         return [_hidden(key, each) for each in value]
+    if key == "redact":  # A pattern may be the secret itself.
+        return "***"
     if isinstance(value, str) and "://" in value:
         return without_secrets(value, keep_path=key not in ("webhooks", "otlp_endpoint"))
     return "***" if isinstance(value, SecretStr) else value

@@ -8,7 +8,17 @@ import click
 
 from probewatch.adapters.configuration import Configuration
 from probewatch.adapters.settings import Settings
-from probewatch.cli.options import FOLD, KAFKA, KUBELET, KUBERNETES, REDIS, Moment, output_option, with_configuration
+from probewatch.cli.options import (
+    FOLD,
+    KAFKA,
+    KUBELET,
+    KUBERNETES,
+    REDACTION,
+    REDIS,
+    Moment,
+    output_option,
+    with_configuration,
+)
 from probewatch.contracts.records import KINDS, Output
 from probewatch.errors import ProbewatchError
 
@@ -54,7 +64,7 @@ def watch(config: Configuration, namespace: str | None, incidents: bool | None, 
 @click.argument("folder", type=click.Path(path_type=Path))
 @click.option("--seconds", type=click.FloatRange(0, min_open=True), help="Stop after so long, and not at Ctrl-C.")
 @namespace_option
-@with_configuration("node", KUBERNETES, KUBELET)
+@with_configuration("node", KUBERNETES, KUBELET, REDACTION)
 def record(config: Configuration, folder: Path, seconds: float | None, namespace: str | None) -> None:
     """Write a recording, for a post-mortem or a bug report."""
     from probewatch.cli.printing import warn

@@ -11,6 +11,7 @@ import click
 from probewatch.adapters import configuration
 from probewatch.adapters.settings import Settings
 from probewatch.contracts.times import parse_moment
+from probewatch.sources import probe_output
 
 Command = Callable[..., Any]
 
@@ -23,7 +24,8 @@ KUBERNETES = "kubeconfig context api_server service_account_dir"
 KUBELET = (
     "kubelet_url kubelet_ca kubelet_server_name kubelet_insecure kubelet_log journal_unit journal_dir scrape_interval"
 )
-FOLD = "labels flap_changes flap_seconds"
+REDACTION = "redact drop_probe_output"
+FOLD = f"labels flap_changes flap_seconds {REDACTION}"
 SERVER = "server web_token_file"
 SERVICE = "listen log_level log_format"
 # Every command accepts these, so that a script can pass the same flags to all of them.
@@ -52,7 +54,9 @@ def with_configuration(*groups: str) -> Callable[[Command], Command]:
         @functools.wraps(command)
         def configured(config_file: Path | None, **arguments: Any) -> Any:
             flags = {name: arguments.pop(name) for name in names}
-            return command(configuration.load(flags, config_file), **arguments)
+            config = configuration.load(flags, config_file)
+            probe_output.use_settings(config.settings)
+            return command(config, **arguments)
 
         decorated: Command = click.option(
             "--config",
@@ -72,6 +76,9 @@ def _flag(name: str, *, hidden: bool) -> Callable[[Command], Command]:
     field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
     if field.annotation is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=field.description)
+    if name == "redact":  # A pattern can hold commas, so the flag is repeated.
+        help_text = "One more regular expression to redact. It can be repeated."
+        return click.option(flag, name, metavar="REGEX", multiple=True, callback=_list_or_none, help=help_text)
     kinds = (field.annotation, *get_args(field.annotation))
     choices = next((get_args(kind) for kind in kinds if get_origin(kind) is Literal), None)
     shape: click.ParamType | None = None
@@ -86,6 +93,10 @@ def _flag(name: str, *, hidden: bool) -> Callable[[Command], Command]:
         metavar = "NUMBER"
     default = f" [default: {field.default}]" if field.default else ""
     return click.option(flag, name, type=shape, metavar=metavar, hidden=hidden, help=f"{field.description}{default}")
+
+
+def _list_or_none(_context: click.Context, _flag: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    return list(values) or None
 
 
 class Moment(click.ParamType):

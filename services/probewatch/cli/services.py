@@ -6,7 +6,16 @@ from pathlib import Path
 import click
 
 from probewatch.adapters.configuration import Configuration
-from probewatch.cli.options import KAFKA, KUBELET, KUBERNETES, REDIS, SERVICE, output_option, with_configuration
+from probewatch.cli.options import (
+    KAFKA,
+    KUBELET,
+    KUBERNETES,
+    REDACTION,
+    REDIS,
+    SERVICE,
+    output_option,
+    with_configuration,
+)
 
 # These are the flags of every command that sends alerts.
 ALERTING = (
@@ -26,6 +35,7 @@ def _run(name: str, config: Configuration) -> None:
     "cluster node labels state_dir spool_bytes lease kubelet_grace cluster_lease pods_socket pods_socket_group",
     KUBELET,
     "kubelet_pods_socket heartbeat_file",
+    REDACTION,
     KUBERNETES,
     REDIS,
     KAFKA,
@@ -37,7 +47,7 @@ def agent(config: Configuration) -> None:
 
 
 @click.command()
-@with_configuration("cluster labels events_topic agent_timeout", KUBERNETES, KAFKA, SERVICE)
+@with_configuration("cluster labels events_topic agent_timeout", REDACTION, KUBERNETES, KAFKA, SERVICE)
 def collector(config: Configuration) -> None:
     """Watch Events and Nodes, and the pods of nodes with no agent."""
     _run("collector", config)

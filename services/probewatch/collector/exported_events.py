@@ -43,7 +43,9 @@ async def follow_topic(
                     except MALFORMED as error:
                         reasons.append(describe(error))
                     if reasons:
-                        dead_letters.append(dead_letter(topic, record, reasons[0]))
+                        # The record has not been redacted, and it stays in its own topic.
+                        reason = f"{reasons[0]}; it may hold a secret, so read it at this offset"
+                        dead_letters.append(dead_letter(topic, record._replace(key=None, value=b""), reason))
                 await producer.deliver(dead_letters)
                 await deliver(seen)
                 offsets.update({record.partition: record.offset + 1 for record in records})

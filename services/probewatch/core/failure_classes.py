@@ -24,6 +24,15 @@ _NETWORK_CLASSES = {
         r"|connection was (?:forcibly closed|aborted)"
     ),
 }
+DROPPED = "[output dropped]"
+_WORDS_OF_CLASS = {
+    "refused": "connection refused",
+    "timeout": "timed out",
+    "dns": "no such host",
+    "unreachable": "connect: no route to host",
+    "tls": "tls: failed",
+    "reset": "connection reset",
+}
 
 
 def classify(message: str, is_exec: bool | None = None) -> str:
@@ -44,6 +53,20 @@ def classify(message: str, is_exec: bool | None = None) -> str:
         return "timeout"
     error = _URL.sub("", message)  # A probe's path can hold any word.
     return next((name for name, wording in _NETWORK_CLASSES.items() if wording.search(error)), "other")
+
+
+def only_its_class(message: str) -> str:
+    """Fixed words that have the same class as the message, whatever kind of probe it is from."""
+    if _EXEC_TIMEOUT.match(message):
+        return f"command timed out {DROPPED}"
+    name = classify(message, is_exec=False)
+    if name.startswith("http_"):
+        return f"HTTP probe failed with statuscode: {name.removeprefix('http_')} {DROPPED}"
+    if name.startswith("grpc_"):
+        return f'service unhealthy (responded with "{name.removeprefix("grpc_").upper()}") {DROPPED}'
+    if name == "other":
+        return DROPPED
+    return f"{'error: ' if _NETWORK.match(message) else ''}{_WORDS_OF_CLASS[name]} {DROPPED}"
 
 
 def count_class(classes: dict[str, int], name: str, failures: int) -> None:

@@ -7,9 +7,9 @@ from typing import TextIO
 
 from probewatch.adapters.service import together, until_signalled
 from probewatch.adapters.settings import Settings
-from probewatch.contracts.text import redact
 from probewatch.core.observations import Observation
 from probewatch.embedded.live import follow
+from probewatch.embedded.record_redaction import redacted_entry, redacted_object
 from probewatch.errors import ProbewatchError
 from probewatch.sources.files import recording
 from probewatch.sources.kubelet_log.following import open_log
@@ -29,13 +29,13 @@ class Recorder:
         self._written_about, self._latencies = "", Pace()
         self.kubelet_log = open_log(settings)
         if self.kubelet_log:
-            self.kubelet_log.on_entry = lambda entry: self._append(recording.LOG, redact(entry))
+            self.kubelet_log.on_entry = lambda entry: self._append(recording.LOG, redacted_entry(entry))
 
     def pods(self, line: Json) -> None:
-        self._append(recording.PODS, json.dumps(_redacted(line), separators=(",", ":")))
+        self._append(recording.PODS, json.dumps(redacted_object(line), separators=(",", ":")))
 
     def events(self, line: Json) -> None:
-        self._append(recording.EVENTS, json.dumps(_redacted(line), separators=(",", ":")))
+        self._append(recording.EVENTS, json.dumps(redacted_object(line), separators=(",", ":")))
 
     def page(self, page: Page) -> None:
         if not self._latencies.is_due(page.at):
@@ -43,7 +43,7 @@ class Recorder:
         self._append(recording.PROBES, json.dumps(page._asdict()))
 
     def nodes(self, line: Json) -> None:
-        self._append(recording.NODES, json.dumps(_redacted(line), separators=(",", ":")))
+        self._append(recording.NODES, json.dumps(redacted_object(line), separators=(",", ":")))
 
     def throttling(self, page: Page) -> None:
         self._append(recording.CADVISOR, json.dumps(page._asdict()))
@@ -71,14 +71,6 @@ class Recorder:
         if name not in self._files:
             self._files[name] = (self._folder / name).open("w", encoding="utf-8", errors="replace", buffering=1)
         self._files[name].write(line + "\n")
-
-
-def _redacted(value: object, key: str = "") -> object:
-    if isinstance(value, dict):
-        return {name: _redacted(each, name) for name, each in value.items()}
-    if isinstance(value, list):
-        return [_redacted(each) for each in value]
-    return redact(value) if isinstance(value, str) and key == "message" else value
 
 
 def record(folder: Path, settings: Settings, namespace: str | None, seconds: float | None) -> None:

@@ -18,6 +18,7 @@ from probewatch.adapters.settings.kubelet import KubeletSettings
 from probewatch.adapters.settings.kubernetes import KubernetesSettings
 from probewatch.adapters.settings.monitoring import MonitoringSettings
 from probewatch.adapters.settings.publisher import PublisherSettings
+from probewatch.adapters.settings.redaction import RedactionSettings
 from probewatch.adapters.settings.redis import RedisSettings
 from probewatch.adapters.settings.secrets import read_secret, without_secrets
 from probewatch.adapters.settings.web import WebSettings
@@ -37,6 +38,7 @@ class Settings(
     CompactorSettings,
     CollectorSettings,
     AgentSettings,
+    RedactionSettings,
     KubeletSettings,
     KubernetesSettings,
     RedisSettings,

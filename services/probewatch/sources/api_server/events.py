@@ -6,10 +6,11 @@ from typing import NamedTuple
 from probewatch.contracts.batches import EventReport, PodName
 from probewatch.contracts.text import clean_message
 from probewatch.sources.kill_messages import parse_kill
+from probewatch.sources.probe_output import clean_output
 from probewatch.sources.values import Json, name, natural, parse_time, text
 
 _COMBINED = "(combined from similar events): "
-_PROBE = re.compile(
+PROBE_MESSAGE = re.compile(
     r"(Startup|Readiness|Liveness) probe (failed|errored|warning)"
     r"(?: and resulted in unknown state| \([^)]*\))?(?::\s?|$)"
 )
@@ -46,7 +47,7 @@ def parse_event(event: Json) -> PodEvent | KubeletStart | None:
     if kind == "Node" and reason == "Starting" and reporter:
         return KubeletStart(name(about["name"]), _times(event).last)
     if not reason or (kind != "Pod" and reason == "Unhealthy"):
-        if _PROBE.match(text(event.get("message") or event.get("note") or "")):
+        if PROBE_MESSAGE.match(text(event.get("message") or event.get("note") or "")):
             raise ValueError("it tells of a probe, but has no reason or names no Pod")
     if kind != "Pod" or reason not in POD_EVENT_REASONS:
         return None
@@ -92,10 +93,10 @@ def _meaning(reason: str, message: str, field_path: str) -> Json | None:
             "probe": probe,
             "message": clean_message(message),
         }
-    found = _PROBE.match(message)
+    found = PROBE_MESSAGE.match(message)
     if not found:  # The kubelet's wording has changed, which must be reported.
         raise ValueError(f"the message of this {reason} Event names no probe")
-    meaning: Json = {"what": found[2], "message": clean_message(message[found.end() :])}
+    meaning: Json = {"what": found[2], "message": clean_output(message[found.end() :])}
     # The kubelet combines a pod's similar Events. The count then mixes containers and probes, whatever fieldPath says.
     if not combined:
         container = _FIELD_PATH.fullmatch(field_path)

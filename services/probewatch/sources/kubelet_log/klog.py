@@ -13,7 +13,7 @@ _SYSLOG_PREFIX = re.compile(r"(?:\w{3} [ \d]\d [\d:.]+|\d{4}-\d\d-\d\dT\S+) \S+ 
 HEADER = re.compile(r"[IWEF](\d\d)(\d\d) (\d\d):(\d\d):(\d\d)\.(\d{6}) +\d+ [^\]]{1,200}\] ")
 _QUOTED = r'"(?:[^"\\]|\\.)*+"'
 _MESSAGE = re.compile(_QUOTED)
-_PAIR = re.compile(rf'\s(\w+)=({_QUOTED}|"[^\n]*|<\n(?:\t[^\n]*\n)*+ >|&?[\w.]*\{{[^}}]*\}}|\[[^\]]*\]|\S*)')
+PAIR = re.compile(rf'\s(\w+)=({_QUOTED}|"[^\n]*|<\n(?:\t[^\n]*\n)*+ >|&?[\w.]*\{{[^}}]*\}}|\[[^\]]*\]|\S*)')
 _WHOLE_OUTPUT = re.compile(rf" output=(?:{_QUOTED}|<\n\t)")
 _FREE_TEXT = ("output", "err")
 _GO_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|.)")
@@ -29,7 +29,7 @@ class Entry(NamedTuple):
         """Parsed only on demand, because few lines matter."""
         if isinstance(self.rest, dict):
             return self.rest
-        return {key: _value(_uncut(key, raw)) for key, raw in _PAIR.findall(self.rest)}
+        return {key: value_of(_uncut(key, raw)) for key, raw in PAIR.findall(self.rest)}
 
 
 class EntryJoiner:
@@ -118,7 +118,7 @@ def _uncut(key: str, raw: str) -> str:
     return '"' + raw[1:].rpartition(" ")[0] + '…"'
 
 
-def _value(raw: str) -> object:
+def value_of(raw: str) -> object:
     if raw.startswith('"') and raw.endswith('"'):
         return _GO_ESCAPE.sub(_unescape, raw[1:-1]) if "\\" in raw else raw[1:-1]
     if raw.startswith("<\n"):

@@ -9,6 +9,7 @@ from probewatch.core import observations as seen
 from probewatch.core.observations import LogLevel
 from probewatch.sources.kill_messages import parse_kill
 from probewatch.sources.kubelet_log.klog import Entry, parse_entry
+from probewatch.sources.probe_output import clean_output
 from probewatch.sources.values import Json, name, probe_kind, text
 
 
@@ -45,9 +46,9 @@ def _probe_result(entry: Entry, fields: Json) -> seen.LogLine | None:
         return None
     call = (entry.at, *_pod_name(fields["pod"]), name(fields["podUID"]), name(fields["containerName"]), probe)
     if entry.message == "Probe failed":
-        return seen.ProbeFailed(*call, clean_message(text(fields.get("output") or "")))
+        return seen.ProbeFailed(*call, clean_output(text(fields.get("output") or "")))
     if entry.message == "Probe errored":
-        return seen.ProbeErrored(*call, clean_message(text(fields.get("err") or "")))
+        return seen.ProbeErrored(*call, clean_output(text(fields.get("err") or "")))
     return seen.ProbeSucceeded(*call)
 
 

@@ -136,6 +136,16 @@ publisher:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1Gi}
 
+# It sends changes as OTLP logs. See docs/pipelines.md.
+exporter:
+  enabled: false
+  endpoint: ""  # an OTLP/HTTP receiver, such as http://otel-collector.monitoring.svc:4318
+  # An existing Secret, and its keys for whatever is used.
+  secret: {name: "", token: "", headers: "", ca: "", cert: "", key: ""}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 # The page, the HTTP API and their history. It runs in a trial and standalone, and otherwise with `enabled: true`.
 web:
   pageUrl: ""     # where people open it, for the links in alerts; by default the Ingress's URL

@@ -35,8 +35,8 @@ labels:
 
 {{/* The services of deployments.yaml that are wanted, as words. */}}
 {{- define "probewatch.deployments" -}}
-{{- range list "collector" "compactor" "view" "alerter" "publisher" }}
-{{- if and (include "probewatch.brokers" $) (get $.Values .).enabled }} {{ . }}{{ end }}
+{{- range list "collector" "compactor" "view" "alerter" "publisher" "exporter" }}
+{{- if and (include "probewatch.brokers" $) (get $.Values . | default dict).enabled }} {{ . }}{{ end }}
 {{- end }}
 {{- if and (include "probewatch.brokers" $) (include "probewatch.correlator" $ | fromJson).enabled }} correlator{{ end }}
 {{- end }}

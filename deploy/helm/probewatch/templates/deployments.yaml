@@ -47,6 +47,14 @@ spec:
             {{- end }}
             {{- end }}
             {{- end }}
+            {{- if eq $name "exporter" }}
+            - {{ required "exporter.endpoint is needed when exporter.enabled is true" $service.endpoint | printf "--otlp-endpoint=%s" | quote }}
+            {{- range $key, $flag := dict "token" "token-file" "headers" "headers-file" "ca" "ca" "cert" "cert" "key" "key" }}
+            {{- with get $secret $key }}
+            - --otlp-{{ $flag }}=/secrets/own/{{ . }}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- if eq $name "alerter" }}
             {{- with (include "probewatch.web" $ | fromJson).pageUrl }}
             - {{ printf "--page-url=%s" . | quote }}

@@ -42,13 +42,17 @@ def _reading(path: Path, settings: Settings, zone: tzinfo | None) -> Iterator[tu
     skipped = Skipped(warn)
     with _progress(size_of(path) or 0) as advance:
         yield read_batches(path, settings, skipped, advance, zone), skipped
+
+    def conclude() -> None:
+        if not isinstance(sys.exception(), ProbewatchError):  # An error stands alone, as its one line.
+            sys.stdout.flush()  # Both streams may go into one pipe.
+            skipped.close()
+
     context = click.get_current_context(silent=True)
     if context is None or context.command.name in _SERVERS:
-        skipped.close()
+        conclude()
     else:
-        # It comes after the command's own warnings. The flush runs first, in case both streams go into one pipe.
-        context.call_on_close(skipped.close)
-        context.call_on_close(sys.stdout.flush)
+        context.call_on_close(conclude)  # That is after the command's own warnings.
 
 
 def recorded_records(path: Path, settings: Settings) -> Iterator[Output]:

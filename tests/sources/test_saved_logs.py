@@ -124,3 +124,10 @@ def test_a_log_with_no_entry_is_refused(read):
 def test_a_recording_names_the_files_that_it_leaves_out(read, tmp_path):
     (tmp_path / "kubelet.log.1").write_text(CLEAN)
     assert "not read: kubelet.log.1" in read(CLEAN, "kubelet.log")[1][-1]
+
+
+def test_a_log_by_itself_tells_each_kill_however_long_it_was_quiet_before(read):
+    kills = [(second + later, *rest) for later in (480, 1080, 9000) for second, *rest in ENTRIES[1:]]
+    records, _ = read(prefixed("", entries=[ENTRIES[0], *kills]))
+    failed = [each for each in records if getattr(each, "kind", None) == "failed"]
+    assert [((each.time - BEGIN).total_seconds(), each.failures) for each in failed] == [(510, 3), (1110, 3), (9030, 3)]

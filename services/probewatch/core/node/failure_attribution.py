@@ -81,7 +81,9 @@ def _may_have_earned_failure(ref: ProbeRef, at: float) -> bool:
         if not _may_have_passed_unnoticed(ref):
             return False
     waited = at - run.last_failure.at
-    if spec is None or run.failures - run.before_restart < spec.threshold:
+    if spec is None:  # Its threshold is not known, so a run of any length may have reached it.
+        return not run.before_restart and waited <= USUAL_VERDICT_DELAY
+    if run.failures - run.before_restart < spec.threshold:
         # Only a run whose beginning was missed can be longer than it seems.
         return not run.exact and not run.before_restart and waited <= USUAL_VERDICT_DELAY
     if run.streak == spec.threshold and node.log_shows_all_of(pod) and probe.verdict.changed.width == 0:

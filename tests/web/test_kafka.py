@@ -47,6 +47,7 @@ def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, se
     asked = probewatch("status", cluster="east", output="json", server=served.url)
     assert (asked.returncode, asked.stdout, asked.stderr) == (1, direct.stdout, direct.stderr)
     assert len(asked.stdout.splitlines()) == 30
+    assert "No correlator" in served.json("incidents")["basis"]["unsure"][-1]
 
     assert served.process.terminate() == 0
     served.start()

@@ -43,6 +43,7 @@ class Keeper:
         self.database, self.retention, self.source = database, retention, source
         self.save_input: Callable[[], None] = lambda: None  # It is called before each commit.
         self.faults: list[str] = []  # These say why no cluster's present may be true.
+        self.incident_faults: list[str] = []  # These say the same of the incidents alone.
         self.now = 0.0
         self.is_live = True
         self._keeps_health = assessment is None

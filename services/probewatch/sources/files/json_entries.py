@@ -151,9 +151,11 @@ def _pieces(file: Text) -> Iterator[_Piece]:
     for chunk in file.chunks():
         text, at = rest + chunk.replace("\ufeff", "").replace("\x1e", ""), 0
         for cut in _CUT.finditer(text):
+            next_indent = 0 if cut[0].endswith("}") else len(cut[0]) - 1
+            if 0 < indent < next_indent and text[at] == "{" and cut.end() - at < START:
+                continue  # It is within an item, and a whole item is decoded much faster than its parts.
             yield _Piece(line, indent, text[at : cut.end()])
-            line, at = line + text.count("\n", at, cut.end()), cut.end()
-            indent = 0 if text[at - 1] == "}" else at - cut.start() - 1
+            line, indent, at = line + text.count("\n", at, cut.end()), next_indent, cut.end()
         rest = text[at:]
         if len(rest) > START:  # The end is kept, because a cut may begin in it.
             yield _Piece(line, indent, rest[:-256])

@@ -31,6 +31,7 @@ def incidents_page(keeper: Keeper, selection: Selection, most: int, cursor: str 
     found = incidents.incidents(keeper.database, selection, most + 1, after)
     following = to_cursor(incidents.place_of(found[most - 1])) if len(found) > most else None
     basis = joined_basis(keeper, selection.cluster)
+    basis.unsure += keeper.incident_faults
     basis.limits += keeper.remarks_on_span(selection.since)
     return Reply[Incident](items=found[:most], next=following, basis=basis)
 

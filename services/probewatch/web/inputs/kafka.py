@@ -179,10 +179,10 @@ class KafkaInput:
         while True:
             presents = dict(self.keeper.presents)
             if not self._dependency.trouble and (time.monotonic() > check_at or presents.keys() - checked):
-                limits = [] if await is_correlator_running(self._settings) else [NO_CORRELATOR]
+                self.keeper.incident_faults = [] if await is_correlator_running(self._settings) else [NO_CORRELATOR]
                 faults = await faults_by_cluster(self._settings, presents)
                 for cluster, own in faults.items():
-                    presents[cluster].assessment.faults, presents[cluster].assessment.limits = own, limits
+                    presents[cluster].assessment.faults = own
                 checked, check_at = set(presents), time.monotonic() + CHECK_EVERY
             await asyncio.sleep(ASK_EVERY)
 

@@ -52,6 +52,7 @@ def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer
         filters = asked.only("namespace", "skip")
         selection = filters.selection(keeper)
         ranks, basis = problems.listing(selection)
+        basis.limits += keeper.incident_faults
         with database.time_limit():
             lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
             latest = records.latest_changes(database, selection._replace(kinds=_NEWS), MOST_LATEST)
@@ -100,6 +101,7 @@ def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer
             found = incidents.incident(database, filters.cluster or "", filters.id or "")
             timeline = subjects.timeline_of_incident(keeper, found) if found else None
         basis, status = joined_basis(keeper, filters.cluster), 200 if found else 404
+        basis.unsure += keeper.incident_faults
         return renderer.view(
             "incident", filters, basis, status, incident=found, timeline=timeline, findings_of=findings.known_of
         )

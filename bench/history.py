@@ -92,9 +92,9 @@ class Cluster:
             yield "summaries", at, SUMMARY | self.place(pod) | {"hour": rfc3339(to_datetime(hour_of(at)))}
 
     def storm(self, templates, at):
-        """Every pod, node by node."""
+        """Every pod, node by node. Their probes' calls are spread over one period of 10 s."""
         for pod in range(self.pods):
-            yield from self.changes(pod, templates, at, 0.001)
+            yield from self.changes(pod, templates, at + 10 * pod / self.pods, 0.001)
 
 
 async def write(settings, partitions, records):

@@ -146,10 +146,10 @@ def beside_explain(topics, served):
 
 def in_a_storm(topics, served, cluster):
     """Every pod fails, recovers and fails again. The server is paused until all of that is in Kafka."""
-    records = -unread(served, 0)
+    records, began = -unread(served, 0), time.time() - 10
     with served.process.paused():
         for number, templates in enumerate((history.FAILS, history.RECOVERS, history.FAILS)):
-            changes = cluster.storm(templates, time.time() + number - 3)
+            changes = cluster.storm(templates, began + 11 * number)
             records += finish(history.write(topics.settings, PARTITIONS, changes))
     seconds, draw = defaultdict(list), random.Random(3)
     while unread(served, records) > 0:

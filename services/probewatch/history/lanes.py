@@ -24,6 +24,8 @@ _SPANS = {
     "passed": "good",
     "recovered": "good",
     "pod_ready": "good",
+    "found_ready": "good",
+    "node_not_ready": "bad",
 }
 
 
@@ -80,9 +82,9 @@ class Axis:
 
 
 class _LaneKey(NamedTuple):
-    """Lanes are sorted by this, so pods come before nodes."""
+    """Lanes are sorted by this. Nodes come first, because they can explain what their pods show."""
 
-    is_node: bool
+    is_pod: bool
     owner: str
     pod_uid: str
     name: str
@@ -91,7 +93,7 @@ class _LaneKey(NamedTuple):
 def _lane_of(change: Change) -> _LaneKey:
     subject = "restarts" if change.kind == "restarted" else change.probe
     name = " · ".join(filter(None, [change.container, subject]))
-    return _LaneKey(change.pod is None, change.pod or f"node {change.node}", change.pod_uid or "", name)
+    return _LaneKey(change.pod is not None, change.pod or f"node {change.node}", change.pod_uid or "", name)
 
 
 def lay_out(changes: list[Change], axis: Axis) -> tuple[list[Lane], int]:
@@ -105,10 +107,10 @@ def lay_out(changes: list[Change], axis: Axis) -> tuple[list[Lane], int]:
     lanes = []
     quiet = {key for key, own in by_lane.items() if all(tone(each.kind) in ("good", "plain") for each in own)}
     troubled_owners = {key.owner for key in by_lane.keys() - quiet}
-    chosen = sorted(by_lane, key=lambda key: (not key.is_node, key.owner not in troubled_owners, key))[:MAX_LANES]
+    chosen = sorted(by_lane, key=lambda key: (key.is_pod, key.owner not in troubled_owners, key))[:MAX_LANES]
     for key in sorted(chosen):
         shown = by_lane[key][-MAX_MARKS_PER_LANE:]
-        default_name = "gaps and restarts" if key.is_node else "pod"
+        default_name = "pod" if key.is_pod else "node"
         spans = list(_spans(shown, axis, pod_ends.get(key.pod_uid, axis.last)))
         marks = [Mark(axis.place(each.time.timestamp()), tone(each.kind), each, describe(each)) for each in shown]
         lanes.append(Lane(key.owner, key.name or default_name, shown[0], spans, marks))
@@ -121,7 +123,7 @@ def _spans(changes: list[Change], axis: Axis, end: float) -> Iterator[Span]:
         at = change.time.timestamp()
         if change.kind == "gap":
             yield axis.span(at, at + (change.duration_seconds or 0), "unseen")
-        elif change.kind in _SPANS or change.kind == "node_back":
+        elif change.kind in _SPANS or change.kind in ("node_back", "node_ready"):
             if shade:
                 yield axis.span(since, at, shade)
             is_kill = change.kind == "failed" and change.probe != "readiness"

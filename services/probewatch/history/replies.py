@@ -41,7 +41,7 @@ def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
     if scope == Scope():
         basis.pods, basis.workloads, basis.nodes = health.pod_count, len(health.workloads), health.node_count
         return basis
-    workloads = [each for each in health.workloads.values() if scope.has(each.namespace, each.name)]
+    workloads = scope.among(health.workloads.values())
     pods = [pod for workload in workloads for pod in workload.pods.values()]
     basis.pods, basis.workloads, basis.nodes = len(pods), len(workloads), len({pod.node for pod in pods if pod.node})
     return basis
@@ -50,7 +50,7 @@ def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
 def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[str]) -> Basis:
     """`troubled` has the keys of the workloads that there is evidence about. Some may have no pod left."""
     basis, keys = basis_of(assessment, assessment.faults), assessment.health.workloads.keys() | set(troubled)
-    basis.workloads = len(keys) if scope == Scope() else sum(scope.has(*key.split("/", 1)) for key in keys)
+    basis.workloads = len(scope.keys_among(keys))
     return basis
 
 

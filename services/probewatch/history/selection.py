@@ -1,11 +1,13 @@
 """Says which records a person asked for. Kinds of workload may be written as kubectl accepts them."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output
 from probewatch.contracts.times import HOUR
+from probewatch.core.problems.state import WorkloadHealth
 from probewatch.errors import ProbewatchError
 
 _SHORT_KINDS = {
@@ -84,6 +86,19 @@ class Scope(NamedTuple):
 
     def has(self, namespace: str, workload: str) -> bool:
         return self.namespace in (None, namespace) and (not self.workload or _is_workload(workload, self.workload))
+
+    def among(self, workloads: Iterable[WorkloadHealth]) -> list[WorkloadHealth]:
+        """The namespace is compared first, because that is quick and leaves few of a large cluster's."""
+        namespace = self.namespace
+        near = workloads if namespace is None else [each for each in workloads if each.namespace == namespace]
+        return [each for each in near if self.has(each.namespace, each.name)]
+
+    def keys_among(self, keys: Iterable[str]) -> list[str]:
+        """The same, for keys of the form NAMESPACE/WORKLOAD."""
+        if self == Scope():
+            return list(keys)
+        start = "" if self.namespace is None else f"{self.namespace}/"
+        return [key for key in keys if key.startswith(start) and self.has(*key.split("/", 1))]
 
     def has_incident(self, incident: Incident) -> bool:
         return self == Scope() or any(self.has(each.namespace, each.workload) for each in incident.workloads)

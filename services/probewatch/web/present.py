@@ -5,6 +5,7 @@ it has changed.
 """
 
 import time
+from bisect import bisect_left, insort
 from typing import Any
 
 from msgspec import Struct, field
@@ -38,7 +39,7 @@ class Present:
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
         self._unranked: set[str] = set()
-        self._sorted: list[Rank] | None = None
+        self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
 
     def note_change(self, change: Change) -> None:
         key = workload_key(change.namespace, change.workload, change.pod)
@@ -88,20 +89,15 @@ class Present:
             if workload:
                 for reason, members in members_by_reason(self.health, workload, now).items():
                     ranks.append(rank_of(self.cluster, workload, reason, members))
-            if tuple(ranks) != self._ranks.pop(key, ()):
-                self._sorted = None
+            for old in self._ranks.pop(key, ()):
+                del self.ranks[bisect_left(self.ranks, old)]
+            for new in ranks:
+                insort(self.ranks, new)
             if ranks:
                 self._ranks[key] = tuple(ranks)
             if time.monotonic() > deadline:
                 break
         return not self._unranked
-
-    @property
-    def ranks(self) -> list[Rank]:
-        """The caller must not change the list."""
-        if self._sorted is None:
-            self._sorted = sorted(rank for ranks in self._ranks.values() for rank in ranks)
-        return self._sorted
 
     def problem(self, rank: Rank) -> Problem | None:
         """It is None if the problem has ended since it was ranked."""

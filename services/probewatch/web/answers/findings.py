@@ -25,7 +25,7 @@ from probewatch.web.store import records
 from probewatch.web.store.database import TooSlowError
 
 MAX_CHANGES, MAX_SUMMARIES = 3000, 1000
-TIME_PER_REQUEST = 0.08
+TIME_PER_REQUEST = 0.05
 FRESH_FOR, RENEW_AFTER = 60.0, 300.0  # A finding also depends on the time, and on other workloads.
 CHANGING_FOR = 5.0  # A page that is left open does not have a changing workload reviewed more often than this.
 PARTIAL = (
@@ -116,9 +116,7 @@ class Findings:
     def _workloads(self, selection: Selection) -> list[_Workload]:
         scope, found = Scope(selection.namespace, selection.workload), []
         for present in self._keeper.presents_of(selection.cluster):
-            keys = _troubled(present, selection)
-            if scope != Scope():
-                keys = [key for key in keys if scope.has(*key.split("/", 1))]
+            keys = scope.keys_among(_troubled(present, selection))
             if keys and (selection.pod is not None or selection.node is not None):
                 keys = list(self._keys_of_pods(present, selection).intersection(keys))
             found += [_Workload(present.cluster, key) for key in sorted(keys)]

@@ -17,7 +17,7 @@ from probewatch.web.keeper import Keeper
 from probewatch.web.parameters import ParameterError, from_cursor, to_cursor
 from probewatch.web.present import Present
 
-TIME_PER_REQUEST, TIME_PER_TURN, REST = 0.08, 0.01, 0.1
+TIME_PER_REQUEST, TIME_PER_TURN, REST = 0.05, 0.01, 0.1
 MAX_LISTINGS = 16
 UNRANKED = "Pods are changing faster than their problems are ranked, so some of the latest are missing."
 
@@ -75,12 +75,17 @@ class Problems:
 
 
 def _ranks_of(present: Present, selection: Selection) -> list[Rank]:
-    ranks, scope = present.ranks, Scope(selection.namespace, selection.workload)
-    if scope != Scope():
+    ranks, scope = list(present.ranks), Scope(selection.namespace, selection.workload)
+    if scope.namespace is not None:
+        ranks = [rank for rank in ranks if rank.namespace == scope.namespace]
+    if scope.workload is not None:
         ranks = [rank for rank in ranks if scope.has(rank.namespace, rank.workload)]
     if selection.until is not None:
         ranks = [rank for rank in ranks if rank.since < selection.until]
     if selection.node is not None or selection.pod is not None:
         own = {(each.namespace, each.workload, each.reason) for each in live_pods(present, selection)}
-        ranks = [rank for rank in ranks if (rank.namespace, rank.workload, rank.reason) in own]
+        names = {workload for _, workload, _ in own}
+        ranks = [
+            each for each in ranks if each.workload in names and (each.namespace, each.workload, each.reason) in own
+        ]
     return ranks

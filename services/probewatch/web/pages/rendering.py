@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 from fastapi import Response
 from fastapi.responses import HTMLResponse
 
+from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Refusal
 from probewatch.contracts.records import digest
-from probewatch.contracts.times import rfc3339, to_datetime
-from probewatch.contracts.wording import counted
 from probewatch.core.links import View, link, link_to_incident, link_to_subject
 from probewatch.core.problems.report import WARNINGS
 from probewatch.history import wording
@@ -18,6 +17,7 @@ from probewatch.web.keeper import Keeper
 from probewatch.web.pages.parameters import PageFilters
 
 MAX_NAMESPACES_OFFERED = 300
+MOST_NAMES_IN_A_TITLE = 3
 SCOPES = {"node": "Node incident", "rollout": "Bad rollout", "shared": "Shared outage", "workload": "Workload down"}
 
 
@@ -34,8 +34,11 @@ class Renderer:
             "page.js": Asset(_static("page.js"), "text/javascript"),
             "icon.svg": Asset(_static("icon.svg"), "image/svg+xml"),
         }
-        self._templates.filters |= {"counted": counted, "whole": lambda number: f"{number:,.0f}"}
-        self._templates.filters["rfc3339"] = lambda seconds: rfc3339(to_datetime(seconds))
+        self._templates.filters |= {
+            "counted": _counted,
+            "whole": lambda number: f"{number:,.0f}",
+            "incident_title": _title,
+        }
         self._templates.globals |= {
             "wording": wording,
             "link_to_subject": link_to_subject,
@@ -44,6 +47,8 @@ class Renderer:
             "SCOPES": SCOPES,
             "assets_version": digest(*self.assets.values())[:8],
         }
+        for name in self._templates.list_templates(["html"]):  # Otherwise each view's first reader would wait for this.
+            self._templates.get_template(name)
 
     def view(self, view: View, filters: PageFilters, basis: Basis, status: int = 200, **context: Any) -> Response:
         def this_view(**changed: object) -> str:
@@ -68,6 +73,19 @@ class Renderer:
         """Every view is one step from the root, but a wrong address may be deeper."""
         root = "../" * (path.count("/") - 1) or "./"
         return HTMLResponse(self._templates.get_template("error.html").render(refusal=refusal, root=root), status)
+
+
+def _counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _title(incident: Incident) -> str:
+    """A few names say more than their number, and many say less."""
+    if incident.scope == "node" and len(incident.nodes) > MOST_NAMES_IN_A_TITLE:
+        return _counted(len(incident.nodes), "node")
+    if incident.scope != "node" and incident.workloads_affected > MOST_NAMES_IN_A_TITLE:
+        return _counted(incident.workloads_affected, "workload")
+    return wording.subject_of(incident)
 
 
 def _static(name: str) -> str:

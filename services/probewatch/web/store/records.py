@@ -12,6 +12,7 @@ from probewatch.web.store.writing import HOUR_MS
 Table = Literal["changes", "summaries"]
 R = TypeVar("R", Change, Summary)
 LATEST_SEARCHED = 5000
+_NEWEST_FIRST = "ORDER BY time DESC, row DESC"
 _END_OF_TIME = milliseconds(LATEST_TIME + 2 * HOUR)
 
 
@@ -106,14 +107,18 @@ def _rows(
 ) -> list[tuple[int, int, bytes]]:
     wanted, (since, until) = filter_for(selection), span_of(table, selection)
     before = min(after or Place(until, 0), Place(until, 0))
-    select = f"""SELECT time, row, record FROM {table} INDEXED BY {table}_by_{wanted.indexed_by}
-        WHERE time BETWEEN ? AND ? AND (time, row) < (?, ?) {wanted.where}"""
-    values, order = (since, before.time, *before, *wanted.values), "ORDER BY time DESC, row DESC LIMIT ?"
-    if wanted.indexed_by == "time":
-        return database.sql.execute(f"{select} {order}", (*values, most)).fetchall()
+    # The records are fetched last, because many can have the same time, and all of those must be sorted.
+    in_hour = "" if wanted.indexed_by == "time" else "AND hour = ?"
+    query = f"""SELECT time, row, record FROM {table} WHERE row IN (
+        SELECT row FROM {table} INDEXED BY {table}_by_{wanted.indexed_by}
+        WHERE time BETWEEN ? AND ? AND (time, row) < (?, ?) {wanted.where} {in_hour} {_NEWEST_FIRST} LIMIT ?
+    ) {_NEWEST_FIRST}"""
+    values = (since, before.time, *before, *wanted.values)
+    if not in_hour:
+        return database.sql.execute(query, (*values, most)).fetchall()
     rows: list[tuple[int, int, bytes]] = []
     for hour in hours_between(database, table, since, before.time + 1):
-        rows += database.sql.execute(f"{select} AND hour = ? {order}", (*values, hour, most - len(rows)))
+        rows += database.sql.execute(query, (*values, hour, most - len(rows)))
         if len(rows) == most:
             break
     return rows

@@ -59,7 +59,7 @@ def history(records):
     database = Database(None, "a test")
     for record in (decode_record(json.dumps(each)) for each in records):
         if isinstance(record, Change):
-            writing.add_change(database, record)
+            writing.add_change(database, record, record.encode_briefly())
         elif isinstance(record, Summary):
             writing.add_summary(database, record)
     return database

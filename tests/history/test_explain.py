@@ -65,7 +65,7 @@ def test_the_page_draws_lanes_and_keeps_markup_as_text(tmp_path, outside_program
     )
     # The page allows no script, so a frame around it does the looking.
     (tmp_path / "frame.html").write_text("""<iframe src="page.html" width="1200" height="900" onload="
-        const page = this.contentDocument, mark = page.querySelector('.mark'), details = mark.firstElementChild;
+        const page = this.contentDocument, mark = page.querySelector('.mark.bad'), details = mark.firstElementChild;
         const hidden = !details.offsetHeight; mark.focus();
         document.title = JSON.stringify([page.title, page.querySelectorAll('img, script').length,
           page.querySelectorAll('.lane').length, page.querySelector('.span.unseen').offsetWidth > 100, hidden,

@@ -132,16 +132,14 @@ def beside_explain(topics, served):
         command = [*PROBEWATCH, "explain", target, *flags(**options)]
         assert "unready" in subprocess.run(command, capture_output=True, text=True, env=environment()).stdout
 
-    changes = served.json("changes", kind="failed", until="1h", limit=3)["items"]
-    seconds = defaultdict(list)
-    for each in changes:
-        target = f"{each['namespace']}/{each['pod']}"
-        seconds["kafka"].append(timed(explain, target, topics.options))
-        seconds["server"].append(timed(explain, target, {"server": served.url}))
-        seconds["page"].append(timed(served.text, link("pod", namespace=each["namespace"], pod=each["pod"])))
-    from_kafka = median(seconds["kafka"])
-    compare("`explain` from Kafka, to the pod's page", from_kafka, median(seconds["page"]), "s", "at least 20x")
-    compare("`explain` from Kafka, to `explain --server`", from_kafka, median(seconds["server"]), "s", "none")
+    (failed,) = served.json("changes", kind="failed", until="1h", limit=1)["items"]
+    target, page = (
+        f"{failed['namespace']}/{failed['pod']}",
+        link("pod", namespace=failed["namespace"], pod=failed["pod"]),
+    )
+    from_kafka, from_server = timed(explain, target, topics.options), timed(explain, target, {"server": served.url})
+    compare("`explain` from Kafka, to the pod's page", from_kafka, timed(served.text, page), "s", "at least 20x")
+    compare("`explain` from Kafka, to `explain --server`", from_kafka, from_server, "s", "at least 20x")
 
 
 def in_a_storm(topics, served, cluster):

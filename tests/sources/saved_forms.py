@@ -219,6 +219,7 @@ EVENT_FORMS = {
     "items without their array": lines(SAVED).replace("\n", ",\n"),
     "items joined by commas": ",".join(map(json.dumps, SAVED)),
     "with Python's NaN": lines(each | {"score": float("nan"), "title": "\udc00"} for each in SAVED),
+    "a number too long for Python": json.dumps({"items": SAVED}).replace('"count"', f'"n": {"9" * 5000}, "count"'),
     "no indentation": json.dumps({"items": SAVED, "kind": "List"}, indent=0),
     "a List and an Event on one line": json.dumps({"items": SAVED[:2]}) + json.dumps(SAVED[2]),
     "through a shell's echo": pretty({"items": SAVED}).replace("\\n", "\n"),

@@ -11,7 +11,7 @@ import yaml
 from probewatch.adapters.settings import Settings
 from probewatch.embedded.replay import fold, read_batches
 from probewatch.errors import ProbewatchError
-from probewatch.sources.files.reading import Skipped
+from probewatch.sources.files.reading import START, Skipped
 from tests.support.records import batch, event
 
 EVENTS = [event(count=2, last="10:06:00"), event("Liveness probe failed: ", "web.2", 3), event(count=7)]
@@ -110,6 +110,17 @@ def test_a_bad_line_is_reported_and_the_rest_is_read(read, bad):
 def test_a_damaged_item_spoils_no_other(read, form, damage):
     assert failures(read(FORMS[form].replace(*damage))) == {"readiness": 7, "liveness": 3}
     assert len(read.complaints) == 1
+
+
+@pytest.mark.parametrize("around", ["%s", "[%s]", '{"apiVersion":"v1","items":[%s],"kind":"List"}'])
+@pytest.mark.parametrize("separators", [(",", ":"), (", ", ": ")])
+def test_a_long_line_of_events_is_read_whole(read, around, separators):
+    pods = [EVENTS[0]["involvedObject"] | {"name": f"web-{number}", "uid": f"uid-{number}"} for number in range(900)]
+    events = [event(count=2, involvedObject=pod, owners=[{"kind": "a"}, {"kind": "b"}]) for pod in pods]
+    line = separators[0].join(json.dumps(each, separators=separators) for each in events)
+    assert len(line) > 4 * START
+    assert failures(read(around % line)) == {"readiness": 1800}
+    assert read.complaints == []
 
 
 def test_a_combined_count_belongs_to_no_probe(read):

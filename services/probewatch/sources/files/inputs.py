@@ -7,11 +7,12 @@ from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
+from probewatch.contracts.wording import some_of
 from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.watch_lines import EventsSeen
 from probewatch.sources.files.bundle import Bundle
-from probewatch.sources.files.reading import MAX_REPORTED, Skipped, open_text, some_of
+from probewatch.sources.files.reading import MAX_REPORTED, Skipped, open_text
 from probewatch.sources.files.recording import EVENTS, LOG, PODS, PROBES, Input, Recording, files_of
 from probewatch.sources.files.saved_events import NoEventsError, in_order, read_saved_events
 from probewatch.sources.files.saved_log import is_kubelet_log, log_by_itself
@@ -56,9 +57,11 @@ def _bundle(folder: Path, skipped: Skipped) -> Bundle:
         expected = f"none of {PODS}, {EVENTS}, {PROBES} and {LOG}, no saved Events and no kubelet's log"
         raise ProbewatchError("; ".join([f"{folder} is not a recording: it has {expected}", *bundle.unreadable[:1]]))
     if not bundle.events and len(logs) > 1:
-        raise ProbewatchError(f"{folder} has several kubelet logs. Give one of them: {some_of(logs)}")
+        raise ProbewatchError(f"{folder} has several kubelet logs. Give one of them: {some_of(logs, len(logs))}")
     if bundle.events and logs:
-        skipped.report(f"only the Events are read. For exact counts, give a kubelet's log by itself: {some_of(logs)}")
+        skipped.report(
+            f"only the Events are read. For exact counts, give a kubelet's log by itself: {some_of(logs, len(logs))}"
+        )
     for problem in bundle.unreadable[:MAX_REPORTED]:
         skipped.report(problem)
     if others := bundle.others + len(bundle.unreadable):
@@ -80,7 +83,9 @@ def _bundled_events(
     if len(refusals) == len(bundle.events):
         raise refusals[0][1]
     if refusals:
-        skipped.remarks.append(f"no Events could be read from {some_of([label for label, _ in refusals])}")
+        skipped.remarks.append(
+            f"no Events could be read from {some_of([label for label, _ in refusals], len(refusals))}"
+        )
 
 
 def _seen(events: Iterable[PodEvent]) -> Iterator[Input]:

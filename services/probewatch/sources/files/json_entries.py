@@ -1,25 +1,21 @@
-"""Feeds a file of any size to ijson, which stops at its first error, and starts it again after a damaged entry."""
+"""Finds where JSON can be read again after a damaged entry, because ijson stops at its first error."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from typing import NamedTuple
 
 import ijson
-import msgspec
 
-from probewatch.sources.files.entries import EntryBuilder, TooDeepError, check_size
-from probewatch.sources.files.reading import START, Text
+from probewatch.sources.files.json_parser import JsonParser
+from probewatch.sources.files.reading import START, Text, TooDeepError, check_size
 
-MAX_DEPTH = 1000
 # Reading can go on at a line that opens a value, closes an array or is not indented, and between `}{`.
 _CUT = re.compile(r"\n(?:[ \t]*+(?=[{\[\]])|\}(?=\{)|(?=[^\s}]))")
 _OPENS = re.compile(r"[{\]]|\[\s*(?:[\[\]{]|$)")  # A prefix such as `[INFO]` opens no array.
 _WITHIN_A_LINE = 1 << 30
-# ijson refuses these. A shell's `echo` leaves them in strings, and `cat` or journalctl between values.
-_CONTROL_TO_SPACE = bytes.maketrans(bytes(range(32)), b" " * 32)
+# It finds the last place in a long line where one of Kubernetes' objects seems to follow another.
+_LAST_OBJECT = re.compile(r'.*\}, ?(?=\{"(?:apiVersion|kind|metadata)")', re.DOTALL)
 # `kubectl cluster-info dump` prints each container's log between these.
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 
@@ -30,68 +26,31 @@ class _Piece(NamedTuple):
     text: str
 
 
-class _Parser:
-    """`lists` are the arrays that were open where an earlier parser stopped."""
-
-    def __init__(self, lists: list[bool]) -> None:
-        self.builder, self._events = EntryBuilder(MAX_DEPTH), ijson.sendable_list()
-        self._parser = ijson.basic_parse_coro(self._events, multiple_values=True)
-        self._needs_comma = False
-        self._send("".join('{"items":[' if is_items else "[" for is_items in lists))
-
-    def feed(self, text: str) -> None:
-        """The commas between entries are supplied here, because cut and joined files have too many or too few."""
-        body = text.rstrip(", \t\n")
-        if self.builder.is_between_entries:
-            if body.startswith("{") and body.endswith("}"):
-                # Most pieces are one whole entry, which msgspec builds several times faster than events can.
-                # Python's own decoder also takes the NaN and the lone surrogates that Python writes.
-                for decode in (msgspec.json.decode, json.loads):
-                    with suppress(ValueError, RecursionError):
-                        return self.builder.built.extend(decode(f"[{body}]"))
-            if self.builder.lists and self._needs_comma and not body.startswith("]"):
-                self._send(",")
-        self._send(body)
-        if not self.builder.is_between_entries:
-            self._send(text[len(body) :])
-        return None
-
-    def _send(self, text: str) -> None:
-        try:
-            if text:
-                self._parser.send(text.encode().translate(_CONTROL_TO_SPACE))
-        finally:
-            if self._events:
-                self._needs_comma = self._events[-1][0] != "start_array"
-            self.builder.take(self._events)
-            self._events.clear()
-
-
 def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]]:
     """Yields each entry with its line."""
     pieces, again = _without_logs(_pieces(file), on_bad), deque[_Piece]()
     held: list[_Piece] = []  # These are the pieces since the last whole entry.
-    parser, size, line = _Parser([]), 0, 1
+    parser, size, line = JsonParser([]), 0, 1
 
     def next_piece() -> _Piece | None:
         return again.popleft() if again else next(pieces, None)
 
-    while (piece := next_piece()) or not parser.builder.is_between_entries:
-        builder, reason = parser.builder, "the file ends inside it"
+    while (piece := next_piece()) or parser.depth:
+        reason = "the file ends inside it"
         if piece:
             line, text = piece.line, piece.text
-            if builder.is_between_entries:
+            if not parser.depth:
                 held, size, text = [], 0, _without_prefix(piece, on_bad)
             held.append(piece)
             size += len(text)
             check_size(size, file.label, held[0].line)
-            if builder.lists and size > len(text) and _is_sibling(held[0], piece):
+            if parser.lists and size > len(text) and _is_sibling(held[0], piece):
                 reason = "it has lost its end"
             else:
                 reason = _feed(parser, text) if text else ""
-        if builder.built and piece:
-            yield from ((held[0].line, entry) for entry in builder.built)
-            builder.built.clear()
+        if parser.entries and piece:
+            yield from ((held[0].line, entry) for entry in parser.entries)
+            parser.entries.clear()
             held, size = [piece], 0
         if reason:
             # A cut entry takes the next ones for its own fields, so those are read again.
@@ -105,12 +64,12 @@ def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[
             if piece is None:
                 return
             again.appendleft(piece)
-            parser = _Parser(builder.lists if len(builder.lists) < 8 else [])
-    if parser.builder.lists:
+            parser = JsonParser(parser.lists if len(parser.lists) < 8 else [])
+    if parser.lists:
         on_bad(line, "the file ends inside a List")
 
 
-def _feed(parser: _Parser, text: str) -> str:
+def _feed(parser: JsonParser, text: str) -> str:
     """Returns what is wrong with the text. ijson's own message would quote it."""
     try:
         parser.feed(text)
@@ -158,8 +117,9 @@ def _pieces(file: Text) -> Iterator[_Piece]:
             line, indent, at = line + text.count("\n", at, cut.end()), next_indent, cut.end()
         rest = text[at:]
         if len(rest) > START:  # The end is kept, because a cut may begin in it.
-            yield _Piece(line, indent, rest[:-256])
-            line, indent, rest = line + rest.count("\n", 0, -256), _WITHIN_A_LINE, rest[-256:]
+            end = last.end() if (last := _LAST_OBJECT.match(rest)) else len(rest) - 256
+            yield _Piece(line, indent, rest[:end])
+            line, indent, rest = line + rest.count("\n", 0, end), _WITHIN_A_LINE, rest[end:]
     if rest:
         yield _Piece(line, indent, rest)
 

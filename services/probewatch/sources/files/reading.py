@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple, TextIO, cast
 from probewatch.errors import ProbewatchError
 
 MAX_LINE = 64 * 1024 * 1024  # A list of every pod is one line.
+MAX_ENTRY = 16 * 1024 * 1024
 MAX_REPORTED = 20
 START = 64 * 1024  # A file's kind is told from this many characters.
 _PACKED = {b"PK\x03\x04": "zip", b"BZh9": "bzip2", b"\xfd7zX": "xz", b"\x28\xb5\x2f\xfd": "zstd"}
@@ -46,8 +47,14 @@ class Skipped:
         self.report("; ".join([f"read {read or 'nothing'}", *(damage if self.count else []), *self.remarks]))
 
 
-def some_of(names: list[str]) -> str:
-    return ", ".join(names[:3]) + (f" and {len(names) - 3:,} more" if len(names) > 3 else "")
+class TooDeepError(ValueError):
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"it is nested deeper than {limit:,} levels")
+
+
+def check_size(size: int, label: str, line: int) -> None:
+    if size > MAX_ENTRY:
+        raise ProbewatchError(f"{label} line {line}: one value is larger than the limit of {MAX_ENTRY >> 20} MiB")
 
 
 class Text(NamedTuple):

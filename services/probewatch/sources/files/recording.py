@@ -9,12 +9,13 @@ from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
+from probewatch.contracts.wording import some_of
 from probewatch.core.observations import Observation, PodSeen, PodsListed, Scrape
 from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, pod_observation
-from probewatch.sources.files.reading import Skipped, open_text, some_of
+from probewatch.sources.files.reading import Skipped, open_text
 from probewatch.sources.files.saved_log import SavedLog, log_by_itself
 from probewatch.sources.kubelet_log.klog import zone_offset
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
@@ -56,7 +57,7 @@ class Recording:
                     self._log = SavedLog(file, skipped, began_at, zone or recorded_zone)
                     self._log_offset = self._guess_offset(self._log, began_at)
         if left_out := sorted({path.name for path in {*folder.iterdir()} - {*self.files.values()}} - {ABOUT}):
-            skipped.remarks.append(f"not read: {some_of(left_out)}")
+            skipped.remarks.append(f"not read: {some_of(left_out, len(left_out))}")
 
     def read(self, label_keys: Sequence[str] = ()) -> Iterator[Input]:
         return self._read(label_keys, self._skipped, self._progress)

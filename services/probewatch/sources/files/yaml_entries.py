@@ -3,12 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any
 
 import yaml
 
-from probewatch.sources.files.entries import EntryBuilder, TooDeepError, check_size
-from probewatch.sources.files.reading import Text
+from probewatch.sources.files.reading import Text, TooDeepError, check_size
 
 MAX_DEPTH = 200
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -21,16 +19,14 @@ _LIST_FIELDS = {"apiVersion", "kind", "metadata"}
 def read_yaml(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]]:
     """Yields each entry with its line."""
     for line, piece in _pieces(file, on_bad):
-        builder = EntryBuilder(MAX_DEPTH)
         try:
-            builder.take(_events(piece, partial(on_bad, line)))
+            for entry in _entries(piece, partial(on_bad, line)):
+                if entry and not (isinstance(entry, dict) and entry.keys() <= _LIST_FIELDS):
+                    yield line, entry
         except TooDeepError as error:
             on_bad(line, str(error))
         except yaml.YAMLError:  # PyYAML's own message would quote the text.
             on_bad(line, "it is not valid YAML")
-        for entry in builder.built:
-            if entry and not (isinstance(entry, dict) and entry.keys() <= _LIST_FIELDS):
-                yield line, entry
 
 
 def _pieces(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, str]]:
@@ -63,30 +59,28 @@ def _ends(first_line: str, line: str, item: re.Match[str] | None) -> bool:
     return key is not None and line.startswith(key[0])
 
 
-def _events(piece: str, on_bad: Callable[[str], None]) -> Iterator[tuple[str, Any]]:
-    """PyYAML's events under ijson's names. An alias is followed only to a scalar, so that aliases cannot multiply."""
+def _entries(piece: str, on_bad: Callable[[str], None]) -> list[object]:
+    """`yaml.load` does not fit: deep nesting crashes it, and aliases can multiply without end."""
+    open_nodes: list[list[object]] = [[]]
     anchors: dict[str | None, object] = {}
-    awaits_key: list[bool | None] = [None]  # It is None in a sequence.
-    has_subject = [False]
     for event in yaml.parse(piece, _LOADER):
-        if isinstance(event, yaml.CollectionEndEvent):
-            has_subject.pop()
-            yield "end_array" if awaits_key.pop() is None else "end_map", None
-        elif isinstance(event, yaml.NodeEvent):
-            is_key = awaits_key[-1]
-            if is_key is not None:
-                awaits_key[-1] = not is_key
-            if isinstance(event, yaml.CollectionStartEvent):
-                is_map = isinstance(event, yaml.MappingStartEvent)
-                awaits_key.append(True if is_map else None)
-                has_subject.append(False)
-                yield "start_map" if is_map else "start_array", None
-                continue
-            if isinstance(event, yaml.ScalarEvent):
-                is_null = not event.style and event.value in ("", "~", "null")
-                anchors[event.anchor] = None if is_null else event.value
-            if is_key and anchors.get(event.anchor) in ("involvedObject", "regarding"):
-                if has_subject[-1]:  # The later Event's fields replace the earlier one's.
-                    on_bad("it has run together with the next Event")
-                has_subject[-1] = True
-            yield "map_key" if is_key else "string", anchors.get(event.anchor)
+        if isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append([])
+            if len(open_nodes) > MAX_DEPTH + 1:
+                raise TooDeepError(MAX_DEPTH)
+        elif isinstance(event, yaml.ScalarEvent):
+            is_null = not event.style and event.value in ("", "~", "null")
+            anchors[event.anchor] = None if is_null else event.value
+            open_nodes[-1].append(anchors[event.anchor])
+        elif isinstance(event, yaml.AliasEvent):
+            open_nodes[-1].append(anchors.get(event.anchor))
+        elif isinstance(event, yaml.SequenceEndEvent):
+            items = open_nodes.pop()
+            open_nodes[-1] += items if len(open_nodes) == 1 else [items]
+        elif isinstance(event, yaml.MappingEndEvent):
+            items = open_nodes.pop()
+            keys = [key if isinstance(key, str) else "" for key in items[::2]]
+            if keys.count("involvedObject") + keys.count("regarding") > 1:  # The later one replaces the earlier.
+                on_bad("it has run together with the next Event")
+            open_nodes[-1].append(dict(zip(keys, items[1::2], strict=True)))
+    return open_nodes[0]

@@ -15,7 +15,8 @@ _CUT = re.compile(r"\n(?:[ \t]*+(?=[{\[\]])|\}(?=\{)|(?=[^\s}]))")
 _OPENS = re.compile(r"[{\]]|\[\s*(?:[\[\]{]|$)")  # A prefix such as `[INFO]` opens no array.
 _WITHIN_A_LINE = 1 << 30
 # It finds the last place in a long line where one of Kubernetes' objects seems to follow another.
-_LAST_OBJECT = re.compile(r'.*\}, ?(?=\{"(?:apiVersion|kind|metadata)")', re.DOTALL)
+# An entry of `managedFields` also has an `apiVersion`, but lies within an object.
+_LAST_OBJECT = re.compile(r'.*\}, ?(?=\{"(?:apiVersion|kind|metadata)"(?![^{}]*"(?:fieldsV1|manager)"))', re.DOTALL)
 # `kubectl cluster-info dump` prints each container's log between these.
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 

@@ -4,11 +4,14 @@ import asyncio
 import json
 import time
 
+from prometheus_client import REGISTRY
+
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.stage.worker import Worker
 from probewatch.compactor.service import stage
 from tests.servers.images import release_checkout
 from tests.support.records import batch
+from tests.support.topics import Topics
 from tests.support.waiting import until
 
 NODES = [f"node-{number}" for number in range(8)]
@@ -71,3 +74,31 @@ def test_an_upgrade_repeats_nothing_that_the_old_release_had_sent_and_not_saved(
     topics.compactor(services)
     report(topics, 4, "terminating")
     assert announced(topics) == once_each("pod_ready", "pod_unready", "pod_ready", "terminating")
+
+
+async def test_a_first_start_on_a_backlog_does_not_read_its_own_changes(kafka, monkeypatch):
+    """Each partition did, to recognise those of 0.1.0, and that doubled the CPU time and the memory."""
+
+    def changes_read():
+        return REGISTRY.get_sample_value("probewatch_consumed_records_total", {"topic": "changes"}) or 0
+
+    monkeypatch.setattr("probewatch.adapters.stage.worker.MAX_QUEUED", 1)  # So a round has few partitions' input.
+    topics = await asyncio.to_thread(Topics, kafka, 8)
+    backlog = [batch(1, time.time(), "pod_ready", node=node) for node in NODES]
+    await asyncio.to_thread(topics.send, "transitions", *backlog)
+    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
+    before, delivered = changes_read(), []
+
+    class Counting(Producer):
+        async def deliver(self, messages):
+            await super().deliver(messages)
+            delivered.extend(message for message in messages if b'"pod_ready"' in message.value)
+
+    async with Counting(settings) as producer:
+        worker = asyncio.create_task(Worker(settings, producer, stage(settings)).run())
+        try:
+            await asyncio.to_thread(until, lambda: len(delivered) >= len(NODES), "every change", 90)
+        finally:
+            worker.cancel()
+            await asyncio.wait([worker])
+    assert changes_read() == before

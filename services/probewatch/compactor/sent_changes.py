@@ -43,7 +43,7 @@ def _identity_of(value: bytes | None) -> int | None:
         return None
 
 
-async def read_sent_changes(settings: Settings, since: float) -> IsNew:
+async def read_sent_changes(settings: Settings, since: float) -> IsNew | None:
     sent = Counter[int | None]()
     try:
         async with Reader(settings, "changes") as reader:
@@ -56,6 +56,8 @@ async def read_sent_changes(settings: Settings, since: float) -> IsNew:
     except RefusedError as error:
         log.warning("after an upgrade from 0.1.0, some changes may be sent again: %s", error)
     del sent[None]
+    if not sent:
+        return None
 
     def is_new(message: Message) -> bool:
         if message.topic != "changes" or not sent[identity := _identity_of(message.value)]:

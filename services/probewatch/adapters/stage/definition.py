@@ -29,5 +29,5 @@ class Stage(NamedTuple):
     input_topic: str  # It must have the broker's timestamps, and takes the stage's ticks too.
     state_topic: str
     open_fold: Callable[[bytes | None], StageFold]  # It is given the saved `state` as MessagePack, if there is one.
-    # For a stage that 0.1.0 had too. Given a time, it learns which outputs have been sent since.
-    read_sent: Callable[[float], Awaitable[IsNew]] | None = None
+    # For a stage that 0.1.0 had too. Given a time, it learns which outputs have been sent since, if any.
+    read_sent: Callable[[float], Awaitable[IsNew | None]] | None = None

@@ -1,6 +1,7 @@
-"""Tunes the C library's allocator for a service whose snapshots are large."""
+"""Tunes the C library's allocator and Python's garbage collector for a service whose state is large."""
 
 import ctypes
+import gc
 import platform
 
 _M_MMAP_THRESHOLD = -3  # This is its number in glibc's malloc.h.
@@ -11,3 +12,8 @@ def return_large_buffers() -> None:
     """Otherwise glibc learns to put buffers of up to 32 MiB on its heap, which stays that large once they are freed."""
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, LARGE_BYTES)
+
+
+def collect_garbage_rarely() -> None:
+    """The state is millions of objects with no cycles among them, and all work stops while they are scanned."""
+    gc.set_threshold(50_000, 20, 100)

@@ -9,7 +9,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from probewatch.adapters.memory import return_large_buffers
+from probewatch.adapters.memory import collect_garbage_rarely, return_large_buffers
 from probewatch.adapters.service import together
 from probewatch.adapters.setting_names import named
 from probewatch.adapters.settings import Settings
@@ -73,6 +73,7 @@ def _history(settings: Settings, fed_by: str, server: str | None) -> Iterator[Da
 
 async def serve(settings: Settings, listener: socket.socket, keeper: Keeper, *work: Coroutine[Any, Any, None]) -> None:
     return_large_buffers()
+    collect_garbage_rarely()
     problems, findings = Problems(keeper), Findings(keeper)
     host, port = listener.getsockname()[:2]
     app = access.Access(make_app(settings, keeper, problems, findings), settings, host)

@@ -1,7 +1,6 @@
 """One worker of a stage: folds the partitions that faust assigns to it, and sends their clock ticks."""
 
 import asyncio
-import gc
 import logging
 import time
 from collections import Counter, defaultdict
@@ -10,6 +9,7 @@ from contextlib import suppress
 from probewatch.adapters import metrics
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
+from probewatch.adapters.memory import collect_garbage_rarely
 from probewatch.adapters.service import together
 from probewatch.adapters.settings import Settings
 from probewatch.adapters.stage.definition import Stage, StageFold
@@ -44,7 +44,7 @@ class Worker:
         return {number: each.contents for number, each in self._partitions.items() if number in self._assigned}
 
     async def run(self) -> None:
-        gc.set_threshold(50_000, 20, 100)  # The state is millions of objects with no cycles among them.
+        collect_garbage_rarely()
         stream = self._producer.dependency.retry(
             lambda: consume(self._settings, self._stage, self._queue.put, self._assign, self._give_up, self._seeks)
         )

@@ -29,6 +29,7 @@ log = logging.getLogger("probewatch")
 Topic = Literal["changes", "summaries", "incidents"]
 ASK_EVERY = 0.5
 COMMIT_EVERY = 1.0
+MOST_UNCOMMITTED = 2000  # Every request waits for a commit, and its time grows with its records.
 LATE_AFTER = 5.0
 RECORDS_AT_ONCE = 100  # A request needs several turns of the event loop, so each turn must be short.
 NO_CORRELATOR = "No correlator is running, so incidents are neither begun nor ended."
@@ -59,7 +60,7 @@ class KafkaInput:
         self.keeper.save_input = self._save_progress
         self._dependency, self._clusters = Dependency("kafka"), set(settings.clusters)
         self._unread: dict[str, int] = {}
-        self._has_news = False
+        self._uncommitted = 0
         self._update_clock()
 
     async def run(self) -> None:
@@ -107,8 +108,11 @@ class KafkaInput:
                 if stored.offset > position.offset:
                     self._skip_to(topic, position, (await reader.starts())[stored.partition])
                 self._add(topic, stored)
-                position.offset, self._has_news = max(position.offset, stored.offset + 1), True
+                position.offset = max(position.offset, stored.offset + 1)
                 position.latest_time = max(stored.time, position.latest_time or 0)
+                self._uncommitted += 1
+                if self._uncommitted >= MOST_UNCOMMITTED:
+                    self.keeper.commit()
                 if count % RECORDS_AT_ONCE == 0:
                     await asyncio.sleep(0)
 
@@ -162,14 +166,14 @@ class KafkaInput:
         return f"Kafka has not answered{since}."
 
     def _save_progress(self) -> None:
-        self._has_news = False
+        self._uncommitted = 0
         self.keeper.database.save("kafka", self._progress)
 
     async def _keep_committing(self) -> None:
         while True:
             await asyncio.sleep(COMMIT_EVERY)
             self._update_clock()
-            if self._has_news or self.keeper.database.sql.in_transaction:
+            if self._uncommitted or self.keeper.database.sql.in_transaction:
                 self.keeper.commit()
 
     async def _keep_checking(self) -> None:

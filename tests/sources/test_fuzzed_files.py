@@ -72,6 +72,7 @@ LAYOUTS = [
     lambda events: pretty({"apiVersion": "v1", "items": events, "kind": "List"}),
     lambda events: yaml.safe_dump({"apiVersion": "v1", "items": events, "kind": "List"}),
     yaml.safe_dump_all,
+    lambda events: json.dumps({"kind": "EventList", "items": events}),
 ]
 EVENTS = [event(name=f"web.{number}", owners=[{"a": 1}, {"b": [2]}] * (number % 2)) for number in range(6)]
 TEXTS = [layout(EVENTS) for layout in LAYOUTS]
@@ -100,6 +101,18 @@ def test_no_event_is_lost_without_a_word(tmp_path, seed):
         with suppress(ProbewatchError):
             names, said = names_in(tmp_path / "saved")
             assert len(names) == len(set(names)) == 6 or said, (at, names)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_damaged_item_of_a_list_on_one_line_is_named_and_spoils_no_other(tmp_path, seed):
+    chance = random.Random(seed)
+    for _ in range(20):
+        text, number = TEXTS[-1], chance.randrange(6)
+        at = text.index('"reason"', text.index(f'"web.{number}"'))
+        (tmp_path / "saved").write_text(text[:at] + chance.choice([*'{}[]",', "\\", "garbage"]) + text[at:])
+        names, said = names_in(tmp_path / "saved")
+        assert names == [f"web.{other}" for other in range(6) if other != number]
+        assert len(said) == 1, said
 
 
 def names_in(path):

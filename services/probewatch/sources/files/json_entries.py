@@ -10,13 +10,14 @@ import ijson
 from probewatch.sources.files.json_parser import JsonParser
 from probewatch.sources.files.reading import START, Text, TooDeepError, check_size
 
-# Reading can go on at a line that opens a value, closes an array or is not indented, and between `}{`.
-_CUT = re.compile(r"\n(?:[ \t]*+(?=[{\[\]])|\}(?=\{)|(?=[^\s}]))")
+_CUT = re.compile(
+    # Reading can go on at a line that opens a value, closes an array or is not indented, and between `}{`.
+    r"\n(?:[ \t]*+(?=[{\[\]])|\}(?=\{)|(?=[^\s}]))"
+    # Within a line, it can where one of Kubernetes' objects follows another. Those of `managedFields` only look alike.
+    r'|\}, ?(?=\{"(?:apiVersion|kind|metadata)"(?![^{}]*"(?:fieldsV1|manager)"))'
+)
 _OPENS = re.compile(r"[{\]]|\[\s*(?:[\[\]{]|$)")  # A prefix such as `[INFO]` opens no array.
-_WITHIN_A_LINE = 1 << 30
-# It finds the last place in a long line where one of Kubernetes' objects seems to follow another.
-# An entry of `managedFields` also has an `apiVersion`, but lies within an object.
-_LAST_OBJECT = re.compile(r'.*\}, ?(?=\{"(?:apiVersion|kind|metadata)"(?![^{}]*"(?:fieldsV1|manager)"))', re.DOTALL)
+_WITHIN_A_LINE, _AT_AN_OBJECT = 1 << 30, 1 << 31  # They stand for the indentation of a piece that begins no line.
 # `kubectl cluster-info dump` prints each container's log between these.
 _LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
 
@@ -57,7 +58,7 @@ def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[
             # A cut entry takes the next ones for its own fields, so those are read again.
             damaged = held[0]
             again.extendleft(reversed(held[1:]))
-            while (piece := next_piece()) and not _follows(damaged, piece):
+            while (piece := next_piece()) and not _follows(damaged, piece, parser):
                 line = piece.line
             last = max(damaged.line, piece.line - 1) if piece else None
             extent = "" if last == damaged.line else f" (up to line {last})" if last else " (up to the file's end)"
@@ -88,8 +89,10 @@ def _is_sibling(first: _Piece, piece: _Piece) -> bool:
     return first.text.startswith("{\n" + " " * (first.indent + 1))
 
 
-def _follows(damaged: _Piece, piece: _Piece) -> bool:
+def _follows(damaged: _Piece, piece: _Piece, parser: JsonParser) -> bool:
     """Whether the piece can be the next entry, and not a part of the damaged one."""
+    if piece.indent == _AT_AN_OBJECT:
+        return bool(parser.lists)
     if piece.text[0] == "]":
         return piece.indent < damaged.indent
     return piece.indent <= damaged.indent and piece.indent != _WITHIN_A_LINE and "{" in piece.text
@@ -111,18 +114,23 @@ def _pieces(file: Text) -> Iterator[_Piece]:
     for chunk in file.chunks():
         text, at = rest + chunk.replace("\ufeff", "").replace("\x1e", ""), 0
         for cut in _CUT.finditer(text):
-            next_indent = 0 if cut[0].endswith("}") else len(cut[0]) - 1
+            next_indent = _indent_after(cut[0])
             if 0 < indent < next_indent and text[at] == "{" and cut.end() - at < START:
                 continue  # It is within an item, and a whole item is decoded much faster than its parts.
             yield _Piece(line, indent, text[at : cut.end()])
             line, indent, at = line + text.count("\n", at, cut.end()), next_indent, cut.end()
         rest = text[at:]
         if len(rest) > START:  # The end is kept, because a cut may begin in it.
-            end = last.end() if (last := _LAST_OBJECT.match(rest)) else len(rest) - 256
-            yield _Piece(line, indent, rest[:end])
-            line, indent, rest = line + rest.count("\n", 0, end), _WITHIN_A_LINE, rest[end:]
+            yield _Piece(line, indent, rest[:-256])
+            line, indent, rest = line + rest.count("\n", 0, -256), _WITHIN_A_LINE, rest[-256:]
     if rest:
         yield _Piece(line, indent, rest)
+
+
+def _indent_after(cut: str) -> int:
+    if cut.startswith("}"):
+        return _AT_AN_OBJECT
+    return 0 if cut.endswith("}") else len(cut) - 1
 
 
 def _without_logs(pieces: Iterator[_Piece], on_bad: Callable[[int, str], None]) -> Iterator[_Piece]:

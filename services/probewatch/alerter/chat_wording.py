@@ -8,7 +8,7 @@ from probewatch.alerter.notices import is_urgent
 from probewatch.alerter.state import Notice
 from probewatch.alerter.wording import link_to_view
 from probewatch.contracts.times import spoken_duration
-from probewatch.contracts.wording import some_of
+from probewatch.contracts.wording import counted, some_of
 from probewatch.core.links import absolute, link, link_to_incident
 
 Kind = Literal["failure", "warning", "success"]  # These are the names that Apprise has for them.
@@ -48,7 +48,7 @@ def beginning(notice: Notice, page_url: str | None) -> Message:
     texts, lines = notice.lead.annotations, []
     if incident := notice.incident:
         if incident.scope in WIDE_SCOPES:
-            lines.append(f"Affected: {_counted(incident.workloads, 'workload')}, {_counted(incident.pods, 'pod')}")
+            lines.append(f"Affected: {counted(incident.workloads, 'workload')}, {counted(incident.pods, 'pod')}")
         if incident.evidence:
             lines.append(f"Evidence: {incident.evidence}")
     if notice.is_overflow:
@@ -92,7 +92,7 @@ def _message(notice: Notice, kind: Kind, status: str, lines: list[str], page_url
 
 def _headline(notice: Notice) -> str:
     if notice.is_overflow:
-        return _counted(sum(notice.counts.values()), "more alert")
+        return counted(sum(notice.counts.values()), "more alert")
     if notice.incident:
         return _INCIDENT_TITLES[notice.incident.scope].format(notice.incident.names)
     return notice.lead.annotations["summary"]
@@ -110,10 +110,6 @@ def _links(notice: Notice, cluster: str, page_url: str) -> dict[str, str]:
 def _rules_of(notice: Notice) -> str:
     rules = sorted(notice.counts.items(), key=lambda item: -item[1])
     return some_of([rule if count == 1 else f"{rule} ({count})" for rule, count in rules], len(rules))
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def _cut(text: str, longest: int) -> str:

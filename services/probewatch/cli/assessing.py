@@ -13,7 +13,7 @@ from probewatch.adapters.configuration import Configuration
 from probewatch.cli.following import log_plainly, namespace_option
 from probewatch.cli.options import FOLD, KAFKA, KUBERNETES, SERVER, Moment, output_option, with_configuration
 from probewatch.contracts.records import Output
-from probewatch.contracts.times import HOUR
+from probewatch.contracts.times import DEFAULT_SPAN
 from probewatch.errors import ProbewatchError
 
 if TYPE_CHECKING:
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from probewatch.history.server import Server
 
 T = TypeVar("T")
-DEFAULT_SPAN = 24 * HOUR
 EXIT_REPORTED, EXIT_UNSURE = 1, 3
 _NAME_A_CLUSTER = {"kubeconfig", "context", "api_server"}
 workload_argument = click.argument("workload", metavar="[KIND/NAME]", required=False)

@@ -8,6 +8,7 @@ from typing import Annotated
 from pydantic import AfterValidator, AwareDatetime, Field, PlainSerializer
 
 HOUR = 3600
+DEFAULT_SPAN = 24 * HOUR  # A question that names no span of time is about this much of the past.
 LATEST_TIME = 253_402_214_400.0  # This is the last day that a datetime can hold.
 
 

@@ -11,12 +11,11 @@ from probewatch.adapters.kafka.producer import partition_of
 from probewatch.adapters.kafka.reader import Reader
 from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import Change, Output
-from probewatch.contracts.times import HOUR, to_datetime
+from probewatch.contracts.times import DEFAULT_SPAN, to_datetime
 from probewatch.errors import ProbewatchError
 from probewatch.history.history import History
 from probewatch.history.selection import Selection
 
-DEFAULT_SPAN = 24 * HOUR
 CLOCK_SLACK = 60.0  # Kafka stamps a record after its change happened, unless the node's clock is ahead.
 
 

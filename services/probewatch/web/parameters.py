@@ -7,13 +7,12 @@ import msgspec
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from probewatch.contracts.api import MAX_PAGE_SIZE
-from probewatch.contracts.times import HOUR, parse_moment
+from probewatch.contracts.times import DEFAULT_SPAN, parse_moment
 from probewatch.errors import ProbewatchError
 from probewatch.history.selection import Selection
 from probewatch.web.keeper import Keeper
 
 T = TypeVar("T", bound=tuple[Any, ...])
-DEFAULT_SPAN = 24 * HOUR
 Name = Annotated[str, Field(max_length=400)]
 Moment = Annotated[str, Field(max_length=64, examples=["2h", "2026-03-04T10:05:00Z"])]
 

@@ -109,7 +109,7 @@ def _links(notice: Notice, cluster: str, page_url: str) -> dict[str, str]:
 
 def _rules_of(notice: Notice) -> str:
     rules = sorted(notice.counts.items(), key=lambda item: -item[1])
-    return some_of([rule if count == 1 else f"{rule} ({count})" for rule, count in rules], len(rules))
+    return some_of([rule if count == 1 else f"{rule} ({count})" for rule, count in rules])
 
 
 def _cut(text: str, longest: int) -> str:

@@ -81,8 +81,8 @@ class ClusterView:
             keys = sorted({key for key, _ in self._health.pods_on(change.node or "")})
             down = [key for key in keys if not self._has_ready_pod(key)]
             return {
-                "workloads": some_of(keys, len(keys), WORKLOADS_NAMED),
-                "workloads_down": some_of(down, len(down), WORKLOADS_NAMED),
+                "workloads": some_of(keys, most=WORKLOADS_NAMED),
+                "workloads_down": some_of(down, most=WORKLOADS_NAMED),
             }
         findings = self._advisor.findings(_key_of(change), self._now)
         return {"finding": next((each.summary for each in findings if change.container in (None, each.container)), "")}

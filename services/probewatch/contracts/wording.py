@@ -55,7 +55,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
-def some_of(names: list[str], total: int, most: int = 5) -> str:
+def some_of(names: list[str], total: int | None = None, most: int = 5) -> str:
+    """Give `total` if `names` are only the first of more."""
+    if total is None:
+        total = len(names)
     shown = names[:most]
     return ", ".join(shown) + (f" and {total - len(shown)} more" if total > len(shown) else "")
 

@@ -87,7 +87,7 @@ class Assessment:
         """With any of these, a lack of problems does not mean that all is well."""
         reasons = list(self.faults)
         if silent := self.silent_nodes():
-            reasons.append(f"The agent is silent on {some_of(silent, len(silent))}.")
+            reasons.append(f"The agent is silent on {some_of(silent)}.")
         if self.health.dropped:
             reasons.append(f"There are more than {MAX_PODS} pods, and the rest are left out.")
         return reasons

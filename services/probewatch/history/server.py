@@ -49,7 +49,7 @@ class Server:
     async def _find_cluster(self) -> None:
         names = [each.name for each in (await self._page("clusters", Reply[Cluster], {})).items]
         if len(names) > 1:
-            raise ProbewatchError(f"{self._where} has the clusters {some_of(names, len(names))}. Give --cluster.")
+            raise ProbewatchError(f"{self._where} has the clusters {some_of(names)}. Give --cluster.")
         if names:
             self.cluster = names[0]
 

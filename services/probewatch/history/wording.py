@@ -48,7 +48,7 @@ def what_is_wrong(problem: Problem) -> str:
 
 def subject_of(incident: Incident) -> str:
     if incident.scope == "node":
-        return some_of(incident.nodes, len(incident.nodes))
+        return some_of(incident.nodes)
     return workloads_of(incident)
 
 

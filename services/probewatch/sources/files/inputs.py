@@ -57,11 +57,9 @@ def _bundle(folder: Path, skipped: Skipped) -> Bundle:
         expected = f"none of {PODS}, {EVENTS}, {PROBES} and {LOG}, no saved Events and no kubelet's log"
         raise ProbewatchError("; ".join([f"{folder} is not a recording: it has {expected}", *bundle.unreadable[:1]]))
     if not bundle.events and len(logs) > 1:
-        raise ProbewatchError(f"{folder} has several kubelet logs. Give one of them: {some_of(logs, len(logs))}")
+        raise ProbewatchError(f"{folder} has several kubelet logs. Give one of them: {some_of(logs)}")
     if bundle.events and logs:
-        skipped.report(
-            f"only the Events are read. For exact counts, give a kubelet's log by itself: {some_of(logs, len(logs))}"
-        )
+        skipped.report(f"only the Events are read. For exact counts, give a kubelet's log by itself: {some_of(logs)}")
     for problem in bundle.unreadable[:MAX_REPORTED]:
         skipped.report(problem)
     if others := bundle.others + len(bundle.unreadable):
@@ -83,9 +81,7 @@ def _bundled_events(
     if len(refusals) == len(bundle.events):
         raise refusals[0][1]
     if refusals:
-        skipped.remarks.append(
-            f"no Events could be read from {some_of([label for label, _ in refusals], len(refusals))}"
-        )
+        skipped.remarks.append(f"no Events could be read from {some_of([label for label, _ in refusals])}")
 
 
 def _seen(events: Iterable[PodEvent]) -> Iterator[Input]:

@@ -57,7 +57,7 @@ class Recording:
                     self._log = SavedLog(file, skipped, began_at, zone or recorded_zone)
                     self._log_offset = self._guess_offset(self._log, began_at)
         if left_out := sorted({path.name for path in {*folder.iterdir()} - {*self.files.values()}} - {ABOUT}):
-            skipped.remarks.append(f"not read: {some_of(left_out, len(left_out))}")
+            skipped.remarks.append(f"not read: {some_of(left_out)}")
 
     def read(self, label_keys: Sequence[str] = ()) -> Iterator[Input]:
         return self._read(label_keys, self._skipped, self._progress)

@@ -11,10 +11,10 @@ from pathlib import Path
 import redis
 
 from bench.measuring import compare
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.client import Client
 from probewatch.core.node import answers
+from probewatch.settings import Settings
 from tests.model.pods import Probe, plan
 from tests.model.simulation import Simulation
 from tests.servers.redis import Redis

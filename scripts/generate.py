@@ -4,7 +4,6 @@ import json
 import re
 from pathlib import Path
 
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.bundles import Bundle
@@ -12,6 +11,7 @@ from probewatch.contracts.readiness import Snapshot
 from probewatch.contracts.records import Change, DeadLetter, NodeSummary, Summary
 from probewatch.core.node.probe import MOVES
 from probewatch.core.node.reconcile.precedence import WAITS
+from probewatch.settings import Settings
 
 ROOT = Path(__file__).parents[1]
 MODELS = {

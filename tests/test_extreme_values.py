@@ -11,12 +11,11 @@ import pytest
 from msgspec import msgpack
 from pydantic import ValidationError
 
-from probewatch.adapters.settings import Settings
 from probewatch.alerter.dry_run import dry_run
 from probewatch.alerter.receivers.base import payload
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
-from probewatch.cli.history_report import report
+from probewatch.cli.reports.history import report
 from probewatch.client import Client
 from probewatch.contracts.batches import Tick, decode_input
 from probewatch.contracts.readiness import Answer
@@ -24,12 +23,13 @@ from probewatch.contracts.records import Change, decode_record
 from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
 from probewatch.core.ledger.sequences import TooOldError
+from probewatch.core.selection import Selection
 from probewatch.embedded.replay import fold, read_batches
-from probewatch.history.history import History
-from probewatch.history.page import render
-from probewatch.history.selection import Selection
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents
+from probewatch.queries.history import History
+from probewatch.queries.page import render
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
 from probewatch.web.inputs.quick_changes import decode_quickly
 from tests.model.simulation import TEN_O_CLOCK
@@ -122,7 +122,7 @@ def test_serve_keeps_and_shows_every_record_that_decodes(seed, tmp_path):
     live = [record | {"replayed": False} for record in outputs]
     records = list(with_extremes(live, random.Random(seed), decode_record))
     served = InProcess(tmp_path / "history", batches[-1]["watermark"] - TEN_O_CLOCK).add(*records)
-    served.keeper.commit(with_present=True)
+    served.writer.commit(with_present=True)
     served.crash()
     served = InProcess(tmp_path / "history", batches[-1]["watermark"] - TEN_O_CLOCK, days=None)
     whole = {"since": "1970-01-01", "cluster": "default"}

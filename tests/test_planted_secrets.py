@@ -5,23 +5,23 @@ import random
 
 import pytest
 
-from probewatch.adapters.settings import Settings
 from probewatch.alerter.dry_run import dry_run
 from probewatch.contracts.records import Change
 from probewatch.core.failure_classes import DROPPED, classify, only_its_class
+from probewatch.core.selection import Selection
 from probewatch.embedded.record_redaction import redacted_entry, redacted_object
 from probewatch.embedded.replay import read_batches
-from probewatch.history.history import History
-from probewatch.history.page import render
-from probewatch.history.selection import Selection
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents
+from probewatch.queries.history import History
+from probewatch.queries.page import render
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
 from probewatch.sources.kubelet_log.klog import EntryJoiner
 from probewatch.web.inputs.recording import read_recording
 from tests.sources.saved_forms import BEGIN, CALL, ENTRIES, klog_lines, replayed
 from tests.support.commands import assert_one_line_error, printed, probewatch
-from tests.support.history import OfKeeper
+from tests.support.history import OfWriter
 from tests.support.records import event
 from tests.support.secrets import CASES, SECRET
 
@@ -78,7 +78,7 @@ def every_output(path):
             while write := pending.take(now):
                 events.append(event_for(write.event, now))
                 pending.written(write, now)
-    served = OfKeeper(read_recording(batches, Settings()))
+    served = OfWriter(read_recording(batches, Settings()))
     return {
         "records": [each.encode() for each in (*records, *batches)],
         "alerts": dry_run(records, Settings()),

@@ -2,8 +2,8 @@
 
 import pytest
 
-from probewatch.adapters.configuration import merge
 from probewatch.client import Client
+from probewatch.settings.configuration import merge
 from tests.servers import upstream
 from tests.servers.kafka import Kafka
 from tests.servers.node import NAME, Node

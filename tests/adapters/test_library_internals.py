@@ -6,10 +6,10 @@ from unittest.mock import AsyncMock
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 
+from probewatch.adapters.kafka.stage import stream
 from probewatch.adapters.library_internals import abandon, deliver_without_tasks, kafka_client_of
-from probewatch.adapters.service import together
-from probewatch.adapters.stage import stream
 from probewatch.compactor.service import stage
+from probewatch.runtime.service import together
 
 RECORDS = 200
 

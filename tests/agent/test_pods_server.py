@@ -6,7 +6,7 @@ import pytest
 from grpclib import GRPCError, Status
 from grpclib.client import Channel, UnaryStreamMethod, UnaryUnaryMethod
 
-from probewatch.adapters import pods_protocol as protocol
+from probewatch.adapters.kubernetes import pods_protocol as protocol
 from probewatch.agent import pods_server
 from probewatch.agent.local_readiness import LocalReadiness
 from probewatch.core.node.answers import Patience

@@ -13,9 +13,6 @@ import pytest
 from apprise import URLBase
 from apprise.plugins import discord, pagerduty, slack
 
-from probewatch.adapters.configuration import load
-from probewatch.adapters.dependency import Dependency
-from probewatch.adapters.settings import Settings
 from probewatch.alerter import chat_wording
 from probewatch.alerter.chat_text import harmless, harmless_command
 from probewatch.alerter.notices import GATHER_FOR, Notices
@@ -24,6 +21,9 @@ from probewatch.alerter.receivers.chat import Chat, chat_services
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.errors import ProbewatchError
+from probewatch.runtime.dependency import Dependency
+from probewatch.settings import Settings
+from probewatch.settings.configuration import load
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.servers.certificates import Authority
 from tests.servers.chat import ChatServer, MailServer

@@ -5,9 +5,9 @@ import urllib.request
 
 import pytest
 
-from probewatch.adapters.settings import Settings
 from probewatch.alerter.dry_run import dry_run
 from probewatch.alerter.rules import DEFAULTS
+from probewatch.settings import Settings
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.model.simulation import seconds
 from tests.servers.alerts import Alertmanager, Receiver, incident_route

@@ -4,7 +4,6 @@ import random
 
 import pytest
 
-from probewatch.adapters.settings import Settings
 from probewatch.alerter import alert_table
 from probewatch.alerter import tracker as tracker_module
 from probewatch.alerter.dry_run import dry_run
@@ -12,6 +11,7 @@ from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.alerter.workload_metrics import WorkloadMetrics
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.model.simulation import seconds
 from tests.support.records import change

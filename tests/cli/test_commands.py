@@ -5,7 +5,7 @@ import sys
 import pytest
 from click.testing import CliRunner
 
-from probewatch.cli.replaying import replay
+from probewatch.cli.commands.replaying import replay
 from tests.servers.programs import free_port
 from tests.support.commands import DEMO, assert_one_line_error, pick, printed, probewatch
 from tests.support.records import event

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
-from probewatch.adapters.configuration import load
 from probewatch.errors import ProbewatchError
+from probewatch.settings.configuration import load
 from tests.support.commands import probewatch
 
 

@@ -10,15 +10,15 @@ from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 
 from probewatch.adapters.kafka.producer import Producer
+from probewatch.adapters.kafka.stage.partition import Partition
+from probewatch.adapters.kafka.stage.stream import consume
+from probewatch.adapters.kafka.stage.worker import Worker
 from probewatch.adapters.kafka.topics import admin_client
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.partition import Partition
-from probewatch.adapters.stage.stream import consume
-from probewatch.adapters.stage.worker import Worker
-from probewatch.cli.replaying import recorded_records
+from probewatch.cli.inputs import recorded_records
 from probewatch.compactor.service import stage
 from probewatch.contracts.batches import MAX_BATCH_BYTES
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings
 from tests.support.commands import DEMO, assert_one_line_error, printed, probewatch
 from tests.support.records import batch, event
 from tests.support.topics import Topics, finish
@@ -199,8 +199,8 @@ async def test_a_worker_whose_stream_delivers_nothing_stops(topics, monkeypatch)
         on_assigned({0})
         await asyncio.Event().wait()
 
-    monkeypatch.setattr("probewatch.adapters.stage.worker.consume", stuck_stream)
-    monkeypatch.setattr("probewatch.adapters.stage.worker.STALLED_AFTER", 0.3)
+    monkeypatch.setattr("probewatch.adapters.kafka.stage.worker.consume", stuck_stream)
+    monkeypatch.setattr("probewatch.adapters.kafka.stage.worker.STALLED_AFTER", 0.3)
     settings = topics.settings.model_copy(update={"tick_interval": 0.1})
     async with Producer(settings) as producer:
         with pytest.raises(ProbewatchError, match="the stream has stopped"):

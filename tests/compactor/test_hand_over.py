@@ -7,7 +7,7 @@ import time
 from prometheus_client import REGISTRY
 
 from probewatch.adapters.kafka.producer import Producer
-from probewatch.adapters.stage.worker import Worker
+from probewatch.adapters.kafka.stage.worker import Worker
 from probewatch.compactor.service import stage
 from tests.servers.images import release_checkout
 from tests.support.records import batch
@@ -82,7 +82,7 @@ async def test_a_first_start_on_a_backlog_does_not_read_its_own_changes(kafka, m
     def changes_read():
         return REGISTRY.get_sample_value("probewatch_consumed_records_total", {"topic": "changes"}) or 0
 
-    monkeypatch.setattr("probewatch.adapters.stage.worker.MAX_QUEUED", 1)  # So a round has few partitions' input.
+    monkeypatch.setattr("probewatch.adapters.kafka.stage.worker.MAX_QUEUED", 1)  # So a round has few partitions' input.
     topics = await asyncio.to_thread(Topics, kafka, 8)
     backlog = [batch(1, time.time(), "pod_ready", node=node) for node in NODES]
     await asyncio.to_thread(topics.send, "transitions", *backlog)

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from probewatch.adapters.settings import Settings
+from probewatch.history.database import Database
+from probewatch.settings import Settings
 from probewatch.web.inputs.cluster import ClusterInput
 from probewatch.web.inputs.kafka import KafkaInput
-from probewatch.web.store.database import Database
 from tests.compatibility.test_releases import contains
-from tests.support.history import OfKeeper
+from tests.support.history import OfWriter
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/history-kafka.sqlite"))
 WHOLE = {"since": "1970-01-01", "limit": 1000}
@@ -23,7 +23,7 @@ def copy_of(path, folder):
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_history_from_kafka(release, tmp_path):
-    served = OfKeeper(KafkaInput(Settings(), copy_of(release / "history-kafka.sqlite", tmp_path)).keeper)
+    served = OfWriter(KafkaInput(Settings(), copy_of(release / "history-kafka.sqlite", tmp_path)).writer)
     written = [json.loads(line) for line in (release / "records.jsonl").read_text().splitlines()]
     for route, schema in (("changes", "change.v1"), ("summaries", "summary.v1"), ("incidents", "incident.v1")):
         wanted, found = [each for each in written if each["schema"] == schema], served.items(route, **WHOLE)
@@ -35,7 +35,7 @@ def test_a_history_from_kafka(release, tmp_path):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_history_from_a_kubeconfig(release, tmp_path):
     source = ClusterInput(Settings(cluster="test"), copy_of(release / "history-cluster.sqlite", tmp_path), None)
-    served, later = OfKeeper(source.keeper), source.known_until + 600
+    served, later = OfWriter(source.writer), source.known_until + 600
     pods = served.items("clusters")[0]["pods"]
     before = served.items("changes", **WHOLE)
     assert {"Deployment/oak", "Deployment/nettle"} <= {each["workload"] for each in served.items("problems")}

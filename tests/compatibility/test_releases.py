@@ -11,8 +11,7 @@ from msgspec import msgpack
 from probewatch.adapters.kafka import changes
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.snapshots import Snapshots
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.partition import Checkpoint
+from probewatch.adapters.kafka.stage.partition import Checkpoint
 from probewatch.agent.outbox import Outbox
 from probewatch.agent.spool import Spool
 from probewatch.alerter.rules import load_rules
@@ -23,6 +22,7 @@ from probewatch.contracts.batches import Tick, decode_input
 from probewatch.core.ledger.context import Policy
 from probewatch.correlator.service import Clusters
 from probewatch.publisher.pending import PendingEvents
+from probewatch.settings import Settings
 from scripts.generate import MODELS, generated
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.commands import ROOT

@@ -15,9 +15,8 @@ from probewatch.adapters.kafka.dead_letters import dead_letter
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Stored
 from probewatch.adapters.kafka.snapshots import Snapshots
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.partition import Checkpoint
+from probewatch.adapters.kafka.stage.partition import Checkpoint
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.agent import saved_state
 from probewatch.agent.spool import Spool
 from probewatch.alerter.rules import load_rules
@@ -28,11 +27,12 @@ from probewatch.contracts.records import Change, decode_record
 from probewatch.core.node import answers
 from probewatch.correlator.service import Clusters
 from probewatch.embedded.demo import CAUSES
+from probewatch.history.database import Database
 from probewatch.publisher.pending import PendingEvents
+from probewatch.settings import Settings
 from probewatch.sources.kubelet_log.live import Position
 from probewatch.web.inputs.cluster import ClusterInput
 from probewatch.web.inputs.kafka import KafkaInput
-from probewatch.web.store.database import Database
 from tests.model.pods import Probe, plan
 from tests.model.simulation import TEN_O_CLOCK, Simulation
 from tests.servers.kafka import Kafka
@@ -88,11 +88,11 @@ def write(folder):
 def _write_histories(folder, records, incidents):
     """One from Kafka, whose present was saved before its last records, and one from a kubeconfig."""
     settings = Settings(cluster="test")
-    keeper = KafkaInput(settings, Database(folder / "history-kafka.sqlite", "a test")).keeper
+    writer = KafkaInput(settings, Database(folder / "history-kafka.sqlite", "a test")).writer
     for count, record in enumerate([*records, *map(Incident.model_validate_json, incidents)]):
-        keeper.add(record)
-        keeper.commit(with_present=count == 2)
-    keeper.database.sql.close()
+        writer.add(record)
+        writer.commit(with_present=count == 2)
+    writer.database.sql.close()
 
     source = ClusterInput(settings, Database(folder / "history-cluster.sqlite", "a test"), None)
     with gzip.open(CAUSES / "pods.jsonl.gz") as lines:
@@ -100,8 +100,8 @@ def _write_histories(folder, records, incidents):
             source._pipeline.pods(line)
     source._follow_the_clock(line["at"])
     source._saved_alerter = AlertTracker(load_rules({})).dump()
-    source.keeper.commit()
-    source.keeper.database.sql.close()
+    source.writer.commit()
+    source.writer.database.sql.close()
 
 
 async def _store(settings, states, readiness, lease):

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import Change
 from probewatch.embedded.assessing import assess_recording
 from probewatch.embedded.replay import read_batches
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
 from tests.model.pods import Probe, plan, stamp
 from tests.model.simulation import TEN_O_CLOCK as T

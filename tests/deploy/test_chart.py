@@ -9,11 +9,11 @@ import pytest
 import yaml
 from prometheus_client import REGISTRY
 
-from probewatch.adapters import metrics
-from probewatch.adapters.setting_names import HELM_VALUES
-from probewatch.adapters.settings import Settings
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.alerter.workload_metrics import WorkloadMetrics
+from probewatch.runtime import metrics
+from probewatch.settings import Settings
+from probewatch.settings.names import HELM_VALUES
 from tests.servers.images import RELEASES, release_checkout
 from tests.servers.programs import program, run
 from tests.support.chart import CHART, render

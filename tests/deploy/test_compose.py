@@ -5,9 +5,9 @@ import re
 import sys
 import urllib.request
 
-from probewatch.adapters.settings import Settings
-from probewatch.cli.serving import serve
+from probewatch.cli.commands.serving import serve
 from probewatch.client import Client
+from probewatch.settings import Settings
 from probewatch.web.access import check_settings
 from tests.servers.alerts import Alertmanager, Receiver
 from tests.servers.programs import free_port, program, run

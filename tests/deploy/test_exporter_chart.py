@@ -2,7 +2,7 @@
 
 import pytest
 
-from probewatch.cli.services import exporter
+from probewatch.cli.commands.services import exporter
 from tests.deploy.test_web_chart import flags, objects, pod
 
 pytestmark = pytest.mark.usefixtures("outside_programs")

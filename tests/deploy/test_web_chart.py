@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from probewatch.cli.serving import serve
+from probewatch.cli.commands.serving import serve
 from tests.servers.images import RELEASES, release_checkout
 from tests.support.chart import CHART, render
 

@@ -7,8 +7,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from probewatch.adapters.kubelet_certificate import read_certificate
-from probewatch.adapters.kubernetes_api import Credentials
+from probewatch.adapters.kubernetes.api import Credentials
+from probewatch.adapters.kubernetes.kubelet_certificate import read_certificate
 from probewatch.contracts.status import KubeletCertificate, Sources, Status
 from probewatch.doctor.installation import Installation, InstalledPod
 from probewatch.doctor.nodes import judge_nodes, judge_services

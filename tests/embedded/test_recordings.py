@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from probewatch.adapters.settings import Settings
 from probewatch.embedded.replay import fold, read_batches
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
 from tests.model.simulation import seconds
 from tests.support.commands import DEMO, ROOT, pick

@@ -11,10 +11,10 @@ import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
 from prometheus_client import REGISTRY
 
-from probewatch.adapters.settings import Settings
 from probewatch.errors import ProbewatchError
 from probewatch.exporter import receiver
 from probewatch.exporter.log_records import logs_of
+from probewatch.settings import Settings
 from tests.servers.alerts import ServerInThread
 from tests.support.commands import probewatch
 from tests.support.records import change

@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 
 from probewatch.contracts.records import Change, Summary, decode_record
-from probewatch.web.store import totals, writing
-from probewatch.web.store.database import Database
+from probewatch.history import totals, writing
+from probewatch.history.database import Database
 from tests.model.pods import Probe, plan
 from tests.model.simulation import TEN_O_CLOCK, Simulation
 from tests.support.commands import DEMO, ROOT, pick, printed

@@ -9,8 +9,8 @@ from functools import partial
 
 import yaml
 
-from probewatch.adapters.settings import Settings
 from probewatch.embedded.replay import fold, read_batches
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
 from tests.support.records import event
 

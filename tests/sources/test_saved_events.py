@@ -8,9 +8,9 @@ from collections import Counter
 import pytest
 import yaml
 
-from probewatch.adapters.settings import Settings
 from probewatch.embedded.replay import fold, read_batches
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import START, Skipped
 from tests.support.records import batch, event
 

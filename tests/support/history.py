@@ -3,16 +3,16 @@
 import asyncio
 from urllib.parse import urlencode
 
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.answers import Incident, WorkloadName
 from probewatch.contracts.records import Summary
 from probewatch.contracts.times import HOUR, rfc3339, to_datetime
+from probewatch.history.database import Database
+from probewatch.history.retention import Retention
+from probewatch.history.writer import HistoryWriter
+from probewatch.settings import Settings
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
 from probewatch.web.app import make_app
-from probewatch.web.keeper import Keeper
-from probewatch.web.store.database import Database
-from probewatch.web.store.retention import Retention
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.serving import Asking
 
@@ -44,10 +44,10 @@ def summary(hour=0, pod="web-1", **fields):
     return Summary(hour=to_datetime(TEN_O_CLOCK + hour * HOUR), **place | counts | rest | fields).sealed()
 
 
-class OfKeeper(Asking):
-    def __init__(self, keeper):
-        self.keeper, self.database = keeper, keeper.database
-        self._app = make_app(Settings(), keeper, Problems(keeper), Findings(keeper))
+class OfWriter(Asking):
+    def __init__(self, writer):
+        self.writer, self.database = writer, writer.database
+        self._app = make_app(Settings(), writer, Problems(writer), Findings(writer))
 
     def view(self, name, **query):
         return self.text(f"{name}?{urlencode(query)}")
@@ -64,22 +64,22 @@ class OfKeeper(Asking):
         return sent[0]["status"], sent[1]["body"].decode(), {}
 
 
-class InProcess(OfKeeper):
+class InProcess(OfWriter):
     """Its clock stands `second` after ten o'clock, which is what the times of `records.change` count from."""
 
     def __init__(self, path=None, second=HOUR, days=14, most_bytes=2**30, fed_by="a test"):
         database = Database(path, fed_by)
-        super().__init__(Keeper(database, Retention(database, days, most_bytes), "a test", None))
+        super().__init__(HistoryWriter(database, Retention(database, days, most_bytes), "a test", None))
         self.at(second)
 
     def at(self, second):
-        self.keeper.advance(TEN_O_CLOCK + second)
-        while self.keeper.tidy():
+        self.writer.advance(TEN_O_CLOCK + second)
+        while self.writer.tidy():
             pass
 
     def add(self, *records):
         for record in records:
-            self.keeper.add(record)
+            self.writer.add(record)
         return self
 
     def crash(self):

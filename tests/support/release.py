@@ -6,8 +6,8 @@ import subprocess
 
 import yaml
 
-from probewatch.adapters.configuration import merge
 from probewatch.client import Client, UnavailableError
+from probewatch.settings.configuration import merge
 from tests.servers import images
 from tests.servers.programs import program
 from tests.support.chart import CHART, NAMESPACE

@@ -5,11 +5,11 @@ import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka import topics
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader
-from probewatch.adapters.settings import Settings
+from probewatch.runtime.dependency import Dependency
+from probewatch.settings import Settings
 from tests.support.commands import pick
 from tests.support.waiting import until
 

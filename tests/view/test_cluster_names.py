@@ -2,9 +2,9 @@
 
 import time
 
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.client import AsyncClient, Client
+from probewatch.settings import Settings
 from tests.support.commands import probewatch
 from tests.support.records import entry, snapshot
 from tests.support.topics import finish

@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.client import AsyncClient, Client
+from probewatch.settings import Settings
 from tests.servers.certificates import Authority
 from tests.servers.programs import free_port
 from tests.servers.redis import Redis

@@ -12,10 +12,10 @@ from probewatch.contracts.records import KINDS
 from probewatch.contracts.times import HOUR
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
+from probewatch.core.selection import Selection
 from probewatch.errors import ProbewatchError
-from probewatch.history.selection import Selection
+from probewatch.history import database, names, totals
 from probewatch.web.answers import findings, problems
-from probewatch.web.store import database, names, totals
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.history import InProcess, incident, summary, time_at
 from tests.support.records import change
@@ -84,7 +84,7 @@ def test_the_problems_are_those_of_status_through_any_crashes(seed, tmp_path):
         assert served.items("problems", cluster="a", limit=2) == wanted
         seen += len(wanted)
         if chance.random() < 0.6:
-            served.keeper.commit(with_present=chance.random() < 0.4)
+            served.writer.commit(with_present=chance.random() < 0.4)
             committed = read
         if chance.random() < 0.3:
             served.crash()
@@ -143,7 +143,7 @@ def test_records_leave_by_age_and_the_present_outlives_them(tmp_path):
     served.add(change("pod_unready", **UNREADY), change("gone", pod="web-2"), summary(), change("failing", 2 * DAY))
     served.add(incident("ended", 0, 60), incident("open"))
     served.at(3 * DAY)
-    served.keeper.commit()
+    served.writer.commit()
     served.crash()
     served = InProcess(tmp_path / "history", 3 * DAY, days=2)
     reply = served.json("changes", since="30d")
@@ -160,7 +160,7 @@ def test_the_oldest_records_leave_at_the_size_bound(tmp_path):
     for second in range(0, 8000, 500):
         served.add(*(change("failing", (second + each) / 10, message="x" * 500) for each in range(500)))
         served.at(HOUR)
-        served.keeper.commit()
+        served.writer.commit()
     kept = [each["time"] for each in served.items("changes", limit=1000)]
     assert 500 < len(kept) < 4000
     assert kept == [time_at(second / 10) for second in range(7999, 7999 - len(kept), -1)]

@@ -1,1 +1,1 @@
-"""Kafka, Redis, settings and telemetry."""
+"""Reaches Kafka, Kubernetes and Redis."""

@@ -9,10 +9,10 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from probewatch.adapters import metrics
 from probewatch.contracts.readiness import Entry, Snapshot
 from probewatch.core.node import answers
 from probewatch.core.node.machine import NodeMachine
+from probewatch.runtime import metrics
 
 LOCAL_HEAD_START = 0.05  # Work for Kafka waits this long, so that local readers hear of a change first.
 Listener = Callable[[set[str]], None]

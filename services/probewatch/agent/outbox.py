@@ -17,15 +17,15 @@ from typing import IO, TypeVar
 import msgspec
 
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.adapters.service import wait_for
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
 from probewatch.agent import saved_state
 from probewatch.agent.local_readiness import LOCAL_HEAD_START
 from probewatch.agent.spool import Spool
 from probewatch.core.node.machine import NodeMachine
 from probewatch.core.observations import Resumed
 from probewatch.errors import ProbewatchError
+from probewatch.runtime.service import wait_for
+from probewatch.settings import Settings
+from probewatch.settings.names import named
 from probewatch.sources.kubelet_log.live import Position
 
 log = logging.getLogger("probewatch")

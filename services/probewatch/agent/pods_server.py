@@ -17,14 +17,14 @@ from grpclib import GRPCError, Status
 from grpclib.const import Cardinality, Handler
 from grpclib.server import Server, Stream
 
-from probewatch.adapters import metrics
-from probewatch.adapters import pods_protocol as protocol
+from probewatch.adapters.kubernetes import pods_protocol as protocol
 from probewatch.adapters.library_internals import socket_of
-from probewatch.adapters.setting_names import named
 from probewatch.agent.local_readiness import LocalReadiness
 from probewatch.agent.served_pod import served_pod
 from probewatch.core.budget import Budget
 from probewatch.errors import ProbewatchError
+from probewatch.runtime import metrics
+from probewatch.settings.names import named
 
 CALLS_PER_SECOND = 100
 MAX_CLIENTS = 1024

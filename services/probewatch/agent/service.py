@@ -11,13 +11,9 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack, suppress
 from typing import Any
 
-from probewatch.adapters import metrics
-from probewatch.adapters.health import heartbeat, serving_health
 from probewatch.adapters.kafka.producer import Producer
-from probewatch.adapters.kubernetes_api import Api, find_credentials, kubelet_credentials
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.service import together, wait_for
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, find_credentials, kubelet_credentials
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.agent import views
 from probewatch.agent.local_readiness import LocalReadiness
 from probewatch.agent.outbox import Outbox, lock_folder
@@ -26,6 +22,10 @@ from probewatch.contracts.status import Sources
 from probewatch.core import observations as seen
 from probewatch.core.node.answers import Patience
 from probewatch.errors import ProbewatchError
+from probewatch.runtime import metrics
+from probewatch.runtime.health import heartbeat, serving_health
+from probewatch.runtime.service import together, wait_for
+from probewatch.settings import Settings
 from probewatch.sources.api_server.pods_api import follow_pods
 from probewatch.sources.api_server.watch_lines import log_skipped, pod_observation
 from probewatch.sources.api_server.watching import watch_pods

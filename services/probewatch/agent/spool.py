@@ -14,12 +14,12 @@ from functools import partial
 from pathlib import Path
 from typing import Literal, NamedTuple
 
-from probewatch.adapters import metrics
-from probewatch.adapters.setting_names import named
 from probewatch.agent.spool_database import Row, SpoolDatabase
 from probewatch.agent.spool_trimming import Span
 from probewatch.contracts.batches import Batch
 from probewatch.errors import ProbewatchError
+from probewatch.runtime import metrics
+from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
 RETRY_DISK_AFTER = 60.0

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from probewatch.adapters.kubelet_certificate import read_certificate
-from probewatch.adapters.kubernetes_api import Credentials
+from probewatch.adapters.kubernetes.api import Credentials
+from probewatch.adapters.kubernetes.kubelet_certificate import read_certificate
 from probewatch.contracts.status import KubeletCertificate, Sources
 from probewatch.core.node.machine import NodeMachine
 from probewatch.core.node.state import LogState

@@ -10,15 +10,15 @@ from contextlib import aclosing
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from probewatch.adapters.dependency import Dependency
-from probewatch.adapters.health import current_status
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.service import together, wait_for
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.agent.local_readiness import LOCAL_HEAD_START, LocalReadiness
 from probewatch.contracts.readiness import SNAPSHOTS_PER_LEASE
 from probewatch.contracts.status import Sources
 from probewatch.errors import ProbewatchError
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.health import current_status
+from probewatch.runtime.service import together, wait_for
 
 RENEWALS_PER_LEASE = 5
 SNAPSHOT_SPACING = 1.0

@@ -3,12 +3,12 @@
 from collections.abc import Iterable
 from typing import Any
 
-from probewatch.adapters.settings import Settings
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.records import Change, Output
 from probewatch.contracts.times import rfc3339, to_datetime
+from probewatch.settings import Settings
 
 
 def dry_run(records: Iterable[Output], settings: Settings) -> list[dict[str, Any]]:

@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from probewatch.adapters.configuration import merge, unknown_key
 from probewatch.alerter.state import Subject
 from probewatch.contracts.times import parse_duration
 from probewatch.contracts.vocabulary import ProbeKind
 from probewatch.errors import ProbewatchError
+from probewatch.settings.configuration import merge, unknown_key
 
 Condition = Literal[
     "startup_failed", "liveness_killed", "unready", "never_ready", "flapping", "errored", "stalled", "node_silent",

@@ -12,12 +12,7 @@ from typing import Protocol
 import aiohttp
 from prometheus_client import REGISTRY
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.changes import ChangeFeed, ChangeHandler, Outage
-from probewatch.adapters.memory import return_large_buffers
-from probewatch.adapters.service import together
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
 from probewatch.alerter.notices import Notices
 from probewatch.alerter.receivers.alertmanager import Alertmanager, alertmanager_login
 from probewatch.alerter.receivers.base import Receiver
@@ -27,6 +22,11 @@ from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.alerter.workload_metrics import WorkloadMetrics
 from probewatch.contracts.records import Change
+from probewatch.runtime import metrics
+from probewatch.runtime.memory import return_large_buffers
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
+from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
 EVALUATE_EVERY = 0.25

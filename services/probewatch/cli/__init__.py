@@ -1,1 +1,1 @@
-"""The console script. A command imports its service only when it runs."""
+"""The console script."""

@@ -7,7 +7,16 @@ import sys
 import click
 from click.shell_completion import get_completion_class
 
-from probewatch.cli import administration, assessing, explaining, following, notifying, replaying, services, serving
+from probewatch.cli.commands import (
+    administration,
+    answers,
+    explaining,
+    following,
+    notifying,
+    replaying,
+    services,
+    serving,
+)
 from probewatch.contracts.text import printable
 from probewatch.errors import ProbewatchError
 
@@ -30,7 +39,7 @@ def completion(shell: str) -> None:
 for _command in (
     *(replaying.demo, replaying.replay, following.watch, following.record),
     *(following.ready, following.tail, explaining.explain),
-    *(assessing.status, assessing.incidents, assessing.advise, serving.serve),
+    *(answers.status, answers.incidents, answers.advise, serving.serve),
     *(services.agent, services.collector, services.compactor, services.correlator),
     *(services.view, services.alerter, services.publisher, services.exporter, notifying.test_message),
     *(administration.topics, administration.dead_letters, administration.config_group, administration.doctor),

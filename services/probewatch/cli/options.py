@@ -8,9 +8,8 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from probewatch.adapters import configuration
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.times import parse_moment
+from probewatch.settings import Settings, configuration
 from probewatch.sources import probe_output
 
 Command = Callable[..., Any]
@@ -28,6 +27,11 @@ REDACTION = "redact drop_probe_output"
 FOLD = f"labels flap_changes flap_seconds {REDACTION}"
 SERVER = "server web_token_file"
 SERVICE = "listen log_level log_format"
+# These are the flags of every command that sends alerts.
+ALERTING = (
+    "alertmanagers webhooks notify page_url alert_token_file alert_user alert_password_file alert_ca alert_cert "
+    "alert_key runbook_url labels per_pod_metrics max_series snapshot_interval"
+)
 # Every command accepts these, so that a script can pass the same flags to all of them.
 _COMMON = "cluster node kafka redis kubeconfig"
 _METAVARS = {
@@ -109,3 +113,10 @@ class Moment(click.ParamType):
             return parse_moment(value, time.time())
         except ValueError as error:
             self.fail(str(error), param, ctx)
+
+
+namespace_option = click.option("--namespace", "-n", metavar="NAME", help="Only this namespace.")
+recording_option = click.option(
+    "--recording", type=click.Path(path_type=Path), help="Read this recording or these saved Events."
+)
+since_option = click.option("--since", type=Moment(), help="How far back to look. [default: 24h, or a whole recording]")

@@ -14,13 +14,13 @@ from dataclasses import dataclass, field
 
 from msgspec import msgpack
 
-from probewatch.adapters import metrics
 from probewatch.contracts.batches import Batch
 from probewatch.core import observations
 from probewatch.core.node.machine import NodeMachine
 from probewatch.core.node.state import NodeState
 from probewatch.core.pods import PodView
 from probewatch.core.schedule import Schedule
+from probewatch.runtime import metrics
 from probewatch.sources.api_server.watch_lines import log_skipped
 from probewatch.sources.values import MALFORMED, describe
 

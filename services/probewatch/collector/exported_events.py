@@ -8,8 +8,8 @@ from probewatch.adapters.kafka.dead_letters import dead_letter
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader
 from probewatch.adapters.kafka.snapshots import Snapshots
-from probewatch.adapters.settings import Settings
 from probewatch.collector.otlp_logs import otlp_json_of
+from probewatch.settings import Settings
 from probewatch.sources.api_server.events import parse_event
 from probewatch.sources.api_server.watch_lines import EventsSeen
 from probewatch.sources.files.envelopes import events_in

@@ -10,7 +10,7 @@ from collections import defaultdict
 
 from msgspec import msgpack
 
-from probewatch.adapters.kubernetes_api import Api
+from probewatch.adapters.kubernetes.api import Api
 from probewatch.collector.agentless_nodes import AgentlessNodes
 from probewatch.sources.api_server.pods import parse_pod
 from probewatch.sources.api_server.watch_lines import log_skipped

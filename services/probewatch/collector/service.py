@@ -13,14 +13,10 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader
 from probewatch.adapters.kafka.snapshots import Snapshots
-from probewatch.adapters.kubernetes_api import Api, find_credentials
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, find_credentials
 from probewatch.collector.agentless_nodes import AgentlessNodes
 from probewatch.collector.exported_events import follow_topic
 from probewatch.collector.pod_watches import PodWatches
@@ -29,6 +25,10 @@ from probewatch.core.event_batches import EventBatcher
 from probewatch.core.observations import PodSeen, PodsListed
 from probewatch.core.problems.unscheduled import UnscheduledPods
 from probewatch.errors import ProbewatchError, RefusedError
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, log_skipped, pod_observation

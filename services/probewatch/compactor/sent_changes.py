@@ -12,9 +12,9 @@ from msgspec import DecodeError, Struct, json
 
 from probewatch.adapters.kafka.producer import Message
 from probewatch.adapters.kafka.reader import Reader
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.definition import IsNew
+from probewatch.adapters.kafka.stage.definition import IsNew
 from probewatch.errors import RefusedError
+from probewatch.settings import Settings
 
 log = logging.getLogger("probewatch")
 MAX_REMEMBERED = 200_000

@@ -6,15 +6,15 @@ from msgspec import msgpack
 from pydantic import ValidationError
 
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.definition import Loss, OnError, Stage
-from probewatch.adapters.stage.worker import Worker, check_topics
+from probewatch.adapters.kafka.stage.definition import Loss, OnError, Stage
+from probewatch.adapters.kafka.stage.worker import Worker, check_topics
 from probewatch.compactor.sent_changes import read_sent_changes
 from probewatch.contracts.batches import MAX_BATCH_BYTES, decode_input
 from probewatch.contracts.cloud_events import change_headers, summary_headers
 from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.drafts import ChangeDraft, Draft
 from probewatch.core.ledger.fold import Fold
+from probewatch.settings import Settings
 
 MAX_OUTPUT_BYTES = 900_000
 

@@ -8,15 +8,15 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.outputs import decode_or_skip
 from probewatch.adapters.kafka.producer import Message, Producer, partition_of
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.bundles import Bundle, ForwardedChange, ReadPosition
 from probewatch.contracts.records import Change
 from probewatch.core.incidents.correlation import REVIEW_EVERY
 from probewatch.core.incidents.fold import FoldState, Position
+from probewatch.runtime import metrics
+from probewatch.settings import Settings
 
 BUNDLE_BYTES = 200_000  # The stream queues a few thousand records, whatever their size.
 MOST_UNFOLDED = 50_000  # The forwarder waits when it is this many changes ahead of a fold.

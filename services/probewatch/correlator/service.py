@@ -6,16 +6,16 @@ from typing import cast
 from msgspec import msgpack
 from pydantic import ValidationError
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.definition import Loss, OnError, Stage
-from probewatch.adapters.stage.worker import Worker, check_topics
+from probewatch.adapters.kafka.stage.definition import Loss, OnError, Stage
+from probewatch.adapters.kafka.stage.worker import Worker, check_topics
 from probewatch.contracts.bundles import Bundle, decode_bundle
 from probewatch.contracts.cloud_events import incident_headers
 from probewatch.core.incidents.fold import FoldState, IncidentFold
 from probewatch.correlator.forwarder import Forwarder
+from probewatch.runtime import metrics
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 
 
 class Clusters:

@@ -4,9 +4,9 @@ import time
 from collections.abc import AsyncIterator
 from email.utils import parsedate_to_datetime
 
-from probewatch.adapters.kubernetes_api import Api
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api
 from probewatch.doctor.finding import MAX_SKEW, Finding
+from probewatch.settings import Settings
 
 _NEEDS = {
     "agent": ("list pods", "watch pods", "get nodes/metrics"),

@@ -5,13 +5,13 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack
 
-from probewatch.adapters.kubernetes_api import Api, find_credentials
-from probewatch.adapters.setting_names import helm_release, named
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, find_credentials
 from probewatch.doctor import cluster, nodes, pipeline, this_node
 from probewatch.doctor.finding import Finding
 from probewatch.doctor.installation import Installation, find_installation
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings
+from probewatch.settings.names import helm_release, named
 
 RETRY_AFTER = 2.0
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from probewatch.adapters.kubernetes_api import Api, Credentials
-from probewatch.adapters.setting_names import helm_release
-from probewatch.adapters.settings import Settings, read_secret
+from probewatch.adapters.kubernetes.api import Api, Credentials
 from probewatch.contracts.status import Status
 from probewatch.errors import ProbewatchError, RefusedError
+from probewatch.settings import Settings, read_secret
+from probewatch.settings.names import helm_release
 from probewatch.sources.api_server.watching import Watch
 from probewatch.sources.values import Json
 

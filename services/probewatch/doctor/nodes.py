@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 
-from probewatch.adapters.setting_names import named
 from probewatch.contracts.status import Status
 from probewatch.doctor.finding import Finding, grouped, some
 from probewatch.doctor.installation import Installation, InstalledPod
 from probewatch.doctor.sources import judge_sources
+from probewatch.settings.names import named
 
 _WITHOUT_AGENT = "Without one, its pods have no readiness answer, and only what the API server sees is recorded."
 

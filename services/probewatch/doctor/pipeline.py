@@ -10,14 +10,14 @@ from pydantic import ValidationError
 from probewatch.adapters.kafka import dead_letters, topics
 from probewatch.adapters.kafka.connection import missing_topics_remedy
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.redis_view import redis_options
-from probewatch.adapters.setting_names import helm_release, named
-from probewatch.adapters.settings import Settings
-from probewatch.adapters.stage.ticks import recent_input
+from probewatch.adapters.kafka.stage.ticks import recent_input
+from probewatch.adapters.redis.view import redis_options
 from probewatch.client import AsyncClient
 from probewatch.contracts.readiness import SNAPSHOTS_PER_LEASE, Snapshot
 from probewatch.contracts.status import Status
 from probewatch.doctor.finding import MAX_SKEW, Finding, some
+from probewatch.settings import Settings
+from probewatch.settings.names import helm_release, named
 
 LATENESS = 5.0
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from probewatch.adapters.setting_names import named
 from probewatch.contracts.status import KubeletCertificate, Sources
 from probewatch.contracts.times import to_datetime
 from probewatch.doctor.finding import Finding
+from probewatch.settings.names import named
 
 CERTIFICATE_WARNING_DAYS = 30
 _DAY = 86_400

@@ -4,15 +4,15 @@ import asyncio
 import time
 from collections.abc import AsyncIterator
 
-from probewatch.adapters.kubelet_certificate import read_certificate
-from probewatch.adapters.kubernetes_api import Api, kubelet_credentials
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, kubelet_credentials
+from probewatch.adapters.kubernetes.kubelet_certificate import read_certificate
 from probewatch.core import observations as seen
 from probewatch.core.observations import LogLevel
 from probewatch.doctor.finding import Finding
 from probewatch.doctor.sources import judge_certificate, judge_log
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings
+from probewatch.settings.names import named
 from probewatch.sources.kubelet_log.following import open_log
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
 from probewatch.sources.kubelet_metrics.scraping import DEFAULT_KUBELET_URL, Scraper

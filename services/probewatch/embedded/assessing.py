@@ -4,8 +4,7 @@ import time
 import uuid
 from collections.abc import Callable, Iterable
 
-from probewatch.adapters.kubernetes_api import Api, find_credentials
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, find_credentials
 from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
@@ -14,6 +13,7 @@ from probewatch.core.observations import PodsListed
 from probewatch.embedded.batching import Batching
 from probewatch.embedded.replay import Folds
 from probewatch.errors import RefusedError
+from probewatch.settings import Settings
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, log_skipped, pod_observation

@@ -5,11 +5,11 @@ One has outages of the control plane, and is also read from its Events alone. Th
 
 from pathlib import Path
 
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
 from probewatch.embedded.assessing import assess_recording
 from probewatch.embedded.replay import fold, read_batches
+from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
 
 FOLDER = Path(__file__).with_name("recording")

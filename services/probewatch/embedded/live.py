@@ -7,11 +7,11 @@ from collections.abc import Callable, Coroutine
 from contextlib import AsyncExitStack
 from typing import Any, Protocol
 
-from probewatch.adapters.kubernetes_api import Api, find_credentials, kubelet_credentials
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, find_credentials, kubelet_credentials
 from probewatch.core.observations import Observation
 from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_pods
 from probewatch.sources.kubelet_log.following import LogFollower
 from probewatch.sources.kubelet_log.live import LiveLog

@@ -13,9 +13,9 @@ from typing import NamedTuple, TextIO
 
 from aiohttp import web
 
-from probewatch.adapters.health import listening
 from probewatch.embedded.demo import FOLDER, NODE
 from probewatch.errors import ProbewatchError
+from probewatch.runtime.health import listening
 from probewatch.sources.kubelet_log.klog import parse_entry
 from probewatch.sources.values import Json
 

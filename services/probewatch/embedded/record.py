@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 from typing import TextIO
 
-from probewatch.adapters.service import together, until_signalled
-from probewatch.adapters.settings import Settings
 from probewatch.core.observations import Observation
 from probewatch.embedded.live import follow
 from probewatch.embedded.record_redaction import redacted_entry, redacted_object
 from probewatch.errors import ProbewatchError
+from probewatch.runtime.service import together, until_signalled
+from probewatch.settings import Settings
 from probewatch.sources.files import recording
 from probewatch.sources.kubelet_log.following import open_log
 from probewatch.sources.kubelet_metrics.counters import without_histograms

@@ -7,12 +7,12 @@ from hashlib import blake2b
 from pathlib import Path
 
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output, digest
 from probewatch.core.ledger.fold import Fold
 from probewatch.embedded.batching import Batching
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings
 from probewatch.sources.files.inputs import open_inputs
 from probewatch.sources.files.reading import Skipped
 from probewatch.sources.files.recording import files_of

@@ -7,8 +7,6 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from probewatch.adapters.service import together, until_signalled
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.records import Output
@@ -20,6 +18,8 @@ from probewatch.core.observations import Clock, Observation
 from probewatch.embedded.assessing import API_SOURCE
 from probewatch.embedded.batching import Batching
 from probewatch.embedded.live import follow
+from probewatch.runtime.service import together, until_signalled
+from probewatch.settings import Settings
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, log_skipped, pod_observation
 from probewatch.sources.files.recording import Input

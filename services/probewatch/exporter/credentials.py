@@ -4,9 +4,9 @@ import re
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings, read_secret
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings, read_secret
+from probewatch.settings.names import named
 
 MAX_CHARACTERS = 65_536
 _HEADER = re.compile(r"([a-zA-Z0-9_.-]+):[ \t]*([ -~]+)")

@@ -9,7 +9,7 @@ from probewatch.adapters.kafka.changes import find_place
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
 from probewatch.adapters.kafka.snapshots import Snapshots
-from probewatch.adapters.settings import Settings
+from probewatch.settings import Settings
 
 
 class _Place(Struct):

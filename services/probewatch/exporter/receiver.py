@@ -24,15 +24,15 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import (
 from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
 from yarl import URL
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.proxies import proxy_for
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings, without_secrets
 from probewatch.adapters.tls import client_context
 from probewatch.contracts.text import clean_message
 from probewatch.errors import ProbewatchError, UnavailableError
 from probewatch.exporter.credentials import login_headers
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.settings import Settings, without_secrets
+from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
 TIMEOUT = aiohttp.ClientTimeout(total=30)

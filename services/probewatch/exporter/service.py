@@ -12,19 +12,19 @@ from typing import NamedTuple
 import aiohttp
 from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.changes import report_expired
 from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
 from probewatch.adapters.kafka.outputs import RecentIds
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import Change, decode_record
 from probewatch.errors import ProbewatchError
 from probewatch.exporter.log_records import logs_of
 from probewatch.exporter.progress import Progress
 from probewatch.exporter.receiver import Receiver, RecordsRefusedError
+from probewatch.runtime import metrics
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 
 MAX_BATCH_RECORDS = 500
 MAX_BATCH_BYTES = 1_000_000  # This counts the changes' JSON.

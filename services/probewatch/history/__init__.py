@@ -1,1 +1,1 @@
-"""Tells what happened to a pod or a workload."""
+"""The history: one SQLite file, and what is written to it and read from it."""

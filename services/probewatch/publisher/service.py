@@ -5,15 +5,15 @@ import logging
 import time
 from urllib.parse import quote
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka.changes import ChangeFeed
-from probewatch.adapters.kubernetes_api import Api, ForbiddenError, StatusError, find_credentials
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.kubernetes.api import Api, ForbiddenError, StatusError, find_credentials
 from probewatch.errors import RefusedError, UnavailableError
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents, Write
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 
 log = logging.getLogger("probewatch")
 WRITERS = 16  # Each is in another namespace, so a few in which the API server is slow do not hold up the rest.

@@ -1,9 +1,9 @@
 """Decides what is kept of a probe's output. The settings hold for the whole process, so no reader lacks them."""
 
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.secrets import use_own_patterns
 from probewatch.contracts.text import clean_message
 from probewatch.core.failure_classes import only_its_class
+from probewatch.settings import Settings
 
 _drops_output = False
 

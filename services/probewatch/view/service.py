@@ -8,15 +8,15 @@ import asyncio
 import time
 from collections import OrderedDict
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.redis_view import ViewWriter
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
+from probewatch.adapters.redis.view import ViewWriter
 from probewatch.contracts.readiness import Snapshot
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 from probewatch.view.backlog import Backlog, Place, Waiting
 
 WRITERS = 3  # Several writes are under way at once, so that Redis and this process work at the same time.

@@ -10,10 +10,10 @@ from starlette.datastructures import Headers
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings, read_secret
 from probewatch.contracts.api import Refusal
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings, read_secret
+from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
 SHORTEST_TOKEN = 16

@@ -7,11 +7,11 @@ from fastapi import APIRouter, Query, Response
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import Cluster, Refusal, Reply
 from probewatch.contracts.records import Change, Model, Summary
+from probewatch.history.writer import HistoryWriter
 from probewatch.web.answers import past
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
-from probewatch.web.keeper import Keeper
 from probewatch.web.parameters import ChangeFilters, PagedFilters
 
 Paged = Annotated[PagedFilters, Query()]
@@ -22,36 +22,36 @@ def as_json(reply: Model, status: int = 200) -> Response:
     return Response(reply.encode(), status, media_type="application/json")
 
 
-def api_routes(keeper: Keeper, problems: Problems, findings: Findings) -> APIRouter:
+def api_routes(writer: HistoryWriter, problems: Problems, findings: Findings) -> APIRouter:
     """Each is `async`, so that it runs between two steps of the input and never beside one."""
     refusal = {"model": Refusal, "description": "A bad parameter, a missing token, or a search that is too wide."}
     router = APIRouter(prefix="/api/v1", responses={"4XX": refusal})
-    time_limit = keeper.database.time_limit
+    time_limit = writer.database.time_limit
 
     @router.get("/changes", response_model=Reply[Change], operation_id="changes")
     async def list_changes(filters: Annotated[ChangeFilters, Query()]) -> Response:
         """What happened, with the newest first."""
-        selection = filters.selection(keeper)._replace(kinds=tuple(filter(None, filters.kind)))
+        selection = filters.selection(writer)._replace(kinds=tuple(filter(None, filters.kind)))
         with time_limit():
-            reply = past.changes_page(keeper, selection, filters.limit, filters.cursor, of_nodes=filters.of_nodes)
+            reply = past.changes_page(writer, selection, filters.limit, filters.cursor, of_nodes=filters.of_nodes)
         return as_json(reply)
 
     @router.get("/summaries", response_model=Reply[Summary], operation_id="summaries")
     async def list_summaries(filters: Paged) -> Response:
         """Each hour's highest revision and its additions, with the newest first."""
         with time_limit():
-            return as_json(past.summaries_page(keeper, filters.selection(keeper), filters.limit, filters.cursor))
+            return as_json(past.summaries_page(writer, filters.selection(writer), filters.limit, filters.cursor))
 
     @router.get("/problems", response_model=Reply[Problem], operation_id="problems")
     async def list_problems(filters: Paged) -> Response:
         """What is broken now, with the worst first. `until` leaves out those that began later."""
-        return as_json(problems.page(filters.selection(keeper), filters.limit, filters.cursor))
+        return as_json(problems.page(filters.selection(writer), filters.limit, filters.cursor))
 
     @router.get("/incidents", response_model=Reply[Incident], operation_id="incidents")
     async def list_incidents(filters: Paged) -> Response:
         """What failed together. Those that have not ended come first, and then the latest."""
         with time_limit():
-            return as_json(past.incidents_page(keeper, filters.selection(keeper), filters.limit, filters.cursor))
+            return as_json(past.incidents_page(writer, filters.selection(writer), filters.limit, filters.cursor))
 
     @router.get("/findings", response_model=Reply[Finding], operation_id="findings")
     async def list_findings(filters: Paged) -> Response:
@@ -64,8 +64,8 @@ def api_routes(keeper: Keeper, problems: Problems, findings: Findings) -> APIRou
         """Every cluster that there is a record of."""
         items = [
             Cluster(name=each.cluster, pods=each.health.pod_count, nodes=each.health.node_count)
-            for each in keeper.presents_of(None)
+            for each in writer.presents_of(None)
         ]
-        return as_json(Reply[Cluster](items=items, basis=joined_basis(keeper, None)))
+        return as_json(Reply[Cluster](items=items, basis=joined_basis(writer, None)))
 
     return router

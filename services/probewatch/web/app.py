@@ -7,22 +7,22 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
-from probewatch.adapters.health import current_status
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.api import Refusal
+from probewatch.history.database import TooSlowError
+from probewatch.history.writer import HistoryWriter
+from probewatch.runtime.health import current_status
+from probewatch.settings import Settings
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
 from probewatch.web.api import api_routes, as_json
-from probewatch.web.keeper import Keeper
 from probewatch.web.pages.rendering import Renderer
 from probewatch.web.pages.routes import page_routes
 from probewatch.web.parameters import ParameterError
-from probewatch.web.store.database import TooSlowError
 
 DESCRIPTION = "Probe results, problems, incidents and findings. Nothing here changes any state."
 
 
-def make_app(settings: Settings, keeper: Keeper, problems: Problems, findings: Findings) -> FastAPI:
+def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, findings: Findings) -> FastAPI:
     app = FastAPI(
         title="probewatch",
         description=DESCRIPTION,
@@ -32,9 +32,9 @@ def make_app(settings: Settings, keeper: Keeper, problems: Problems, findings: F
         redoc_url=None,
         redirect_slashes=False,
     )
-    renderer = Renderer(keeper)
-    app.include_router(api_routes(keeper, problems, findings))
-    app.include_router(page_routes(keeper, problems, findings, renderer))
+    renderer = Renderer(writer)
+    app.include_router(api_routes(writer, problems, findings))
+    app.include_router(page_routes(writer, problems, findings, renderer))
 
     @app.get("/healthz", include_in_schema=False)
     @app.get("/readyz", include_in_schema=False)

@@ -8,9 +8,9 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from probewatch.contracts.api import MAX_PAGE_SIZE
 from probewatch.contracts.times import DEFAULT_SPAN, parse_moment
+from probewatch.core.selection import Selection
 from probewatch.errors import ProbewatchError
-from probewatch.history.selection import Selection
-from probewatch.web.keeper import Keeper
+from probewatch.history.writer import HistoryWriter
 
 T = TypeVar("T", bound=tuple[Any, ...])
 Name = Annotated[str, Field(max_length=400)]
@@ -43,10 +43,10 @@ class Filters(BaseModel):
         stripped = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
         return {name: value for name, value in stripped.items() if value != ""}
 
-    def selection(self, keeper: Keeper) -> Selection:
-        since, until = _moment("since", self.since, keeper.now), _moment("until", self.until, keeper.now)
+    def selection(self, writer: HistoryWriter) -> Selection:
+        since, until = _moment("since", self.since, writer.now), _moment("until", self.until, writer.now)
         if since is None:
-            since = max(0, (keeper.now if until is None else until) - DEFAULT_SPAN) if keeper.is_live else 0
+            since = max(0, (writer.now if until is None else until) - DEFAULT_SPAN) if writer.is_live else 0
         if until is not None and until < since:
             raise ParameterError("until", "it is before `since`")
         return Selection(self.cluster, self.namespace, self.pod, self.workload, self.node, (), since, until)

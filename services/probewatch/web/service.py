@@ -9,19 +9,19 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
-from probewatch.adapters.memory import collect_garbage_rarely, return_large_buffers
-from probewatch.adapters.service import together
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import digest
 from probewatch.errors import ProbewatchError
+from probewatch.history.database import Database
+from probewatch.history.writer import HistoryWriter
+from probewatch.runtime.memory import collect_garbage_rarely, return_large_buffers
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
+from probewatch.settings.names import named
 from probewatch.web import access
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
 from probewatch.web.app import make_app
 from probewatch.web.http_server import serve_http
-from probewatch.web.keeper import Keeper
-from probewatch.web.store.database import Database
 
 log = logging.getLogger("probewatch")
 DEFAULT_ADDRESS = "127.0.0.1:9480"
@@ -48,16 +48,16 @@ async def serve_kafka(settings: Settings, listener: socket.socket) -> None:
 
     with _history(settings, fed_by(settings), settings.kafka) as database:
         source = KafkaInput(settings, database)
-        await serve(settings, listener, source.keeper, source.run())
+        await serve(settings, listener, source.writer, source.run())
 
 
 async def serve_cluster(settings: Settings, listener: socket.socket, namespace: str | None) -> None:
-    from probewatch.adapters.kubernetes_api import find_credentials
+    from probewatch.adapters.kubernetes.api import find_credentials
     from probewatch.web.inputs.cluster import ClusterInput, fed_by
 
     with _history(settings, fed_by(settings, namespace), find_credentials(settings).server) as database:
         source = ClusterInput(settings, database, namespace)
-        await serve(settings, listener, source.keeper, source.run_with_alerter())
+        await serve(settings, listener, source.writer, source.run_with_alerter())
 
 
 @contextmanager
@@ -71,17 +71,19 @@ def _history(settings: Settings, fed_by: str, server: str | None) -> Iterator[Da
         yield database
 
 
-async def serve(settings: Settings, listener: socket.socket, keeper: Keeper, *work: Coroutine[Any, Any, None]) -> None:
+async def serve(
+    settings: Settings, listener: socket.socket, writer: HistoryWriter, *work: Coroutine[Any, Any, None]
+) -> None:
     return_large_buffers()
     collect_garbage_rarely()
-    problems, findings = Problems(keeper), Findings(keeper)
+    problems, findings = Problems(writer), Findings(writer)
     host, port = listener.getsockname()[:2]
-    app = access.Access(make_app(settings, keeper, problems, findings), settings, host)
+    app = access.Access(make_app(settings, writer, problems, findings), settings, host)
     shown = f"[{host}]" if ":" in host else host
     log.info("the page is at %s", settings.page_url or f"http://{shown}:{port}{settings.path_prefix.rstrip('/')}/")
-    upkeep = (keeper.keep_tidy(), problems.keep_ranking(), findings.keep_reviewing())
+    upkeep = (writer.keep_tidy(), problems.keep_ranking(), findings.keep_reviewing())
     try:
         await together(serve_http(app, listener), *upkeep, *work)
     except asyncio.CancelledError:  # After any other end, memory may be ahead of the rows, so nothing is saved.
-        keeper.commit(with_present=True)
+        writer.commit(with_present=True)
         raise

@@ -11,16 +11,16 @@ from typing import NamedTuple, Protocol
 
 from msgspec import Raw, Struct, msgpack
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
 from probewatch.adapters.kafka.outputs import RecentIds
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
 from probewatch.adapters.kafka.snapshots import SavedSnapshot, Snapshots
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import Change, decode_record
 from probewatch.errors import ProbewatchError, UnavailableError
+from probewatch.runtime import metrics
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 
 log = logging.getLogger("probewatch")
 ASK_EVERY = 0.5

@@ -14,10 +14,10 @@ from aiokafka.protocol.metadata import MetadataRequest
 
 from probewatch.adapters.kafka.tokens import MskTokens, OAuthTokens
 from probewatch.adapters.library_internals import abandon, kafka_client_of
-from probewatch.adapters.setting_names import helm_release, named
-from probewatch.adapters.settings import Settings, read_secret
 from probewatch.adapters.tls import client_context
 from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
+from probewatch.settings import Settings, read_secret
+from probewatch.settings.names import helm_release, named
 
 TIMEOUT = 15.0
 FAILURES = (errors.KafkaError, OSError, TimeoutError)

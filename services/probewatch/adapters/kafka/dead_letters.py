@@ -6,12 +6,12 @@ from collections.abc import AsyncIterator
 
 from pydantic import ValidationError
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.records import DeadLetter, digest
 from probewatch.errors import ProbewatchError
+from probewatch.runtime import metrics
+from probewatch.settings import Settings
 
 log = logging.getLogger("probewatch")
 TOPIC = "dead-letters"

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import ValidationError
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka.dead_letters import reason_for
 from probewatch.adapters.kafka.reader import Stored
 from probewatch.contracts.records import Output, decode_record
+from probewatch.runtime import metrics
 
 log = logging.getLogger("probewatch")
 

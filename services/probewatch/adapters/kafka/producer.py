@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka import connection
-from probewatch.adapters.settings import Settings
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.settings import Settings
 
 BATCH_BYTES = 512 * 1024
 MAX_REQUEST_BYTES = 8 * 1024 * 1024  # Hosted brokers, such as Confluent Cloud's, take no more.

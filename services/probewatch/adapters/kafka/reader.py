@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
-from probewatch.adapters import metrics
 from probewatch.adapters.kafka import connection
-from probewatch.adapters.settings import Settings
+from probewatch.runtime import metrics
+from probewatch.settings import Settings
 
 IDLE_CHECK = 5.0
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader
-from probewatch.adapters.settings import Settings
+from probewatch.settings import Settings
 
 CHUNK_BYTES = 500_000
 

@@ -7,9 +7,9 @@ from aiokafka import errors
 from aiokafka.abc import AbstractTokenProvider
 
 from probewatch.adapters.proxies import proxy_for
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings, read_secret, without_secrets
 from probewatch.errors import ProbewatchError
+from probewatch.settings import Settings, read_secret, without_secrets
+from probewatch.settings.names import named
 
 
 class OAuthTokens(AbstractTokenProvider):  # type: ignore[misc]

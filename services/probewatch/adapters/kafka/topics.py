@@ -13,11 +13,11 @@ from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient, NewTopic
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
-from probewatch.adapters.configuration import unknown_key
 from probewatch.adapters.kafka import connection
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
 from probewatch.errors import ProbewatchError, UnavailableError
+from probewatch.settings import Settings
+from probewatch.settings.configuration import unknown_key
+from probewatch.settings.names import named
 
 REPLICAS = 3
 EVERY_TOPIC = "all"

@@ -10,14 +10,14 @@ from typing import Any
 
 import aiohttp
 
-from probewatch.adapters import metrics
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings, read_secret
 from probewatch.adapters.tls import client_context
 from probewatch.alerter.receivers.base import Receiver, ReceiverError, payload, timestamp
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.errors import ProbewatchError
+from probewatch.runtime import metrics
+from probewatch.settings import Settings, read_secret
+from probewatch.settings.names import named
 
 RESEND_EVERY = 60.0
 VALID_FOR = 240.0

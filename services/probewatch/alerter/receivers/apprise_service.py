@@ -8,11 +8,11 @@ from typing import Any
 
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType, OverflowMode, URLBase
 
-from probewatch.adapters.setting_names import named
 from probewatch.alerter.chat_wording import Message
 from probewatch.alerter.receivers.apprise_errors import cause_in, collected_lines, complaint_about, take_over_log
 from probewatch.contracts.records import digest
 from probewatch.errors import ProbewatchError
+from probewatch.settings.names import named
 
 READ_TIMEOUT = 20.0  # With Apprise's own 4 s, a slow service would take a message and then be sent it again.
 SHORTEST_BODY = 40

@@ -8,16 +8,16 @@ from typing import Any
 
 import aiohttp
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.proxies import proxy_for
-from probewatch.adapters.service import together, wait_for
-from probewatch.adapters.settings import without_secrets
 from probewatch.alerter.queue import DeliveryQueue, Urgency
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.errors import ProbewatchError, UnavailableError
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together, wait_for
+from probewatch.settings import without_secrets
 
 SENDERS = 3  # One more sends only kills, so that a kill never waits for a request that is under way.
 RETRY_AFTER = 3.0

@@ -9,15 +9,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
-from probewatch.adapters.service import wait_for
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
 from probewatch.alerter import chat_wording
 from probewatch.alerter.notices import Notices, messages_owed
 from probewatch.alerter.state import Notice
 from probewatch.errors import ProbewatchError
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import wait_for
+from probewatch.settings import Settings
+from probewatch.settings.names import named
 
 if TYPE_CHECKING:
     from probewatch.alerter.receivers.apprise_service import AppriseService

@@ -9,11 +9,11 @@ from collections.abc import Callable
 
 import aiohttp
 
-from probewatch.adapters import metrics
 from probewatch.alerter.receivers.base import RETRY_AFTER, Receiver, payload, timestamp
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.records import digest
+from probewatch.runtime import metrics
 
 LONGEST_BACK_OFF = 120.0
 

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from probewatch.adapters.dependency import Dependency
-from probewatch.adapters.service import together
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together
 from probewatch.sources.api_server.watching import Watch
 from probewatch.sources.values import Json
 
@@ -62,7 +62,7 @@ async def _follow_local(socket: Path, receive: Receive) -> str:
     from grpclib.client import Channel, UnaryStreamMethod, UnaryUnaryMethod
     from grpclib.exceptions import ProtocolError, StreamTerminatedError
 
-    from probewatch.adapters import pods_protocol as protocol
+    from probewatch.adapters.kubernetes import pods_protocol as protocol
 
     synced = asyncio.Event()
 

@@ -11,7 +11,7 @@ from enum import Enum, auto
 
 import aiohttp
 
-from probewatch.adapters.kubernetes_api import Api
+from probewatch.adapters.kubernetes.api import Api
 from probewatch.errors import UnavailableError
 from probewatch.sources.files.reading import MAX_LINE
 

@@ -4,8 +4,8 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from probewatch.adapters import metrics
 from probewatch.core import observations as seen
+from probewatch.runtime import metrics
 from probewatch.sources.api_server.events import KubeletStart, PodEvent, parse_event
 from probewatch.sources.api_server.pods import parse_pod
 from probewatch.sources.values import Json, OnBad, parse_each, unix_time

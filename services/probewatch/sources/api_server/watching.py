@@ -14,10 +14,10 @@ from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
 from typing import Any
 
-from probewatch.adapters.dependency import Dependency
-from probewatch.adapters.kubernetes_api import Api, NoWebSocketError, StatusError
+from probewatch.adapters.kubernetes.api import Api, NoWebSocketError, StatusError
 from probewatch.contracts.text import redact
 from probewatch.errors import RefusedError, UnavailableError
+from probewatch.runtime.dependency import Dependency
 from probewatch.sources.api_server.events import POD_EVENT_REASONS
 from probewatch.sources.api_server.pods import HANDLERS
 from probewatch.sources.api_server.streams import PROOF_EVERY, Sign, over_http, over_websocket

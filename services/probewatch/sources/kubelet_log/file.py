@@ -9,8 +9,8 @@ from hashlib import blake2b
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from probewatch.adapters.setting_names import log_access_remedy, named
 from probewatch.core import observations as seen
+from probewatch.settings.names import log_access_remedy, named
 from probewatch.sources.kubelet_log.klog import EntryJoiner
 from probewatch.sources.kubelet_log.live import MAX_LINE_BYTES, LiveLog, Position
 

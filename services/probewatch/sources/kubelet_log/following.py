@@ -6,8 +6,8 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from probewatch.adapters.settings import Settings
 from probewatch.core import observations as seen
+from probewatch.settings import Settings
 from probewatch.sources.kubelet_log.file import LogFile
 from probewatch.sources.kubelet_log.journal import Journal
 from probewatch.sources.kubelet_log.live import LiveLog, Position

@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from probewatch.adapters.setting_names import log_access_remedy, named
 from probewatch.core import observations as seen
+from probewatch.settings.names import log_access_remedy, named
 from probewatch.sources.kubelet_log.journal_links import JournalLinks
 from probewatch.sources.kubelet_log.klog import EntryJoiner
 from probewatch.sources.kubelet_log.live import MAX_LINE_BYTES, LiveLog, Position

@@ -8,10 +8,10 @@ from datetime import UTC
 from msgspec import Struct
 from msgspec.structs import replace
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.core import observations as seen
 from probewatch.core.observations import LogLevel
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
 from probewatch.sources.kubelet_log.klog import EntryJoiner, zone_offset
 from probewatch.sources.kubelet_log.lines import parse_line
 from probewatch.sources.values import MALFORMED, describe

@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from probewatch.adapters.dependency import Dependency
-from probewatch.adapters.kubernetes_api import Api, StatusError
+from probewatch.adapters.kubernetes.api import Api, StatusError
 from probewatch.errors import RefusedError, UnavailableError
+from probewatch.runtime.dependency import Dependency
 from probewatch.sources.kubelet_metrics.slow_calls import READ_EVERY, THROTTLING_PREFIXES
 
 DEFAULT_KUBELET_URL = "https://127.0.0.1:10250"

@@ -4,28 +4,30 @@ from collections.abc import Callable
 
 from probewatch.contracts.api import Basis
 from probewatch.contracts.times import to_datetime
-from probewatch.history.replies import basis_of
-from probewatch.web.keeper import Keeper
-from probewatch.web.present import Present
+from probewatch.history.current_health import CurrentHealth
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries.replies import basis_of
 
 MAX_REMARKS = 50
 
 
-def plain_basis(present: Present) -> Basis:
+def plain_basis(present: CurrentHealth) -> Basis:
     return basis_of(present.assessment, present.assessment.reasons_to_be_unsure())
 
 
-def joined_basis(keeper: Keeper, cluster: str | None, of_one: Callable[[Present], Basis] = plain_basis) -> Basis:
-    presents = keeper.presents_of(cluster)
+def joined_basis(
+    writer: HistoryWriter, cluster: str | None, of_one: Callable[[CurrentHealth], Basis] = plain_basis
+) -> Basis:
+    presents = writer.presents_of(cluster)
     bases = {present.cluster: of_one(present) for present in presents}
-    joined = Basis(source=keeper.source, time=to_datetime(keeper.now))
-    joined.unsure = [*keeper.faults, *_by_cluster({name: each.unsure for name, each in bases.items()})]
+    joined = Basis(source=writer.source, time=to_datetime(writer.now))
+    joined.unsure = [*writer.faults, *_by_cluster({name: each.unsure for name, each in bases.items()})]
     joined.limits = _by_cluster({name: each.limits for name, each in bases.items()})
     for count in ("pods", "workloads", "nodes"):
         if counts := [getattr(each, count) for each in bases.values() if getattr(each, count) is not None]:
             setattr(joined, count, sum(counts))
-    if not (presents or keeper.faults):
-        joined.unsure.append(_why_nothing(keeper, cluster))
+    if not (presents or writer.faults):
+        joined.unsure.append(_why_nothing(writer, cluster))
     return joined
 
 
@@ -40,7 +42,7 @@ def _by_cluster(remarks: dict[str, list[str]]) -> list[str]:
     return list(found)
 
 
-def _why_nothing(keeper: Keeper, cluster: str | None) -> str:
-    if keeper.presents:
+def _why_nothing(writer: HistoryWriter, cluster: str | None) -> str:
+    if writer.presents:
         return f"No record is of cluster {cluster}. Check its name."
     return "No record has come yet. Check that the agents and the compactor run, with `probewatch doctor`."

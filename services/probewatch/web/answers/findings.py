@@ -14,15 +14,15 @@ from probewatch.contracts.wording import counted
 from probewatch.core.advice.advisor import EVIDENCE_KINDS, Advisor
 from probewatch.core.assessment import BOUNDS
 from probewatch.core.problems.cluster import workload_key
-from probewatch.history.replies import basis_of_findings, in_words, unsure_if_empty
-from probewatch.history.selection import Scope, Selection
+from probewatch.core.selection import Scope, Selection
+from probewatch.history import records
+from probewatch.history.current_health import CurrentHealth
+from probewatch.history.database import TooSlowError
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries.replies import basis_of_findings, in_words, unsure_if_empty
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.pods import live_pods
-from probewatch.web.keeper import Keeper
 from probewatch.web.parameters import Filters, from_cursor, to_cursor
-from probewatch.web.present import Present
-from probewatch.web.store import records
-from probewatch.web.store.database import TooSlowError
 
 MAX_CHANGES, MAX_SUMMARIES = 3000, 1000
 TIME_PER_REQUEST = 0.05
@@ -55,13 +55,13 @@ class _Place(NamedTuple):
 
 
 class Findings:
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
+    def __init__(self, writer: HistoryWriter) -> None:
+        self._writer = writer
         self._reviews: dict[_Workload, Review] = {}
 
     def page(self, filters: Filters, most: int, *, may_be_late: bool = False) -> Reply[Finding]:
         """A page ends early when its time is up. With `may_be_late` it goes on, with the reviews that it has."""
-        selection, deadline = filters.selection(self._keeper), time.monotonic() + TIME_PER_REQUEST
+        selection, deadline = filters.selection(self._writer), time.monotonic() + TIME_PER_REQUEST
         place = from_cursor(filters.cursor, _Place) or _Place("", "", 0)
         reply, unreviewed = Reply[Finding](items=[], basis=self._basis(selection)), 0
         workloads = [each for each in self._workloads(selection) if each >= place[:2]]
@@ -91,39 +91,39 @@ class Findings:
 
     async def keep_reviewing(self) -> None:
         while True:
-            selection = Filters().selection(self._keeper)
+            selection = Filters().selection(self._writer)
             workloads = self._workloads(selection)
             self._reviews = {each: self._reviews[each] for each in workloads if each in self._reviews}
             due = [each for each in workloads if not self._is_current(each, RENEW_AFTER)]
             for workload in sorted(due, key=lambda each: each in self._reviews):
                 began = time.monotonic()
-                with suppress(TooSlowError), self._keeper.database.time_limit():
+                with suppress(TooSlowError), self._writer.database.time_limit():
                     self._renew(workload, selection)
                 # The readers come first, and so does the input, all the more while it is behind.
-                await asyncio.sleep((49 if self._keeper.faults else 9) * (time.monotonic() - began))
+                await asyncio.sleep((49 if self._writer.faults else 9) * (time.monotonic() - began))
             await asyncio.sleep(1)
 
     def _basis(self, selection: Selection) -> Basis:
         scope = Scope(selection.namespace, selection.workload)
         basis = joined_basis(
-            self._keeper,
+            self._writer,
             selection.cluster,
             lambda present: basis_of_findings(present.assessment, scope, _troubled(present, selection)),
         )
-        basis.limits += self._keeper.remarks_on_span(selection.since)
+        basis.limits += self._writer.remarks_on_span(selection.since)
         return unsure_if_empty(basis, scope)
 
     def _workloads(self, selection: Selection) -> list[_Workload]:
         scope, found = Scope(selection.namespace, selection.workload), []
-        for present in self._keeper.presents_of(selection.cluster):
+        for present in self._writer.presents_of(selection.cluster):
             keys = scope.keys_among(_troubled(present, selection))
             if keys and (selection.pod is not None or selection.node is not None):
                 keys = list(self._keys_of_pods(present, selection).intersection(keys))
             found += [_Workload(present.cluster, key) for key in sorted(keys)]
         return found
 
-    def _keys_of_pods(self, present: Present, selection: Selection) -> set[str]:
-        past = records.changes(self._keeper.database, selection._replace(cluster=present.cluster), MAX_CHANGES // 3)
+    def _keys_of_pods(self, present: CurrentHealth, selection: Selection) -> set[str]:
+        past = records.changes(self._writer.database, selection._replace(cluster=present.cluster), MAX_CHANGES // 3)
         keys = {workload_key(each.namespace, each.workload, each.pod) for each in past.records}
         return keys | {f"{each.namespace}/{each.workload}" for each in live_pods(present, selection)}
 
@@ -141,17 +141,17 @@ class Findings:
 
     def _is_current(self, workload: _Workload, seconds: float) -> bool:
         known = self._reviews.get(workload)
-        if known is None or workload.key in self._keeper.presents[workload.cluster].unreviewed:
+        if known is None or workload.key in self._writer.presents[workload.cluster].unreviewed:
             return False
-        return not self._keeper.is_live or time.monotonic() - known.made_at < seconds
+        return not self._writer.is_live or time.monotonic() - known.made_at < seconds
 
     def _renew(self, workload: _Workload, selection: Selection) -> Review:
         review = self._reviews[workload] = self._work_out(workload, selection)
-        self._keeper.presents[workload.cluster].unreviewed.discard(workload.key)
+        self._writer.presents[workload.cluster].unreviewed.discard(workload.key)
         return review
 
     def _work_out(self, workload: _Workload, span: Selection) -> Review:
-        present, database = self._keeper.presents[workload.cluster], self._keeper.database
+        present, database = self._writer.presents[workload.cluster], self._writer.database
         namespace, name = workload.key.split("/", 1)
         own = Selection(workload.cluster, namespace, workload=name, since=span.since, until=span.until)
         changes = records.changes(database, own._replace(kinds=_KINDS), MAX_CHANGES)
@@ -168,7 +168,7 @@ class Findings:
         return Review(advisor.findings(workload.key, now), doubts, is_partial, time.monotonic())
 
 
-def _troubled(present: Present, selection: Selection) -> list[str]:
+def _troubled(present: CurrentHealth, selection: Selection) -> list[str]:
     since = selection.since or 0
     return [key for key, at in present.notes.troubled_at.items() if at >= since]
 

@@ -3,45 +3,45 @@
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.records import Change, Summary
-from probewatch.history.replies import basis_of
-from probewatch.history.selection import Selection
+from probewatch.core.selection import Selection
+from probewatch.history import incidents, records
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries.replies import basis_of
 from probewatch.web.answers.basis import joined_basis
-from probewatch.web.keeper import Keeper
 from probewatch.web.parameters import from_cursor, to_cursor
-from probewatch.web.store import incidents, records
 
 
 def changes_page(
-    keeper: Keeper, selection: Selection, most: int, cursor: str | None, *, of_nodes: bool = False
+    writer: HistoryWriter, selection: Selection, most: int, cursor: str | None, *, of_nodes: bool = False
 ) -> Reply[Change]:
     read = records.changes_of_nodes if of_nodes else records.changes
-    found = read(keeper.database, selection, most, from_cursor(cursor, records.Place))
+    found = read(writer.database, selection, most, from_cursor(cursor, records.Place))
     following = to_cursor(found.places[-1]) if found.has_more else None
-    return Reply[Change](items=found.records, next=following, basis=_basis_of_records(keeper, selection))
+    return Reply[Change](items=found.records, next=following, basis=_basis_of_records(writer, selection))
 
 
-def summaries_page(keeper: Keeper, selection: Selection, most: int, cursor: str | None) -> Reply[Summary]:
-    found = records.summaries(keeper.database, selection, most, from_cursor(cursor, records.Place))
+def summaries_page(writer: HistoryWriter, selection: Selection, most: int, cursor: str | None) -> Reply[Summary]:
+    found = records.summaries(writer.database, selection, most, from_cursor(cursor, records.Place))
     following = to_cursor(found.places[-1]) if found.has_more else None
-    return Reply[Summary](items=found.records, next=following, basis=_basis_of_records(keeper, selection))
+    return Reply[Summary](items=found.records, next=following, basis=_basis_of_records(writer, selection))
 
 
-def incidents_page(keeper: Keeper, selection: Selection, most: int, cursor: str | None) -> Reply[Incident]:
+def incidents_page(writer: HistoryWriter, selection: Selection, most: int, cursor: str | None) -> Reply[Incident]:
     after = from_cursor(cursor, incidents.Place) or incidents.FIRST
-    found = incidents.incidents(keeper.database, selection, most + 1, after)
+    found = incidents.incidents(writer.database, selection, most + 1, after)
     following = to_cursor(incidents.place_of(found[most - 1])) if len(found) > most else None
-    basis = joined_basis(keeper, selection.cluster)
-    basis.unsure += keeper.incident_faults
-    basis.limits += keeper.remarks_on_span(selection.since)
+    basis = joined_basis(writer, selection.cluster)
+    basis.unsure += writer.incident_faults
+    basis.limits += writer.remarks_on_span(selection.since)
     return Reply[Incident](items=found[:most], next=following, basis=basis)
 
 
-def _basis_of_records(keeper: Keeper, selection: Selection) -> Basis:
+def _basis_of_records(writer: HistoryWriter, selection: Selection) -> Basis:
     """Records say themselves when a node was silent. And a recording is whole, whatever it cannot show of pods."""
     basis = joined_basis(
-        keeper,
+        writer,
         selection.cluster,
-        lambda each: basis_of(each.assessment, each.assessment.faults if keeper.is_live else []),
+        lambda each: basis_of(each.assessment, each.assessment.faults if writer.is_live else []),
     )
-    basis.limits = keeper.remarks_on_span(selection.since)
+    basis.limits = writer.remarks_on_span(selection.since)
     return basis

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
-from probewatch.history.selection import Scope, Selection
-from probewatch.web.present import Present
+from probewatch.core.selection import Scope, Selection
+from probewatch.history.current_health import CurrentHealth
 
 
 class LivePod(NamedTuple):
@@ -21,7 +21,7 @@ class LivePod(NamedTuple):
     is_unseen: bool  # Its node's agent is silent, so it may have changed.
 
 
-def live_pods(present: Present, selection: Selection) -> Iterator[LivePod]:
+def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]:
     health, scope = present.health, Scope(selection.namespace, selection.workload)
     pairs: Iterator[tuple[WorkloadHealth, PodHealth]]
     if selection.node is not None:
@@ -33,7 +33,7 @@ def live_pods(present: Present, selection: Selection) -> Iterator[LivePod]:
     return (live_pod(present, workload, pod) for workload, pod in pairs if selection.pod in (None, pod.name))
 
 
-def live_pod(present: Present, workload: WorkloadHealth, pod: PodHealth) -> LivePod:
+def live_pod(present: CurrentHealth, workload: WorkloadHealth, pod: PodHealth) -> LivePod:
     trouble, node = present.health.problem_of(pod, present.assessment.now), present.health.nodes.get(pod.node or "")
     return LivePod(
         cluster=present.cluster,

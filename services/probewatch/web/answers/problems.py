@@ -9,13 +9,13 @@ from typing import NamedTuple
 from probewatch.contracts.answers import Problem
 from probewatch.contracts.api import Basis, Reply
 from probewatch.core.problems.report import Rank
-from probewatch.history.replies import basis_of_problems, unsure_if_empty
-from probewatch.history.selection import Scope, Selection
+from probewatch.core.selection import Scope, Selection
+from probewatch.history.current_health import CurrentHealth
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries.replies import basis_of_problems, unsure_if_empty
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.pods import live_pods
-from probewatch.web.keeper import Keeper
 from probewatch.web.parameters import ParameterError, from_cursor, to_cursor
-from probewatch.web.present import Present
 
 TIME_PER_REQUEST, TIME_PER_TURN, REST = 0.05, 0.01, 0.1
 MAX_LISTINGS = 16
@@ -28,8 +28,8 @@ class _Place(NamedTuple):
 
 
 class Problems:
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper = keeper
+    def __init__(self, writer: HistoryWriter) -> None:
+        self._writer = writer
         # Problems change their order all the time. So the pages of one answer all come from its first listing.
         self._listings: dict[str, list[Rank]] = {}
 
@@ -40,7 +40,7 @@ class Problems:
 
     def _rank(self, cluster: str | None, seconds: float) -> bool:
         deadline = time.monotonic() + seconds
-        are_done = [present.rank(deadline) for present in self._keeper.presents_of(cluster)]
+        are_done = [present.rank(deadline) for present in self._writer.presents_of(cluster)]
         return all(are_done)
 
     def listing(self, selection: Selection) -> tuple[list[Rank], Basis]:
@@ -48,14 +48,14 @@ class Problems:
             Scope(selection.namespace, selection.workload),
             self._rank(selection.cluster, TIME_PER_REQUEST),
         )
-        basis = joined_basis(self._keeper, selection.cluster, lambda each: basis_of_problems(each.assessment, scope))
+        basis = joined_basis(self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope))
         if not is_ranked:
             basis.unsure.append(UNRANKED)
-        lists = [_ranks_of(present, selection) for present in self._keeper.presents_of(selection.cluster)]
+        lists = [_ranks_of(present, selection) for present in self._writer.presents_of(selection.cluster)]
         return lists[0] if len(lists) == 1 else sorted(chain(*lists)), unsure_if_empty(basis, scope)
 
     def of(self, ranks: list[Rank]) -> list[Problem]:
-        return list(filter(None, (self._keeper.presents[rank.cluster].problem(rank) for rank in ranks)))
+        return list(filter(None, (self._writer.presents[rank.cluster].problem(rank) for rank in ranks)))
 
     def page(self, selection: Selection, most: int, cursor: str | None) -> Reply[Problem]:
         ranks, basis = self.listing(selection)
@@ -74,7 +74,7 @@ class Problems:
         return Reply[Problem](items=self.of(ranks[place.skipped : end]), next=following, basis=basis)
 
 
-def _ranks_of(present: Present, selection: Selection) -> list[Rank]:
+def _ranks_of(present: CurrentHealth, selection: Selection) -> list[Rank]:
     ranks, scope = list(present.ranks), Scope(selection.namespace, selection.workload)
     if scope.namespace is not None:
         ranks = [rank for rank in ranks if rank.namespace == scope.namespace]

@@ -9,20 +9,20 @@ import time
 
 from msgspec import Struct
 
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka.changes import ChangeHandler, Outage
-from probewatch.adapters.service import together
-from probewatch.adapters.settings import Settings
 from probewatch.alerter import service as alerter
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output
 from probewatch.embedded.assessing import API_SOURCE
 from probewatch.embedded.live import follow
 from probewatch.embedded.watch import Pipeline, PipelineState
+from probewatch.history.database import Database
+from probewatch.history.retention import Retention
+from probewatch.history.writer import HistoryWriter
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
 from probewatch.sources.kubelet_log.following import open_log
-from probewatch.web.keeper import Keeper
-from probewatch.web.store.database import Database
-from probewatch.web.store.retention import Retention
 
 CHECK_EVERY = 0.25
 SAVE_EVERY = 5.0  # The gap after a crash begins at most this much too early.
@@ -55,9 +55,9 @@ class ClusterInput:
         assessment = self._pipeline.assessment
         assessment.limits, assessment.now = [LIMIT], self.known_until or time.time()
         retention = Retention(database, settings.history_days, settings.history_bytes)
-        self.keeper = Keeper(database, retention, API_SOURCE, assessment)
-        self.keeper.save_input = self._save_state
-        self.keeper.advance(assessment.now)
+        self.writer = HistoryWriter(database, retention, API_SOURCE, assessment)
+        self.writer.save_input = self._save_state
+        self.writer.advance(assessment.now)
         self.caught_up = asyncio.Event()
         self.last_outage: Outage | None = None
         self._alerter: ChangeHandler | None = None
@@ -78,13 +78,13 @@ class ClusterInput:
         await together(self._dependency.retry(self._follow), self._keep_time())
 
     async def save(self) -> None:
-        self.keeper.commit()
+        self.writer.commit()
 
     async def _follow(self) -> None:
         await follow(self._settings, self._namespace, open_log(self._settings), self._pipeline)
 
     def _add(self, record: Output | Incident) -> None:
-        self.keeper.add(record)
+        self.writer.add(record)
         self._has_news = True
         if self._alerter and isinstance(record, Change):
             now = time.time()
@@ -98,7 +98,7 @@ class ClusterInput:
                 self._follow_the_clock(now)
             self._update_faults()
             if self._has_news or began - saved_at > SAVE_EVERY:
-                self.keeper.commit()
+                self.writer.commit()
                 saved_at = began
             # A large cluster's state takes a while to save, and that must not take most of the time.
             await asyncio.sleep(max(CHECK_EVERY, 10 * (time.monotonic() - began)))
@@ -110,7 +110,7 @@ class ClusterInput:
                 self._pipeline.note_downtime(self._watched_until, now)
             self.caught_up.set()
         self._watched_until = now
-        self.keeper.advance(now)
+        self.writer.advance(now)
         # No alert's wait runs out while the API server is away, as the recovery could not be seen.
         if not self._pipeline.assessment.faults:
             if self.known_until and now - self.known_until > SAVE_EVERY:
@@ -118,11 +118,11 @@ class ClusterInput:
             self.known_until = now
 
     def _update_faults(self) -> None:
-        self.keeper.faults = []
+        self.writer.faults = []
         if not self.caught_up.is_set():
-            self.keeper.faults.append(f"The pods have not been listed yet. {self._dependency.trouble or ''}".strip())
+            self.writer.faults.append(f"The pods have not been listed yet. {self._dependency.trouble or ''}".strip())
 
     def _save_state(self) -> None:
         self._has_news = False
         alerts = self._saved_alerter or (self._alerter.dump() if self._alerter else b"")
-        self.keeper.database.save("cluster", _Saved(self._pipeline.state, alerts, self._watched_until))
+        self.writer.database.save("cluster", _Saved(self._pipeline.state, alerts, self._watched_until))

@@ -8,22 +8,22 @@ from typing import Literal, get_args
 from msgspec import Struct
 from pydantic import ValidationError
 
-from probewatch.adapters import metrics
-from probewatch.adapters.dependency import Dependency
 from probewatch.adapters.kafka.outputs import decode_or_skip, skip
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.service import together
-from probewatch.adapters.setting_names import named
-from probewatch.adapters.settings import Settings
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Output
 from probewatch.contracts.times import to_datetime
 from probewatch.errors import UnavailableError
-from probewatch.history.assessing import CHECK_EVERY, SOURCE, faults_by_cluster, is_correlator_running
+from probewatch.history.database import Database
+from probewatch.history.retention import Retention
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries.from_kafka import CHECK_EVERY, SOURCE, faults_by_cluster, is_correlator_running
+from probewatch.runtime import metrics
+from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.service import together
+from probewatch.settings import Settings
+from probewatch.settings.names import named
 from probewatch.web.inputs.quick_changes import decode_quickly
-from probewatch.web.keeper import Keeper
-from probewatch.web.store.database import Database
-from probewatch.web.store.retention import Retention
 
 log = logging.getLogger("probewatch")
 Topic = Literal["changes", "summaries", "incidents"]
@@ -56,8 +56,10 @@ def fed_by(settings: Settings) -> str:
 class KafkaInput:
     def __init__(self, settings: Settings, database: Database) -> None:
         self._settings, self._progress = settings, database.load("kafka", _Progress) or _Progress()
-        self.keeper = Keeper(database, Retention(database, settings.history_days, settings.history_bytes), SOURCE, None)
-        self.keeper.save_input = self._save_progress
+        self.writer = HistoryWriter(
+            database, Retention(database, settings.history_days, settings.history_bytes), SOURCE, None
+        )
+        self.writer.save_input = self._save_progress
         self._dependency, self._clusters = Dependency("kafka"), set(settings.clusters)
         self._unread: dict[str, int] = {}
         self._uncommitted = 0
@@ -112,18 +114,18 @@ class KafkaInput:
                 position.latest_time = max(stored.time, position.latest_time or 0)
                 self._uncommitted += 1
                 if self._uncommitted >= MOST_UNCOMMITTED:
-                    self.keeper.commit()
+                    self.writer.commit()
                 if count % RECORDS_AT_ONCE == 0:
                     await asyncio.sleep(0)
 
     def _add(self, topic: Topic, stored: Stored) -> None:
         if topic == "changes" and (quick := decode_quickly(stored.value or b"")):
             if not self._clusters or quick.change.cluster in self._clusters:
-                self.keeper.add_change(*quick)
+                self.writer.add_change(*quick)
             return
         record = _decode_incident(stored) if topic == "incidents" else decode_or_skip(stored)
         if record and (not self._clusters or record.cluster in self._clusters):
-            self.keeper.add(record)
+            self.writer.add(record)
 
     async def _follow_the_end(self, topic: Topic, reader: Reader, positions: dict[int, _Position]) -> None:
         """A busy topic has always moved on. So an earlier end stays the goal, and its time is known once it is read."""
@@ -144,15 +146,15 @@ class KafkaInput:
             await asyncio.sleep(ASK_EVERY)
 
     def _update_clock(self) -> None:
-        keeper, progress = self.keeper, self._progress
+        writer, progress = self.writer, self._progress
         read_until = [each.latest_time or 0 for each in progress.positions.get("changes", {}).values()]
-        keeper.advance(max(progress.known_until.get("changes", 0), min(read_until, default=0)) or time.time())
-        keeper.faults = []
+        writer.advance(max(progress.known_until.get("changes", 0), min(read_until, default=0)) or time.time())
+        writer.faults = []
         known_until = min(progress.known_until.get(topic, 0) for topic in get_args(Topic))
         if time.time() - known_until > LATE_AFTER:
-            keeper.faults.append(self._why_late(known_until))
+            writer.faults.append(self._why_late(known_until))
         if progress.lost_at:
-            keeper.faults.append(
+            writer.faults.append(
                 f"Changes were lost in Kafka before {to_datetime(progress.lost_at):%Y-%m-%d %H:%M} UTC, so some pods "
                 f"may be shown as they were before. To read all that is left, start with a new {named('history_file')}."
             )
@@ -167,23 +169,23 @@ class KafkaInput:
 
     def _save_progress(self) -> None:
         self._uncommitted = 0
-        self.keeper.database.save("kafka", self._progress)
+        self.writer.database.save("kafka", self._progress)
 
     async def _keep_committing(self) -> None:
         while True:
             await asyncio.sleep(COMMIT_EVERY)
             self._update_clock()
-            if self._uncommitted or self.keeper.database.sql.in_transaction:
-                self.keeper.commit()
+            if self._uncommitted or self.writer.database.sql.in_transaction:
+                self.writer.commit()
 
     async def _keep_checking(self) -> None:
         """The topics are quiet both when all is well and when nothing writes to them."""
         checked: set[str] = set()
         check_at = 0.0
         while True:
-            presents = dict(self.keeper.presents)
+            presents = dict(self.writer.presents)
             if not self._dependency.trouble and (time.monotonic() > check_at or presents.keys() - checked):
-                self.keeper.incident_faults = [] if await is_correlator_running(self._settings) else [NO_CORRELATOR]
+                self.writer.incident_faults = [] if await is_correlator_running(self._settings) else [NO_CORRELATOR]
                 faults = await faults_by_cluster(self._settings, presents)
                 for cluster, own in faults.items():
                     presents[cluster].assessment.faults = own

@@ -4,7 +4,7 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from probewatch.contracts.times import HOUR, to_datetime
-from probewatch.web.store.totals import ProbeHour
+from probewatch.history.totals import ProbeHour
 
 TOP, BASE = 16, 86
 FEWEST_HOURS = 12

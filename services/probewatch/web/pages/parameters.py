@@ -2,9 +2,9 @@
 
 from pydantic import Field
 
-from probewatch.web.keeper import Keeper
+from probewatch.history.totals import Span
+from probewatch.history.writer import HistoryWriter
 from probewatch.web.parameters import Filters, Name, ParameterError
-from probewatch.web.store.totals import Span
 
 
 class PageFilters(Filters):
@@ -17,10 +17,10 @@ class PageFilters(Filters):
         """A filter that a view does not show must not narrow it unseen."""
         return PageFilters(**self.model_dump(include={"cluster", *names}))
 
-    def of_one_cluster(self, keeper: Keeper, *required: str) -> "PageFilters":
+    def of_one_cluster(self, writer: HistoryWriter, *required: str) -> "PageFilters":
         for name in required:
             if getattr(self, name) is None:
                 raise ParameterError(name, "this view needs it")
-        if self.cluster is None and len(keeper.presents) > 1:
+        if self.cluster is None and len(writer.presents) > 1:
             raise ParameterError("cluster", "this view needs it, as there are several")
-        return self.model_copy(update={"cluster": self.cluster or next(iter(keeper.presents), "default")})
+        return self.model_copy(update={"cluster": self.cluster or next(iter(writer.presents), "default")})

@@ -11,9 +11,9 @@ from probewatch.contracts.api import Basis, Refusal
 from probewatch.contracts.records import digest
 from probewatch.core.links import View, link, link_to_incident, link_to_subject
 from probewatch.core.problems.report import WARNINGS
-from probewatch.history import wording
-from probewatch.history.page import environment, style_sheet
-from probewatch.web.keeper import Keeper
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries import wording
+from probewatch.queries.page import environment, style_sheet
 from probewatch.web.pages.parameters import PageFilters
 
 MAX_NAMESPACES_OFFERED = 300
@@ -27,8 +27,8 @@ class Asset(NamedTuple):
 
 
 class Renderer:
-    def __init__(self, keeper: Keeper) -> None:
-        self._keeper, self._templates = keeper, environment("probewatch.web")
+    def __init__(self, writer: HistoryWriter) -> None:
+        self._writer, self._templates = writer, environment("probewatch.web")
         self.assets = {
             "page.css": Asset(style_sheet() + _static("page.css"), "text/css"),
             "page.js": Asset(_static("page.js"), "text/javascript"),
@@ -54,15 +54,15 @@ class Renderer:
         def this_view(**changed: object) -> str:
             return link(view, **filters.model_dump(exclude_defaults=True) | {"cursor": None, "skip": None} | changed)
 
-        presents = self._keeper.presents_of(filters.cluster)
+        presents = self._writer.presents_of(filters.cluster)
         namespaces = {each.namespace for present in presents for each in present.health.workloads.values()}
         page = self._templates.get_template(f"{view or 'now'}.html").render(
             view=view,
             filters=filters,
             basis=basis,
-            now=self._keeper.now,
-            is_live=self._keeper.is_live,
-            clusters=sorted(self._keeper.presents),
+            now=self._writer.now,
+            is_live=self._writer.is_live,
+            clusters=sorted(self._writer.presents),
             namespaces=sorted(namespaces)[:MAX_NAMESPACES_OFFERED],
             this_view=this_view,
             **context,

@@ -6,15 +6,15 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from probewatch.contracts.records import KINDS
 from probewatch.core.links import View
+from probewatch.history import incidents, records, totals
+from probewatch.history.writer import HistoryWriter
 from probewatch.web.answers import past
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
-from probewatch.web.keeper import Keeper
 from probewatch.web.pages import search, subjects
 from probewatch.web.pages.parameters import PageFilters
 from probewatch.web.pages.rendering import Renderer
-from probewatch.web.store import incidents, records, totals
 
 Asked = Annotated[PageFilters, Query()]
 PAGE_SIZE = 50
@@ -32,10 +32,10 @@ class UnseenNode(NamedTuple):
     message: str | None
 
 
-def unseen_nodes(keeper: Keeper, cluster: str | None) -> list[UnseenNode]:
+def unseen_nodes(writer: HistoryWriter, cluster: str | None) -> list[UnseenNode]:
     """Those that are not ready come first, and then those whose agent is silent."""
     found = []
-    for present in keeper.presents_of(cluster):
+    for present in writer.presents_of(cluster):
         for name, node in present.health.nodes.items():
             since = node.silent_since if node.not_ready_since is None else node.not_ready_since
             if since is not None:
@@ -44,15 +44,15 @@ def unseen_nodes(keeper: Keeper, cluster: str | None) -> list[UnseenNode]:
     return sorted(found, key=lambda each: each[:4])
 
 
-def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer: Renderer) -> APIRouter:
-    router, database = APIRouter(include_in_schema=False), keeper.database
+def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, renderer: Renderer) -> APIRouter:
+    router, database = APIRouter(include_in_schema=False), writer.database
 
     @router.get("/")
     async def now(asked: Asked) -> Response:
         filters = asked.only("namespace", "skip")
-        selection = filters.selection(keeper)
+        selection = filters.selection(writer)
         ranks, basis = problems.listing(selection)
-        basis.limits += keeper.incident_faults
+        basis.limits += writer.incident_faults
         with database.time_limit():
             lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
             latest = records.latest_changes(database, selection._replace(kinds=_NEWS), MOST_LATEST)
@@ -65,22 +65,22 @@ def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer
             page_size=PAGE_SIZE,
             incidents=lasting[:MOST_LASTING],
             has_more_incidents=len(lasting) > MOST_LASTING,
-            unseen_nodes=unseen_nodes(keeper, filters.cluster),
+            unseen_nodes=unseen_nodes(writer, filters.cluster),
             latest=latest,
             findings_of=findings.known_of,
         )
 
     def subject(view: View, asked: PageFilters, *names: str) -> Response:
-        filters = asked.only(*names, *_SPAN).of_one_cluster(keeper, *names)
-        selection = filters.selection(keeper)
+        filters = asked.only(*names, *_SPAN).of_one_cluster(writer, *names)
+        selection = filters.selection(writer)
         ranks, _ = problems.listing(selection._replace(until=None))
         with database.time_limit():
-            context = subjects.about_subject(keeper, selection, filters.cursor)
+            context = subjects.about_subject(writer, selection, filters.cursor)
             if view != "node":
                 context["findings"] = findings.page(filters.only(*names, "since", "until"), PAGE_SIZE, may_be_late=True)
         context["problems"], context["problem_count"] = problems.of(ranks[:PAGE_SIZE]), len(ranks)
-        context["unseen_nodes"] = [each for each in unseen_nodes(keeper, filters.cluster) if each.node == filters.node]
-        return renderer.view(view, filters, joined_basis(keeper, filters.cluster), **context)
+        context["unseen_nodes"] = [each for each in unseen_nodes(writer, filters.cluster) if each.node == filters.node]
+        return renderer.view(view, filters, joined_basis(writer, filters.cluster), **context)
 
     @router.get("/workload")
     async def workload(asked: Asked) -> Response:
@@ -96,12 +96,12 @@ def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer
 
     @router.get("/incident")
     async def incident(asked: Asked) -> Response:
-        filters = asked.only("id").of_one_cluster(keeper, "id")
+        filters = asked.only("id").of_one_cluster(writer, "id")
         with database.time_limit():
             found = incidents.incident(database, filters.cluster or "", filters.id or "")
-            timeline = subjects.timeline_of_incident(keeper, found) if found else None
-        basis, status = joined_basis(keeper, filters.cluster), 200 if found else 404
-        basis.unsure += keeper.incident_faults
+            timeline = subjects.timeline_of_incident(writer, found) if found else None
+        basis, status = joined_basis(writer, filters.cluster), 200 if found else 404
+        basis.unsure += writer.incident_faults
         return renderer.view(
             "incident", filters, basis, status, incident=found, timeline=timeline, findings_of=findings.known_of
         )
@@ -110,7 +110,7 @@ def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer
     async def list_incidents(asked: Asked) -> Response:
         filters = asked.only("namespace", *_SPAN)
         with database.time_limit():
-            reply = past.incidents_page(keeper, filters.selection(keeper), PAGE_SIZE, filters.cursor)
+            reply = past.incidents_page(writer, filters.selection(writer), PAGE_SIZE, filters.cursor)
         return renderer.view("incidents", filters, reply.basis, reply=reply)
 
     @router.get("/findings")
@@ -125,16 +125,16 @@ def page_routes(keeper: Keeper, problems: Problems, findings: Findings, renderer
         filters = asked.only("namespace", "span")
         with database.time_limit():
             probes = totals.noisiest(database, filters.span, filters.cluster, filters.namespace, PAGE_SIZE)
-        basis = joined_basis(keeper, filters.cluster)
-        basis.limits += keeper.remarks_on_span(keeper.now - totals.SPANS[filters.span])
+        basis = joined_basis(writer, filters.cluster)
+        basis.limits += writer.remarks_on_span(writer.now - totals.SPANS[filters.span])
         return renderer.view("noisiest", filters, basis, probes=probes, findings_of=findings.known_of)
 
     @router.get("/search")
     async def search_names(asked: Asked) -> Response:
         filters = asked.only("namespace", "q")
         with database.time_limit():
-            found = search.search(keeper, filters.q or "", filters.selection(keeper))
-        return renderer.view("search", filters, joined_basis(keeper, filters.cluster), found=found, most=search.MOST)
+            found = search.search(writer, filters.q or "", filters.selection(writer))
+        return renderer.view("search", filters, joined_basis(writer, filters.cluster), found=found, most=search.MOST)
 
     @router.get("/static/{name}")
     async def asset(name: str) -> Response:

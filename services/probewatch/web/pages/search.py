@@ -4,10 +4,10 @@ import heapq
 from itertools import islice
 from typing import NamedTuple
 
-from probewatch.history.selection import Selection
+from probewatch.core.selection import Selection
+from probewatch.history.names import FormerPod, former_pods_named
+from probewatch.history.writer import HistoryWriter
 from probewatch.web.answers.pods import LivePod, live_pod
-from probewatch.web.keeper import Keeper
-from probewatch.web.store.names import FormerPod, former_pods_named
 
 MOST = 100
 
@@ -34,11 +34,11 @@ class Found(NamedTuple):
     former_pods: list[FormerPod]
 
 
-def search(keeper: Keeper, text: str, within: Selection) -> Found:
+def search(writer: HistoryWriter, text: str, within: Selection) -> Found:
     """Without a text, it lists the workloads. A pod can also be written as NAMESPACE/POD."""
     text, found = text.lower(), Found([], [], [], [])
     namespace, _, pod_text = text.rpartition("/")
-    for present in keeper.presents_of(within.cluster):
+    for present in writer.presents_of(within.cluster):
         health, cluster = present.health, present.cluster
         own = {key: each for key, each in health.workloads.items() if within.namespace in (None, each.namespace)}
         for key in heapq.nsmallest(MOST + 1, (key for key in own if text in key.lower())):
@@ -53,7 +53,7 @@ def search(keeper: Keeper, text: str, within: Selection) -> Found:
         found.nodes.extend(FoundNode(cluster, name) for name in nodes[: MOST + 1])
     if pod_text:
         alive = {(each.cluster, each.namespace, each.pod) for each in found.pods}
-        former = former_pods_named(keeper.database, pod_text, within, MOST + 1)
+        former = former_pods_named(writer.database, pod_text, within, MOST + 1)
         found.former_pods.extend(
             each for each in former if each[:3] not in alive and namespace in ("", "pod", each.namespace)
         )

@@ -5,16 +5,16 @@ from typing import Any, NamedTuple
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change
-from probewatch.history.history import History
-from probewatch.history.lanes import Rollout
-from probewatch.history.page import Chart, chart_of
-from probewatch.history.selection import Selection
-from probewatch.history.verdict import advice, verdict
+from probewatch.core.selection import Selection
+from probewatch.history import incidents, names, records, totals
+from probewatch.history.writer import HistoryWriter
+from probewatch.queries.history import History
+from probewatch.queries.lanes import Rollout
+from probewatch.queries.page import Chart, chart_of
+from probewatch.queries.verdict import advice, verdict
 from probewatch.web.answers.pods import LivePod, live_pods
-from probewatch.web.keeper import Keeper
 from probewatch.web.pages.hours import hours_charts
 from probewatch.web.parameters import from_cursor, to_cursor
-from probewatch.web.store import incidents, names, records, totals
 
 MAX_CHANGES, MAX_SUMMARIES = 600, 200
 MAX_NODES, MAX_CHANGES_PER_NODE = 40, 10
@@ -32,11 +32,11 @@ class Timeline(NamedTuple):
     older: str | None  # This is the cursor of the changes before these.
 
 
-def about_subject(keeper: Keeper, selection: Selection, cursor: str | None) -> dict[str, Any]:
+def about_subject(writer: HistoryWriter, selection: Selection, cursor: str | None) -> dict[str, Any]:
     """The parts that a workload, a pod and a node all have."""
-    database, after = keeper.database, from_cursor(cursor, records.Place)
+    database, after = writer.database, from_cursor(cursor, records.Place)
     found = records.changes(database, selection, MAX_CHANGES, after)
-    pods = [pod for present in keeper.presents_of(selection.cluster) for pod in live_pods(present, selection)]
+    pods = [pod for present in writer.presents_of(selection.cluster) for pod in live_pods(present, selection)]
     rollouts, former = [], []
     if selection.workload:  # It may have been written in any way that kubectl takes.
         spellings = [*(each.workload for each in pods), *(each.workload for each in found.records)]
@@ -51,7 +51,7 @@ def about_subject(keeper: Keeper, selection: Selection, cursor: str | None) -> d
         history.remark(f"This is about the last {MAX_CHANGES} changes of the span. Older ones are linked at the end.")
     return {
         "subject": selection,
-        "timeline": _timeline(keeper, history, rollouts, found),
+        "timeline": _timeline(writer, history, rollouts, found),
         "summaries": history.summaries,
         "hours": hours_charts(totals.probe_hours(database, selection)) if selection.node is None else [],
         "pods": heapq.nsmallest(MAX_PODS, pods, key=_worst_pod_first),
@@ -62,7 +62,7 @@ def about_subject(keeper: Keeper, selection: Selection, cursor: str | None) -> d
     }
 
 
-def timeline_of_incident(keeper: Keeper, incident: Incident) -> Timeline:
+def timeline_of_incident(writer: HistoryWriter, incident: Incident) -> Timeline:
     since = max(0, incident.began.timestamp() - AROUND_INCIDENT)
     until = incident.ended.timestamp() + AROUND_INCIDENT if incident.ended else None
     whole = Selection(incident.cluster, since=since, until=until)
@@ -71,21 +71,21 @@ def timeline_of_incident(keeper: Keeper, incident: Incident) -> Timeline:
         members = [whole._replace(node=node) for node in incident.nodes]
     history, shown, rollouts = History(whole), members[:MAX_MEMBERS], []
     for member in shown:
-        found = records.changes(keeper.database, member, MAX_CHANGES // len(shown))
+        found = records.changes(writer.database, member, MAX_CHANGES // len(shown))
         history.add_newest_first(found.records)
         if found.has_more:
             history.remark("Only the latest changes are shown here. Each workload's or node's own view has the rest.")
         if member.workload:
-            rollouts += names.rollouts_of(keeper.database, member, MAX_ROLLOUTS)
+            rollouts += names.rollouts_of(writer.database, member, MAX_ROLLOUTS)
     if len(members) > len(shown):
         history.remark(
             f"The timeline has the first {len(shown)} {'nodes' if incident.scope == 'node' else 'workloads'}."
         )
-    return _timeline(keeper, history, rollouts, None)
+    return _timeline(writer, history, rollouts, None)
 
 
 def _timeline(
-    keeper: Keeper, history: History, rollouts: list[Rollout], found: records.Found[Change] | None
+    writer: HistoryWriter, history: History, rollouts: list[Rollout], found: records.Found[Change] | None
 ) -> Timeline:
     """Adds the changes of the pods' nodes, which show when the pods could not be seen."""
     span = history.selection
@@ -93,13 +93,13 @@ def _timeline(
         span = span._replace(since=found.places[-1].time / 1000)
     for node in sorted(history.nodes)[:MAX_NODES]:
         of_node = Selection(span.cluster, node=node, since=span.since, until=span.until)
-        history.add_newest_first(records.changes_of_nodes(keeper.database, of_node, MAX_CHANGES_PER_NODE).records)
+        history.add_newest_first(records.changes_of_nodes(writer.database, of_node, MAX_CHANGES_PER_NODE).records)
     if len(history.nodes) > MAX_NODES:
         history.remark(f"Gaps are shown for {MAX_NODES} of its {len(history.nodes)} nodes.")
     changes = list({each.id: each for each in history.changes}.values())
-    until = keeper.now if span.until is None else min(span.until, keeper.now)
+    until = writer.now if span.until is None else min(span.until, writer.now)
     chart = chart_of(changes, until, [each for each in rollouts if (span.since or 0) <= each.time <= until])
-    remarks = [*history.remarks, *keeper.remarks_on_span(span.since)]
+    remarks = [*history.remarks, *writer.remarks_on_span(span.since)]
     older = to_cursor(found.places[-1]) if found and found.has_more else None
     return Timeline(changes, chart, verdict(history) if changes else [], advice(history), remarks, older)
 

@@ -1,0 +1,1 @@
+"""Reaches the API server and the kubelet."""

@@ -1,0 +1,1 @@
+"""Writes the readiness view to Redis."""

@@ -1,0 +1,1 @@
+"""The commands. Each imports its service only when it runs."""

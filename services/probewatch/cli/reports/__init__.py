@@ -1,0 +1,1 @@
+"""Prints what the commands have found."""

@@ -1,0 +1,117 @@
+"""What `serve` holds in memory about one cluster, so that no question has to read its whole history.
+
+The assessment's health says how each pod is now. From that, the problems of a workload are ranked again only after
+it has changed.
+"""
+
+import time
+from bisect import bisect_left, insort
+from typing import Any
+
+from msgspec import Struct, field
+
+from probewatch.contracts.answers import Problem
+from probewatch.contracts.records import Change, Summary
+from probewatch.contracts.times import HOUR
+from probewatch.core.advice.advisor import AdviceState, Advisor, shows_trouble
+from probewatch.core.assessment import BOUNDS, Assessment
+from probewatch.core.problems.blockage import FIRST_MINUTE
+from probewatch.core.problems.cluster import workload_key
+from probewatch.core.problems.conditions import began_at
+from probewatch.core.problems.report import Rank, members_by_reason, problem_of, rank_of
+
+MAX_WORKLOADS = 200_000
+
+
+class Notes(Struct):
+    """What is remembered beside the health. It is saved, so a new field needs a default. The keys are workloads'."""
+
+    troubled_at: dict[str, float] = {}  # This is the time of the latest evidence for advice.
+    revisions: dict[str, str] = {}  # This is the revision that began to run last.
+    advice: AdviceState = field(default_factory=AdviceState)  # It has only when each workload turned unready.
+
+
+class CurrentHealth:
+    def __init__(self, assessment: Assessment, notes: Notes | None = None) -> None:
+        self.assessment, self.notes = assessment, notes or Notes()
+        self.cluster, self.health = assessment.cluster, assessment.health
+        self.unreviewed: set[str] = set()  # These workloads have evidence that is newer than their findings.
+        self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
+        self._ranks: dict[str, tuple[Rank, ...]] = {}
+        self._unranked: set[str] = set()
+        self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
+
+    def note_change(self, change: Change) -> None:
+        key = workload_key(change.namespace, change.workload, change.pod)
+        if shows_trouble(change):
+            self._note_trouble(key, change.time.timestamp())
+            self._others.note_if_unready(key, change)
+        elif key in self.notes.troubled_at:
+            self.unreviewed.add(key)
+
+    def note_summary(self, summary: Summary) -> None:
+        self._note_trouble(
+            workload_key(summary.namespace, summary.workload, summary.pod), summary.hour.timestamp() + HOUR
+        )
+
+    def _note_trouble(self, key: str, at: float) -> None:
+        troubled_at = self.notes.troubled_at
+        troubled_at[key] = max(at, troubled_at.pop(key, 0))
+        self.unreviewed.add(key)
+        if dropped := _trim(troubled_at):
+            self.unreviewed.discard(dropped)
+
+    def begins_a_rollout(self, change: Change) -> bool:
+        """Whether it is about the first pod of a revision, in a workload that has run another."""
+        key, revision = f"{change.namespace}/{change.workload}", change.workload_revision
+        before = self.notes.revisions.get(key)
+        if not (change.workload and revision) or revision == before:
+            return False
+        pod, at = self.health.pod(change.pod_uid or ""), change.time.timestamp()
+        # An old revision's pods go on changing during a rollout, and a list finds old pods in no order.
+        if pod is None or (before and (pod.first_seen_at != began_at(change) or at - began_at(change) > FIRST_MINUTE)):
+            return False
+        workload = self.health.workloads.get(key)
+        if before and workload and any(each.revision == revision for each in workload.pods.values() if each is not pod):
+            return False
+        self.notes.revisions.pop(key, None)
+        self.notes.revisions[key] = revision
+        _trim(self.notes.revisions)
+        return before is not None
+
+    def rank(self, deadline: float) -> bool:
+        """Ranks the workloads that have changed, until the monotonic deadline. Returns whether all are done."""
+        now = self.assessment.now
+        self._unranked |= self.health.take_touched(now)
+        while self._unranked:
+            key = self._unranked.pop()
+            workload, ranks = self.health.workloads.get(key), []
+            if workload:
+                for reason, members in members_by_reason(self.health, workload, now).items():
+                    ranks.append(rank_of(self.cluster, workload, reason, members))
+            for old in self._ranks.pop(key, ()):
+                del self.ranks[bisect_left(self.ranks, old)]
+            for new in ranks:
+                insort(self.ranks, new)
+            if ranks:
+                self._ranks[key] = tuple(ranks)
+            if time.monotonic() > deadline:
+                break
+        return not self._unranked
+
+    def problem(self, rank: Rank) -> Problem | None:
+        """It is None if the problem has ended since it was ranked."""
+        workload = self.health.workloads.get(f"{rank.namespace}/{rank.workload}")
+        if workload is None:
+            return None
+        members = members_by_reason(self.health, workload, self.assessment.now).get(rank.reason)
+        return problem_of(self.cluster, workload, rank.reason, members) if members else None
+
+
+def _trim(table: dict[str, Any]) -> str | None:
+    """Past the bound, it drops the key that was set longest ago, and returns it."""
+    if len(table) <= MAX_WORKLOADS:
+        return None
+    oldest = next(iter(table))
+    del table[oldest]
+    return oldest

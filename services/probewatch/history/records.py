@@ -1,0 +1,129 @@
+"""Reads changes and summaries from the history, with the newest first."""
+
+from collections.abc import Iterator
+from typing import Generic, Literal, NamedTuple, TypeVar
+
+from probewatch.contracts.records import Change, Summary
+from probewatch.contracts.times import HOUR, LATEST_TIME
+from probewatch.core.selection import Selection, split_workload
+from probewatch.history.database import Database, milliseconds
+from probewatch.history.writing import HOUR_MS
+
+Table = Literal["changes", "summaries"]
+R = TypeVar("R", Change, Summary)
+LATEST_SEARCHED = 5000
+_NEWEST_FIRST = "ORDER BY time DESC, row DESC"
+_END_OF_TIME = milliseconds(LATEST_TIME + 2 * HOUR)
+
+
+class Place(NamedTuple):
+    """Records sort by this. A page goes on after the last one of the page before, so none is missed or repeated."""
+
+    time: int
+    row: int
+
+
+class Found(NamedTuple, Generic[R]):
+    records: list[R]
+    places: list[Place]
+    has_more: bool
+
+    @property
+    def in_order_of_arrival(self) -> list[R]:
+        pairs = sorted(zip(self.places, self.records, strict=True), key=lambda pair: pair[0].row)
+        return [record for _, record in pairs]
+
+
+class Filter(NamedTuple):
+    """Only the names of columns are ever part of `where`. What a person typed is in `values`."""
+
+    indexed_by: str
+    where: str
+    values: list[object]
+
+
+def changes(database: Database, selection: Selection, most: int, after: Place | None = None) -> Found[Change]:
+    return _decoded(Change, _rows(database, "changes", selection, most + 1, after), most)
+
+
+def summaries(database: Database, selection: Selection, most: int, after: Place | None = None) -> Found[Summary]:
+    return _decoded(Summary, _rows(database, "summaries", selection, most + 1, after), most)
+
+
+def changes_of_nodes(database: Database, selection: Selection, most: int, after: Place | None = None) -> Found[Change]:
+    """Those that are about a node itself. A gap that began before the span is among them, if it reaches into it."""
+    wanted, (since, until) = filter_for(selection), span_of("changes", selection)
+    rows = database.sql.execute(
+        f"""SELECT time, row, record FROM changes INDEXED BY changes_of_nodes
+        WHERE pod IS NULL AND ends >= ? AND (time, row) < (?, ?) {wanted.where} ORDER BY time DESC, row DESC LIMIT ?""",
+        (since, *min(after or Place(until, 0), Place(until, 0)), *wanted.values, most + 1),
+    )
+    return _decoded(Change, rows.fetchall(), most)
+
+
+def latest_changes(database: Database, selection: Selection, most: int) -> list[Change]:
+    """It looks only among the last few of all, so that a filter which few match costs no more than another."""
+    earliest = database.value("SELECT time FROM changes ORDER BY time DESC LIMIT 1 OFFSET ?", LATEST_SEARCHED) or 0
+    return changes(database, selection._replace(since=max(selection.since or 0, (earliest + 1) / 1000)), most).records
+
+
+def filter_for(selection: Selection) -> Filter:
+    columns = {"pod": selection.pod, "workload": None, "node": selection.node, "namespace": selection.namespace}
+    where = ""
+    if selection.workload:
+        kind, name = split_workload(selection.workload)
+        if kind != "pod":
+            columns |= {"workload": name, "workload_kind": kind}
+        else:  # A pod that has no workload is one of its own.
+            columns["pod"] = name
+            where = " AND workload IS NULL" if selection.pod in (None, name) else " AND false"
+    given = {name: value for name, value in columns.items() if value is not None}
+    index = next(iter(given), "time")  # The columns are in the order of how much each leaves out.
+    if selection.cluster is not None:
+        given["cluster"] = selection.cluster
+    where += "".join(f" AND {name} = ?" for name in given)
+    if selection.kinds:
+        where += f" AND kind IN ({', '.join('?' * len(selection.kinds))})"
+    return Filter(index, where, [*given.values(), *selection.kinds])
+
+
+def span_of(table: Table, selection: Selection) -> tuple[int, int]:
+    """A summary is dated by the start of its hour, and belongs to every span that the hour reaches into."""
+    since = milliseconds(selection.since or 0) - (HOUR_MS if table == "summaries" else 0)
+    return since, _END_OF_TIME if selection.until is None else milliseconds(selection.until)
+
+
+def hours_between(database: Database, table: Table, since: int, until: int) -> Iterator[int]:
+    """The hours that have a record, with the latest first."""
+    while (latest := database.value(f"SELECT max(time) FROM {table} WHERE time < ?", until)) is not None:
+        if latest < since:
+            return
+        until = latest - latest % HOUR_MS
+        yield until
+
+
+def _rows(
+    database: Database, table: Table, selection: Selection, most: int, after: Place | None
+) -> list[tuple[int, int, bytes]]:
+    wanted, (since, until) = filter_for(selection), span_of(table, selection)
+    before = min(after or Place(until, 0), Place(until, 0))
+    # The records are fetched last, because many can have the same time, and all of those must be sorted.
+    in_hour = "" if wanted.indexed_by == "time" else "AND hour = ?"
+    query = f"""SELECT time, row, record FROM {table} WHERE row IN (
+        SELECT row FROM {table} INDEXED BY {table}_by_{wanted.indexed_by}
+        WHERE time BETWEEN ? AND ? AND (time, row) < (?, ?) {wanted.where} {in_hour} {_NEWEST_FIRST} LIMIT ?
+    ) {_NEWEST_FIRST}"""
+    values = (since, before.time, *before, *wanted.values)
+    if not in_hour:
+        return database.sql.execute(query, (*values, most)).fetchall()
+    rows: list[tuple[int, int, bytes]] = []
+    for hour in hours_between(database, table, since, before.time + 1):
+        rows += database.sql.execute(query, (*values, hour, most - len(rows)))
+        if len(rows) == most:
+            break
+    return rows
+
+
+def _decoded(model: type[R], rows: list[tuple[int, int, bytes]], most: int) -> Found[R]:
+    records = [model.model_validate_json(record) for _, _, record in rows[:most]]
+    return Found(records, [Place(time, row) for time, row, _ in rows[:most]], len(rows) > most)

@@ -1,0 +1,1 @@
+"""Answers a person's questions, from Kafka, from one process or from a server."""

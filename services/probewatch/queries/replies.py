@@ -1,0 +1,65 @@
+"""Puts an assessment's answers about a scope into replies, each with what it rests on."""
+
+from collections.abc import Iterable
+
+from probewatch.contracts.answers import Finding, Incident, Problem
+from probewatch.contracts.api import Basis, Reply
+from probewatch.contracts.times import to_datetime
+from probewatch.core.advice.advisor import Doubt
+from probewatch.core.assessment import Assessment
+from probewatch.core.selection import Scope
+from probewatch.queries.wording import name_of
+
+DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left out. Narrow it with -n."
+
+
+def problems_reply(assessment: Assessment, scope: Scope) -> Reply[Problem]:
+    problems = [each for each in assessment.problems() if scope.has(each.namespace, name_of(each))]
+    return Reply[Problem](items=problems, basis=unsure_if_empty(basis_of_problems(assessment, scope), scope))
+
+
+def incidents_reply(assessment: Assessment, scope: Scope, since: float) -> Reply[Incident]:
+    incidents = [each for each in assessment.incidents(since) if scope.has_incident(each)]
+    return Reply[Incident](items=incidents, basis=basis_of(assessment, assessment.reasons_to_be_unsure()))
+
+
+def findings_reply(assessment: Assessment, scope: Scope) -> Reply[Finding]:
+    findings = [each for each in assessment.findings() if scope.has(each.namespace, each.workload)]
+    basis = basis_of_findings(assessment, scope, assessment.advisor.state.workloads)
+    basis.doubts = [in_words(each) for each in assessment.doubts() if scope.has(each.namespace, each.workload)]
+    if assessment.advisor.has_dropped_evidence:
+        basis.limits.append(DROPPED_EVIDENCE)
+    return Reply[Finding](items=findings, basis=unsure_if_empty(basis, scope))
+
+
+def basis_of(assessment: Assessment, unsure: list[str]) -> Basis:
+    return Basis(source=assessment.source, time=to_datetime(assessment.now), unsure=unsure, limits=assessment.limits)
+
+
+def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
+    basis, health = basis_of(assessment, assessment.reasons_to_be_unsure()), assessment.health
+    if scope == Scope():
+        basis.pods, basis.workloads, basis.nodes = health.pod_count, len(health.workloads), health.node_count
+        return basis
+    workloads = scope.among(health.workloads.values())
+    pods = [pod for workload in workloads for pod in workload.pods.values()]
+    basis.pods, basis.workloads, basis.nodes = len(pods), len(workloads), len({pod.node for pod in pods if pod.node})
+    return basis
+
+
+def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[str]) -> Basis:
+    """`troubled` has the keys of the workloads that there is evidence about. Some may have no pod left."""
+    basis, keys = basis_of(assessment, assessment.faults), assessment.health.workloads.keys() | set(troubled)
+    basis.workloads = len(scope.keys_among(keys))
+    return basis
+
+
+def unsure_if_empty(basis: Basis, scope: Scope) -> Basis:
+    """A mistyped name must not look like a healthy cluster."""
+    if not (basis.workloads or basis.unsure):
+        basis.unsure.append(f"No pod was found{scope.in_words}. Check the names, and --cluster or --context.")
+    return basis
+
+
+def in_words(doubt: Doubt) -> str:
+    return f"{doubt.namespace}/{doubt.workload}: {doubt.sentence}"

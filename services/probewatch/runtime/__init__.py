@@ -1,0 +1,1 @@
+"""What every service needs to run: health, metrics, retries, logs and a clean stop."""

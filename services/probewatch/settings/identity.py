@@ -1,0 +1,13 @@
+"""The names and labels that identify a record."""
+
+from pydantic import BaseModel
+
+from probewatch.settings.fields import Words, setting
+
+
+class IdentitySettings(BaseModel):
+    cluster: str = setting(
+        "default", "The cluster's name, part of every key, id and alert.", pattern=r"^[a-zA-Z0-9_.:@-]{1,128}$"
+    )
+    node: str | None = setting(None, "The node's name.", pattern=r"^[a-zA-Z0-9_.-]{1,253}$")
+    labels: Words = setting([], "Pod labels to carry on records and alerts.")

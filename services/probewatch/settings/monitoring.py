@@ -1,0 +1,13 @@
+"""A service's own health port and log."""
+
+from typing import Literal
+
+from pydantic import BaseModel
+
+from probewatch.settings.fields import Address, setting
+
+
+class MonitoringSettings(BaseModel):
+    listen: Address | None = setting(None, "HOST:PORT for /metrics, /healthz, /readyz and /status.")
+    log_level: Literal["debug", "info", "warning", "error"] = setting("info", "The least that is logged.")
+    log_format: Literal["json", "text"] | None = setting(None, "By default text on a terminal, and json elsewhere.")

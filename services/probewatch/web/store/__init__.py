@@ -1,1 +1,0 @@
-"""The history: one SQLite file, and what is written to it and read from it."""

@@ -16,7 +16,9 @@ async def main(broker, prefix, inputs, outputs, sample):
         bootstrap_servers=broker, acks="all", compression_type="zstd", max_batch_size=512 * 1024
     )
     async with consumer, producer:
-        began, read, sent = time.process_time(), 0, 0
+        began = time.process_time()
+        read = 0
+        sent = 0
         while read < inputs:
             for records in (await consumer.getmany(timeout_ms=1000, max_records=2000)).values():
                 for record in records:

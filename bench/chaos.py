@@ -44,11 +44,16 @@ MOST_WORKERS = 3
 
 class Chaos:
     def __init__(self, seed, kafka, redis, services, alert_servers):
-        self.chance, self.servers, self.services = random.Random(seed), {"kafka": kafka, "redis": redis}, services
-        self.topics, self.redis = Topics(kafka, partitions=4), redis
+        self.chance = random.Random(seed)
+        self.servers = {"kafka": kafka, "redis": redis}
+        self.services = services
+        self.topics = Topics(kafka, partitions=4)
+        self.redis = redis
         self.clusters = [SimulatedCluster(services.folder, name, NODES, seed) for name in ("east", "west")]
-        self.running, self.frozen = defaultdict(list), {}
-        common, east = self.topics.options | {"snapshot_interval": 3}, self.clusters[0].options
+        self.running = defaultdict(list)
+        self.frozen = {}
+        common = self.topics.options | {"snapshot_interval": 3}
+        east = self.clusters[0].options
         self.alerts = chaos_alerts.AlertChaos(self.chance, self.topics, self.clusters[0], *alert_servers)
         self.add_worker()
         self.add_worker()
@@ -117,7 +122,8 @@ class Chaos:
         for process in [process for process, due in self.frozen.items() if due < time.time()]:
             self.thaw(process)
         for process in (process for each in self.running.values() for process in each if not process.is_running()):
-            code, last_line = process.process.returncode, process.output().splitlines()[-1:]
+            code = process.process.returncode
+            last_line = process.output().splitlines()[-1:]
             print(f"{process.log.name} exited by itself with {code}, and is restarted: {last_line}")
             process.start()
 
@@ -192,7 +198,8 @@ class Chaos:
         return {record["id"]: record for topic in ("changes", "summaries") for record in self.topics.records(topic)}
 
     def pure_fold(self):
-        folds, expected = defaultdict(Fold), {}
+        folds = defaultdict(Fold)
+        expected = {}
         for record in (each for each in self.topics.stored("transitions") if each.key != POISON):
             for output in folds[record.partition].apply(decode_input(record.value), record.time, Policy()):
                 expected[output.id] = json.loads(output.encode())
@@ -202,7 +209,9 @@ class Chaos:
         until(
             lambda: self.pass_time(1) or self.outputs() == self.pure_fold(), "the outputs to equal the pure fold", 120
         )
-        outputs, told, true = list(self.outputs().values()), Counter(), Counter()
+        outputs = list(self.outputs().values())
+        told = Counter()
+        true = Counter()
         for summary in latest(pick(outputs, schema="summary.v1")):
             told[summary["cluster"], summary["pod_uid"], summary["probe"]] += summary["failures"]
         for cluster, kubelet in self.kubelets():
@@ -226,7 +235,8 @@ class Chaos:
 def run(seed, faults):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="pw-")))
-        paged, receivers = stack.enter_context(Receiver()), stack.enter_context(Receivers())
+        paged = stack.enter_context(Receiver())
+        receivers = stack.enter_context(Receivers())
         alertmanager = stack.enter_context(Alertmanager(folder, paged.url))
         kafka, redis, services = (stack.enter_context(each(folder)) for each in (Kafka, Redis, Services))
         chaos = Chaos(seed, kafka, redis, services, (alertmanager, paged, receivers))

@@ -11,7 +11,8 @@ from tests.support.records import change
 from tests.support.topics import POISON
 
 FAULTS = ("slow webhook", "refusing webhook", "wrong clock", "poison record", "lasting problem")
-KILLED, UNREADY = "KilledByLivenessProbe", "PodUnready"
+KILLED = "KilledByLivenessProbe"
+UNREADY = "PodUnready"
 UNREADY_FOR = 20
 RULES = {UNREADY: {"for": UNREADY_FOR}, KILLED: {"hold": 30}, "PodNeverReady": {"for": 600}}
 RULES |= {"ReadinessFlapping": {"enabled": False}}  # It takes ten minutes to settle.
@@ -22,13 +23,21 @@ class AlertChaos:
     """`paged` is behind a real Alertmanager, and `receivers` has the webhook."""
 
     def __init__(self, chance, topics, cluster, alertmanager, paged, receivers):
-        self.chance, self.topics, self.cluster, self.paged, self.receivers = chance, topics, cluster, paged, receivers
+        self.chance = chance
+        self.topics = topics
+        self.cluster = cluster
+        self.paged = paged
+        self.receivers = receivers
         self.kubelets = [node.kubelet for node in cluster.nodes.values()]
         config = cluster.folder / "rules.yaml"
         config.write_text(json.dumps({"rules": RULES}))
         self.options = {"config": config, "alertmanagers": alertmanager.url, "webhooks": receivers.webhook}
-        self.numbers, self.poisoned, self.odd_kills = itertools.count(1), 0, []
-        self.lasting, self.still_failing, self.webhook_mended_at = [], [], 0
+        self.numbers = itertools.count(1)
+        self.poisoned = 0
+        self.odd_kills = []
+        self.lasting = []
+        self.still_failing = []
+        self.webhook_mended_at = 0
 
     def add_pod(self, name, kubelet):
         pod = Pod(name, [Container("app", [Probe("readiness", iter(()))])])
@@ -40,9 +49,11 @@ class AlertChaos:
 
     def inflict(self, fault):
         if fault == "slow webhook":
-            self.receivers.delay, self.webhook_mended_at = 4, time.time() + 15
+            self.receivers.delay = 4
+            self.webhook_mended_at = time.time() + 15
         elif fault == "refusing webhook":
-            status, self.webhook_mended_at = self.chance.choice([400, 429, 500, 503]), time.time() + 10
+            status = self.chance.choice([400, 429, 500, 503])
+            self.webhook_mended_at = time.time() + 10
             self.receivers.status_for = lambda path, body: status
         elif fault == "wrong clock":
             self.send_kill_with_wrong_time(self.chance.choice([-1800, -360, 360, 86400]))
@@ -55,7 +66,8 @@ class AlertChaos:
             self.still_failing.append(pod)
 
     def send_kill_with_wrong_time(self, error):
-        number, at = next(self.numbers), time.time() + error
+        number = next(self.numbers)
+        at = time.time() + error
         name = f"odd-{number}"
         kill = Transition(kind="failed", time=at, pod_uid=name, container="app", probe="liveness")
         sender = {"cluster": self.cluster.name, "node": ODD_NODE, "source": "collector", "epoch": name, "sequence": 1}
@@ -76,7 +88,8 @@ class AlertChaos:
     def pass_time(self):
         """A lasting problem ends only once Alertmanager has paged for it."""
         if time.time() > self.webhook_mended_at:
-            self.receivers.delay, self.receivers.status_for = 0, lambda path, body: 200
+            self.receivers.delay = 0
+            self.receivers.status_for = lambda path, body: 200
         paged = self.by_alertmanager()
         for pod in [pod for pod in self.still_failing if (UNREADY, pod.name) in paged]:
             pod.containers[0].probes[0].plan = iter(())

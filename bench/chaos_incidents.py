@@ -23,7 +23,9 @@ class CountingFold(IncidentFold):
 
 def pure_fold(topics):
     """Returns every revision of every incident, and the ids of the changes that were folded."""
-    folds, revisions, errors = defaultdict(CountingFold), [], []
+    folds = defaultdict(CountingFold)
+    revisions = []
+    errors = []
     for record in topics.stored("cluster-changes"):
         if isinstance(bundle := decode_bundle(record.value), Bundle):
             revisions += folds[record.partition].apply(bundle, record.time, errors.append)

@@ -20,7 +20,9 @@ from tests.support.commands import Services
 from tests.support.topics import Topics
 from tests.support.waiting import until
 
-ALIVE, PER_STEP, STEP = 110, 10, 0.08
+ALIVE = 110
+PER_STEP = 10
+STEP = 0.08
 
 
 def main(total=100_000, trouble=None):

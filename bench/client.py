@@ -21,7 +21,8 @@ from tests.servers.redis import Redis
 from tests.support.records import snapshot
 from tests.support.topics import finish
 
-CALLS, ROUNDS = 3000, 15
+CALLS = 3000
+ROUNDS = 15
 IMPORT = "import time; began = time.perf_counter(); import probewatch.client; print(time.perf_counter() - began)"
 
 
@@ -33,7 +34,8 @@ def main():
     with tempfile.TemporaryDirectory() as folder, Redis(Path(folder)) as server:
         url = f"unix://{server.socket}"
         finish(ViewWriter(Settings(redis=url), 3600).write(snapshot(1, time.time(), entry)))
-        client, bare = Client(url), redis.Redis.from_url(url)
+        client = Client(url)
+        bare = redis.Redis.from_url(url)
         assert client.pod("default", "web").ready
         calls = (
             lambda: client.pod("default", "web"),

@@ -35,9 +35,11 @@ def main(nodes=5000):
         collector = services.start("collector", api_server=api.url, **topics.options)
 
         def measure(what, work):
-            began, before = time.time(), cpu_seconds(collector.pid)
+            began = time.time()
+            before = cpu_seconds(collector.pid)
             work()
-            used, peak = cpu_seconds(collector.pid) - before, memory_mib(collector.pid, "VmHWM")
+            used = cpu_seconds(collector.pid) - before
+            peak = memory_mib(collector.pid, "VmHWM")
             print(f"{what}: {time.time() - began:.0f} s, {used:.0f} s of CPU, peak RSS {peak:.0f} MiB", flush=True)
 
         def turn_unready(count):

@@ -34,7 +34,8 @@ async def written(settings):
 
 
 def compactor(kafka, services, batches, nodes):
-    topics, outputs = Topics(kafka, PARTITIONS), nodes * len(storm.outputs_of(batches))
+    topics = Topics(kafka, PARTITIONS)
+    outputs = nodes * len(storm.outputs_of(batches))
     broker_before = cpu_seconds(kafka.pid)
     finish(storm.send(topics.settings, batches, nodes))
     # As many snapshots as ten minutes would have, roughly.
@@ -78,22 +79,22 @@ def streams(kafka, nodes, folder):
         "HourlyCount",
     )
     storm_size = (nodes * storm.PODS_PER_NODE, storm.FAILURES_PER_POD)
-    common, before = (
-        (kafka.address, Topics(kafka, PARTITIONS).settings.topic_prefix, *storm_size),
-        cpu_seconds(kafka.pid),
-    )
+    common = (kafka.address, Topics(kafka, PARTITIONS).settings.topic_prefix, *storm_size)
+    before = cpu_seconds(kafka.pid)
     run(*java, "feed", *common, json.dumps(event()))
     return Cost(float(run(*java, "count", *common, folder / "streams")), cpu_seconds(kafka.pid) - before)
 
 
 def main(nodes=5000):
-    batches, failures = storm.one_node(), nodes * storm.PODS_PER_NODE * storm.FAILURES_PER_POD
+    batches = storm.one_node()
+    failures = nodes * storm.PODS_PER_NODE * storm.FAILURES_PER_POD
     with tempfile.TemporaryDirectory(prefix="pw-") as name:
         folder = Path(name)
         with Kafka(folder, java_options=()) as kafka, Services(folder) as services:
             _, tenth = compactor(kafka, services, batches, nodes // 10)
             topics, whole = compactor(kafka, services, batches, nodes)
-            inputs, bare = nodes * len(batches), bare_loop(kafka, topics, batches, nodes, folder)
+            inputs = nodes * len(batches)
+            bare = bare_loop(kafka, topics, batches, nodes, folder)
             compare(
                 "Compactor, to a bare loop", inputs / whole.cpu, inputs / bare, "inputs a CPU-second", "at least 0.7x"
             )

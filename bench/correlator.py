@@ -14,7 +14,8 @@ from tests.support.records import change
 from tests.support.topics import Topics
 from tests.support.waiting import until
 
-PODS_PER_NODE, PODS_PER_WORKLOAD = 30, 300
+PODS_PER_NODE = 30
+PODS_PER_WORKLOAD = 300
 PROBE = {"container": "app", "probe": "readiness", "failure_class": "http_503", "failures": 3}
 FAILURE = PROBE | {"message": "HTTP probe failed with statuscode: 503"}
 UNREADY = {"cause": "readiness_probe", "evidence": ("container app is not passing its readiness probe",)}

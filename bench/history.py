@@ -11,7 +11,9 @@ from probewatch.adapters.kafka.producer import partition_of
 from probewatch.contracts.records import Change, Latency, ProbeSettings, Summary, key_of, with_id
 from probewatch.contracts.times import hour_of, rfc3339, to_datetime
 
-PODS_PER_NODE, PODS_PER_WORKLOAD, WORKLOADS_PER_NAMESPACE = 30, 10, 50
+PODS_PER_NODE = 30
+PODS_PER_WORKLOAD = 10
+WORKLOADS_PER_NAMESPACE = 50
 CHANGES_PER_DAY_AND_POD = 5.1  # So 150,000 pods make 10 million changes in 13 days, which is within the retention.
 PROBES = {"readiness": ProbeSettings(handler="httpGet", port=8080, path="/ready")}
 MESSAGE = 'Get "http://10.0.0.7:8080/ready": context deadline exceeded (Client.Timeout exceeded while awaiting headers)'
@@ -61,7 +63,9 @@ class Cluster:
     """A workload's pods are on different nodes."""
 
     def __init__(self, pods):
-        self.pods, self._nodes, self._workloads = pods, pods // PODS_PER_NODE, pods // PODS_PER_WORKLOAD
+        self.pods = pods
+        self._nodes = pods // PODS_PER_NODE
+        self._workloads = pods // PODS_PER_WORKLOAD
 
     def place(self, pod):
         workload = pod % self._workloads
@@ -83,11 +87,14 @@ class Cluster:
     def past(self, changes, until):
         """Every pod is found, and then pods that are drawn at random fail for half a minute."""
         seconds = 86400 * changes / self.pods / CHANGES_PER_DAY_AND_POD
-        start, episodes, draw = until - 60 - seconds, (changes - self.pods) // 5, random.Random(1)
+        start = until - 60 - seconds
+        episodes = (changes - self.pods) // 5
+        draw = random.Random(1)
         for pod in range(self.pods):
             yield from self.changes(pod, FOUND, start, 0)
         for episode in range(episodes):
-            pod, at = draw.randrange(self.pods), start + seconds * episode / episodes
+            pod = draw.randrange(self.pods)
+            at = start + seconds * episode / episodes
             yield from self.changes(pod, FAILS + RECOVERS, at, 10)
             yield "summaries", at, SUMMARY | self.place(pod) | {"hour": rfc3339(to_datetime(hour_of(at)))}
 
@@ -99,12 +106,14 @@ class Cluster:
 
 async def write(settings, partitions, records):
     """Returns how many it has written."""
-    count, records = 0, iter(records)
+    count = 0
+    records = iter(records)
     async with AIOKafkaProducer(
         bootstrap_servers=settings.kafka, compression_type="zstd", max_batch_size=900_000
     ) as out:
         while some := list(itertools.islice(records, 3000)):
-            batches, count = defaultdict(out.create_batch), count + len(some)
+            batches = defaultdict(out.create_batch)
+            count = count + len(some)
             for topic, at, fields in some:
                 key = key_of(fields["cluster"], fields["namespace"], fields["pod"])
                 batch = batches[topic, partition_of(key, partitions)]

@@ -39,7 +39,8 @@ def watch_api(node, seen):
     connection = http.client.HTTPSConnection("127.0.0.1", 6443, context=context)
     connection.request("GET", "/api/v1/pods?watch=1")
     for line in connection.getresponse():
-        at, pod = time.time(), json.loads(line)["object"]
+        at = time.time()
+        pod = json.loads(line)["object"]
         if not pod["status"]["containerStatuses"][0]["ready"]:
             seen.put(("api", at, pod["metadata"]["name"]))
 
@@ -52,9 +53,11 @@ def kubelet_lines(node, since):
 
 def delays(node, seen, group, rounds):
     """Milliseconds from each verdict's time in the kubelet's log until each observer had it."""
-    found, page = {"redis": [], "api": []}, node.controls / group
+    found = {"redis": [], "api": []}
+    page = node.controls / group
     for _ in range(rounds):
-        began, first = time.time(), {}
+        began = time.time()
+        first = {}
         page.unlink()
         while len(first) < 2 * GROUPS[group]:
             observer, at, pod = seen.get(timeout=60)
@@ -114,7 +117,8 @@ def main(log="file"):
         print(f"Agent's peak RSS: {memory_mib(agent.pid, 'VmHWM'):.1f} MiB (target: at most 70)")
         if node.journal:
             follower = int(run("pgrep", "--parent", agent.pid, "journalctl"))
-            peak, own = memory_mib(follower, "VmHWM"), memory_mib(follower, "RssAnon")
+            peak = memory_mib(follower, "VmHWM")
+            own = memory_mib(follower, "RssAnon")
             print(f"journalctl's peak RSS: {peak:.1f} MiB, of which {own:.1f} are not mapped files")
 
 

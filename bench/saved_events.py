@@ -14,15 +14,20 @@ from measuring import compare
 
 ROOT = Path(__file__).parents[1]
 BEGIN = datetime(2026, 3, 4, tzinfo=UTC).timestamp()
-PODS, NODES = 2000, 50
+PODS = 2000
+NODES = 50
 
 
 def event(number, options):
-    pod, is_probe = number // options.probe_every % PODS, number % options.probe_every == 0
-    node, time = f"node-{pod % NODES}", datetime.fromtimestamp(BEGIN + number // options.rate, UTC).isoformat()
-    reason, message = "Pulled", 'Container image "registry.example/shop/web:1.4.2" already present on machine'
+    pod = number // options.probe_every % PODS
+    is_probe = number % options.probe_every == 0
+    node = f"node-{pod % NODES}"
+    time = datetime.fromtimestamp(BEGIN + number // options.rate, UTC).isoformat()
+    reason = "Pulled"
+    message = 'Container image "registry.example/shop/web:1.4.2" already present on machine'
     if is_probe:
-        reason, message = "Unhealthy", f'Readiness probe failed: Get "http://10.1.0.{pod % 250}/ready": i/o timeout'
+        reason = "Unhealthy"
+        message = f'Readiness probe failed: Get "http://10.1.0.{pod % 250}/ready": i/o timeout'
     about = {"apiVersion": "v1", "fieldPath": "spec.containers{app}", "kind": "Pod", "name": f"web-{pod}"}
     return {
         "apiVersion": "v1",

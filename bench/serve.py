@@ -61,7 +61,8 @@ def ask_all(served, cluster, draw, seconds):
 def incidents(cluster, count, now):
     """They are 110 s apart, which spreads them over the days of the changes."""
     for number in range(count):
-        place, began = cluster.place(number * 7 % cluster.pods), now - 110 * (number + 2)
+        place = cluster.place(number * 7 % cluster.pods)
+        began = now - 110 * (number + 2)
         yield Incident(
             incident_id=str(number),
             revision=2,
@@ -91,7 +92,8 @@ def start_and_fill(services, topics, name, records):
 
 
 def with_history(kafka, services, cluster, changes):
-    topics, now = Topics(kafka, PARTITIONS), time.time()
+    topics = Topics(kafka, PARTITIONS)
+    now = time.time()
     records = finish(history.write(topics.settings, PARTITIONS, cluster.past(changes, now)))
     topics.send("incidents", *incidents(cluster, max(10, int(changes * INCIDENTS_PER_CHANGE)), now))
     served, rate = start_and_fill(services, topics, f"{changes}.sqlite", records)
@@ -118,7 +120,8 @@ def beside_a_compactor(kafka, services, nodes):
 
 
 def at_rest(small, large, cluster):
-    seconds, draw = [defaultdict(list), defaultdict(list)], random.Random(2)
+    seconds = [defaultdict(list), defaultdict(list)]
+    draw = random.Random(2)
     for _ in range(ROUNDS):
         for served, own in zip((small, large), seconds, strict=True):
             ask_all(served, cluster, draw, own)
@@ -133,23 +136,24 @@ def beside_explain(topics, served):
         assert "unready" in subprocess.run(command, capture_output=True, text=True, env=environment()).stdout
 
     (failed,) = served.json("changes", kind="failed", until="1h", limit=1)["items"]
-    target, page = (
-        f"{failed['namespace']}/{failed['pod']}",
-        link("pod", namespace=failed["namespace"], pod=failed["pod"]),
-    )
-    from_kafka, from_server = timed(explain, target, topics.options), timed(explain, target, {"server": served.url})
+    target = f"{failed['namespace']}/{failed['pod']}"
+    page = link("pod", namespace=failed["namespace"], pod=failed["pod"])
+    from_kafka = timed(explain, target, topics.options)
+    from_server = timed(explain, target, {"server": served.url})
     compare("`explain` from Kafka, to the pod's page", from_kafka, timed(served.text, page), "s", "at least 20x")
     compare("`explain` from Kafka, to `explain --server`", from_kafka, from_server, "s", "at least 20x")
 
 
 def in_a_storm(topics, served, cluster):
     """Every pod fails, recovers and fails again. The server is paused until all of that is in Kafka."""
-    records, began = -unread(served, 0), time.time() - 10
+    records = -unread(served, 0)
+    began = time.time() - 10
     with served.process.paused():
         for number, templates in enumerate((history.FAILS, history.RECOVERS, history.FAILS)):
             changes = cluster.storm(templates, began + 11 * number)
             records += finish(history.write(topics.settings, PARTITIONS, changes))
-    seconds, draw = defaultdict(list), random.Random(3)
+    seconds = defaultdict(list)
+    draw = random.Random(3)
     while unread(served, records) > 0:
         ask_all(served, cluster, draw, seconds)
     for name, own in seconds.items():

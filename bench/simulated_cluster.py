@@ -14,7 +14,8 @@ from tests.servers.programs import free_port
 
 class SimulatedNode:
     def __init__(self, name, log, seed):
-        self.kubelet, self.log = Kubelet(time.time(), name, seed=seed), log.open("a")
+        self.kubelet = Kubelet(time.time(), name, seed=seed)
+        self.log = log.open("a")
         self.history = deque(maxlen=20_000)
         self.kubelet.say(2, "SyncLoop UPDATE")
         self.advance()
@@ -38,7 +39,9 @@ class SimulatedCluster:
     """Touch its kubelets only through `call`, which runs on its own thread."""
 
     def __init__(self, folder, name, nodes, seed=0):
-        self.folder, self.name, self.port = folder / name, name, free_port()
+        self.folder = folder / name
+        self.name = name
+        self.port = free_port()
         self.folder.mkdir()
         self.nodes = {node: SimulatedNode(node, self.folder / f"{node}.log", f"{seed}{name}{node}") for node in nodes}
         self.options = {"cluster": name, "api_server": f"http://127.0.0.1:{self.port}"}
@@ -85,7 +88,8 @@ class SimulatedCluster:
         return web.json_response({"metadata": {"resourceVersion": str(node.version if node else 0)}, "items": items})
 
     async def _watch(self, request, node):
-        reply, version = web.StreamResponse(), int(request.query["resourceVersion"])
+        reply = web.StreamResponse()
+        version = int(request.query["resourceVersion"])
         await reply.prepare(request)
         end = time.time() + int(request.query["timeoutSeconds"])
         while time.time() < end:

@@ -8,7 +8,8 @@ from probewatch.core.ledger.fold import Fold
 from tests.model.pods import Probe, plan
 from tests.model.simulation import Simulation
 
-PODS_PER_NODE, FAILURES_PER_POD = 30, 60
+PODS_PER_NODE = 30
+FAILURES_PER_POD = 60
 
 
 def one_node():
@@ -34,7 +35,8 @@ def outputs_of(batches):
 async def send(settings, batches, nodes):
     async with Producer(settings) as producer:
         for batch in batches:
-            key, value = batch.key(), batch.encode()
+            key = batch.key()
+            value = batch.encode()
             names = (b"node-%04d" % number for number in range(nodes))
             await producer.deliver(
                 [Message("transitions", key.replace(b"NODE", n), value.replace(b"NODE", n)) for n in names]

@@ -33,7 +33,9 @@ def one_node():
 async def send(settings, entries, nodes, version):
     now = time.time()
     for index, entry in enumerate(entries):
-        entry.confirmed, entry.answer.reason, entry.answer.ips = now, f"round {version}", (f"fd00::{index}:HEX",)
+        entry.confirmed = now
+        entry.answer.reason = f"round {version}"
+        entry.answer.ips = (f"fd00::{index}:HEX",)
     value = Snapshot(cluster="default", node="NODE", version=version, sent=now, entries=entries).encode()
     values = (value.replace(b"NODE", b"node-%d" % n).replace(b"HEX", b"%x" % n) for n in range(nodes))
     async with Producer(settings) as producer:
@@ -45,15 +47,18 @@ def main(nodes=5000):
     with tempfile.TemporaryDirectory(prefix="pw-") as name:
         folder = Path(name)
         with Kafka(folder, java_options=()) as kafka, Redis(folder) as redis, Services(folder) as services:
-            topics, client = Topics(kafka, partitions=12), Client(redis.url)
+            topics = Topics(kafka, partitions=12)
+            client = Client(redis.url)
             view = services.start("view", redis=redis.url, **topics.options)
 
             def copy(what, versions, nodes=nodes):
-                began, before = time.time(), [cpu_seconds(each.pid) for each in (view, redis)]
+                began = time.time()
+                before = [cpu_seconds(each.pid) for each in (view, redis)]
                 for version in versions:
                     finish(send(topics.settings, entries, nodes, version))
                 for number in reversed(range(nodes)):
-                    pod, last = f"checkout-5d8f7c9b6d-node-{number}-0", f"round {versions[-1]}"
+                    pod = f"checkout-5d8f7c9b6d-node-{number}-0"
+                    last = f"round {versions[-1]}"
                     until(lambda pod=pod, last=last: client.pod("default", pod).reason == last, pod, 120, every=0.2)
                 used = [cpu_seconds(each.pid) - start for each, start in zip((view, redis), before, strict=True)]
                 if what:

@@ -24,7 +24,8 @@ def pytest_collection_modifyitems(items):
 def pytest_runtest_makereport():
     report = yield
     if report.skipped and os.environ.get("CI"):
-        report.outcome, report.longrepr = "failed", f"CI skips nothing: {report.longrepr}"
+        report.outcome = "failed"
+        report.longrepr = f"CI skips nothing: {report.longrepr}"
     return report
 
 

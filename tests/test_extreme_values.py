@@ -74,7 +74,9 @@ def with_extremes(records, chance, decode):
 
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_compactor_folds_saves_and_writes_only_what_can_be_read(seed):
-    (batches, _), state, outputs = real_records(), Fold(), []
+    (batches, _) = real_records()
+    state = Fold()
+    outputs = []
     now = batches[-1]["watermark"]
     for batch in with_extremes(batches, random.Random(seed), decode_input):
         with suppress(TooOldError):  # A changed sequence number can make it look like that.
@@ -88,9 +90,11 @@ def test_the_compactor_folds_saves_and_writes_only_what_can_be_read(seed):
 @pytest.mark.parametrize("seed", SEEDS)
 def test_the_alerter_and_the_publisher_handle_and_save_every_change_that_decodes(seed):
     batches, outputs = real_records()
-    now, sent = batches[-1]["watermark"], []
+    now = batches[-1]["watermark"]
+    sent = []
     rules = load_rules({"PodUnready": {"for": 0}, "ProbeCannotRun": {"for": 0}})
-    tracker, pending = AlertTracker(rules), PendingEvents(60, 3600)
+    tracker = AlertTracker(rules)
+    pending = PendingEvents(60, 3600)
     live = [record | {"replayed": False} for record in outputs if record["schema"] == "change.v1"]
     changes = list(with_extremes(live, random.Random(seed), decode_record))
     for change in changes:
@@ -147,7 +151,8 @@ def test_the_quick_reader_of_changes_takes_nothing_that_the_contract_refuses(see
 
 @pytest.mark.parametrize("seed", SEEDS[:3])
 def test_view_stores_or_refuses_each_snapshot_and_goes_on(seed, topics, redis, services):
-    now, client = time.time(), Client(redis.url)
+    now = time.time()
+    client = Client(redis.url)
     good = [snapshot(1, now, entry(f"web-{n}", now, node=f"node-{n}"), node=f"node-{n}") for n in range(301)]
     last = good.pop()
     odd = with_extremes([json.loads(each.encode()) for each in good], random.Random(seed), bytes)

@@ -69,7 +69,9 @@ def as_events(chance):
 def every_output(path):
     records, said = replayed(path)
     batches = list(read_batches(path, Settings(), Skipped(said.append)))
-    history, pending, events = History(Selection("default", "shop")), PendingEvents(60, 3600), []
+    history = History(Selection("default", "shop"))
+    pending = PendingEvents(60, 3600)
+    events = []
     for record in records:
         history.add(record)
         if isinstance(record, Change):
@@ -96,7 +98,8 @@ def test_a_planted_secret_reaches_no_output(seed, tmp_path):
         recorded = list(map(redacted_entry, lines))
     else:
         saved = as_events(chance)
-        lines, recorded = list(map(json.dumps, saved)), [json.dumps(redacted_object(each)) for each in saved]
+        lines = list(map(json.dumps, saved))
+        recorded = [json.dumps(redacted_object(each)) for each in saved]
     damaged = json.dumps(event(f"Liveness {SECRET}", "web.d", count=SECRET)) if seed % 3 == 0 else lines[2][:-9]
     for name, own in (("whole", lines), ("recorded", recorded), ("damaged", [*lines, damaged])):
         (tmp_path / name).write_text("\n".join(own) + "\n")

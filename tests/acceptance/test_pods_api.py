@@ -40,7 +40,8 @@ def test_an_upstream_client_lists_gets_and_watches_through_the_agent(install, no
 
 def test_an_upstream_server_feeds_the_agent_and_the_api_server_is_the_fallback(install, node, workloads, folder):
     workloads.start(workloads.pod("fed"))
-    pod, socket = node.get("pod/fed"), folder / "kubelet.sock"
+    pod = node.get("pod/fed")
+    socket = folder / "kubelet.sock"
     with subprocess.Popen([upstream.build(), socket, "serve"], stdin=subprocess.PIPE, text=True) as server:
 
         def serve(kind, served):

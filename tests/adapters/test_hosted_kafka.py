@@ -80,7 +80,8 @@ def test_the_largest_input_still_fits_as_a_dead_letter(topics, services):
 
 @pytest.mark.parametrize("codec", CODECS)
 def test_records_are_stored_with_the_chosen_compression(kafka, codec):
-    topics, value = Topics(kafka, partitions=1), b"probe " * 1000
+    topics = Topics(kafka, partitions=1)
+    value = b"probe " * 1000
     topics.settings.kafka_compression = codec
     topics.send("changes", value)
     assert [stored.value for stored in topics.stored("changes")] == [value]

@@ -15,9 +15,12 @@ from tests.support.records import batch, change
 from tests.support.topics import Topics, finish
 
 # These are the numbers of an ACL's parts in Kafka's protocol.
-TOPIC, GROUP = 2, 3
-LITERAL, PREFIXED = 3, 4
-READ, WRITE = 3, 4
+TOPIC = 2
+GROUP = 3
+LITERAL = 3
+PREFIXED = 4
+READ = 3
+WRITE = 4
 ALLOW = 3
 
 

@@ -15,7 +15,9 @@ RECORDS = 200
 
 
 async def tasks_made_for_records(topics):
-    made, received, done = [], [], asyncio.Event()
+    made = []
+    received = []
+    done = asyncio.Event()
 
     def counting(loop, coroutine, **options):
         made.append(coroutine.__name__)
@@ -48,7 +50,8 @@ async def test_a_consumer_gives_the_partitions_of_a_topic_that_it_does_not_read(
 
 
 async def test_a_producer_that_is_abandoned_leaves_no_task(kafka):
-    before, producer = asyncio.all_tasks(), AIOKafkaProducer(bootstrap_servers=kafka.address)
+    before = asyncio.all_tasks()
+    producer = AIOKafkaProducer(bootstrap_servers=kafka.address)
     await producer.start()
     its_tasks = asyncio.all_tasks() - before
     await abandon(producer)

@@ -17,7 +17,8 @@ class PausedLoop(asyncio.SelectorEventLoop):
 
     def __init__(self, turns, seconds):
         super().__init__()
-        self.turns_left, self.seconds = turns, seconds
+        self.turns_left = turns
+        self.seconds = seconds
 
     def _run_once(self):
         self.turns_left -= 1

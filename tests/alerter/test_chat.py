@@ -145,7 +145,8 @@ def test_a_command_has_no_link_and_means_the_same_to_a_shell():
 
 
 async def test_an_end_resolves_its_own_page_even_after_a_restart(server):
-    url, web = "pagerduty://key@token?action=trigger&dedup=fixed", notice_about("web", message="x." * 500)
+    url = "pagerduty://key@token?action=trigger&dedup=fixed"
+    web = notice_about("web", message="x." * 500)
     for message in (chat_wording.beginning(web, PAGE), chat_wording.beginning(notice_about("cart"), PAGE)):
         assert await service_for(url).send(message, set()) is None
     assert await service_for(url).send(chat_wording.ending(web, PAGE), set()) is None
@@ -158,7 +159,9 @@ async def test_an_end_resolves_its_own_page_even_after_a_restart(server):
 
 
 async def test_a_service_that_can_only_page_gets_no_end(monkeypatch):
-    service, kinds, web = service_for(f"spike://{'a' * 32}"), [], notice_about("web")
+    service = service_for(f"spike://{'a' * 32}")
+    kinds = []
+    web = notice_about("web")
     monkeypatch.setattr(service._plugin, "send", lambda notify_type, **_: kinds.append(notify_type) or True)
     for word in (chat_wording.beginning, chat_wording.ending):
         assert await service.send(word(web, PAGE), set()) is None
@@ -166,7 +169,8 @@ async def test_a_service_that_can_only_page_gets_no_end(monkeypatch):
 
 
 async def test_a_recipient_that_fails_does_not_repeat_the_mail_for_the_others():
-    message, reached = chat_wording.beginning(notice_about("web"), PAGE), set()
+    message = chat_wording.beginning(notice_about("web"), PAGE)
+    reached = set()
     with MailServer() as mail:
         mail.unknown = ["b@example.org"]
         service = service_for(f"mailto://{mail.address}?from=pw@example.org&to=a@example.org,b@example.org")

@@ -21,7 +21,8 @@ from tests.support.records import change
 from tests.support.topics import finish
 from tests.support.waiting import until
 
-PASSWORD, BCRYPT_HASH = "correct-horse-9", "$2b$04$abcdefghijklmnopqrstuudO62L7Qkirs/huImrwIVmHMiSKU/YP."
+PASSWORD = "correct-horse-9"
+BCRYPT_HASH = "$2b$04$abcdefghijklmnopqrstuudO62L7Qkirs/huImrwIVmHMiSKU/YP."
 
 
 @pytest.fixture

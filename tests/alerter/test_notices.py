@@ -22,13 +22,20 @@ class Timeline:
     """An alerter whose receivers take each message at once, unless they are `down`."""
 
     def __init__(self, *changes, receivers=("chat",), page_url=PAGE, **rules):
-        self._waiting, self._rules, self._page_url = in_order(changes)[::-1], load_rules(rules), page_url
-        self.second, self.down, self.taken, self.fired = 0, set(), defaultdict(list), 0
+        self._waiting = in_order(changes)[::-1]
+        self._rules = load_rules(rules)
+        self._page_url = page_url
+        self.second = 0
+        self.down = set()
+        self.taken = defaultdict(list)
+        self.fired = 0
         self.tracker = AlertTracker(self._rules)
         self.restart(*receivers)
 
     def restart(self, *receivers):
-        saved, self.tracker, self._receivers = self.tracker.dump(), AlertTracker(self._rules), list(receivers)
+        saved = self.tracker.dump()
+        self.tracker = AlertTracker(self._rules)
+        self._receivers = list(receivers)
         self.notices = Notices(self.tracker, self._receivers)
         self.tracker.restore(saved)
         self.notices.restore()

@@ -85,7 +85,8 @@ def test_a_dead_node_pages_once_and_a_workload_only_if_it_has_no_pod_left():
 
 @pytest.mark.parametrize("node_is_late", [0, 20])
 def test_a_workload_with_no_pod_left_pages_with_its_node_and_until_it_is_ready(node_is_late):
-    mail, node = pod("mail", node="node-b"), {"pod": None, "node": "node-b"}
+    mail = pod("mail", node="node-b")
+    node = {"pod": None, "node": "node-b"}
     changes = [*healthy(mail), change("pod_unready", 60, cause="node_controller", **mail)]
     changes += [change("node_not_ready", 60 + node_is_late, **node), change("node_ready", 240, **node)]
     assert sorted(timeline(*changes, change("pod_ready", 300, **mail))) == [
@@ -114,7 +115,8 @@ def test_a_fault_that_a_pod_has_recovered_from_does_not_hold_back_its_page_with_
 
 
 def test_a_blockage_that_a_pod_has_recovered_from_does_not_hold_back_a_later_failure():
-    mail, rules = pod("mail"), {"PodUnready": {"for": "10s"}}
+    mail = pod("mail")
+    rules = {"PodUnready": {"for": "10s"}}
     blockage = [change("blocked", 20, cause="volume", **mail), change("unblocked", 22, cause="volume", **mail)]
     later = [change("pod_ready", 25, **mail), *fail(60, mail)]
     assert timeline(*blockage, *later, **rules) == timeline(*later, **rules) == [("PodUnready", "firing", 1)]
@@ -142,7 +144,8 @@ def test_the_shipped_route_gives_one_notification_for_an_incident(outside_progra
     changes = [*healthy(*WEB, *CART, *SEARCH, alone), *fail(60, *WEB, *CART, *SEARCH), *fail(900, alone)]
     alerts = [{"labels": each["labels"]} for each in fired(*changes)]
     with Receiver() as receiver, Alertmanager(folder, receiver.url, routes=[incident_route(group_wait="3s")]) as server:
-        body, headers = json.dumps(alerts).encode(), {"Content-Type": "application/json"}
+        body = json.dumps(alerts).encode()
+        headers = {"Content-Type": "application/json"}
         urllib.request.urlopen(urllib.request.Request(f"{server.url}/api/v2/alerts", body, headers)).close()
         until(lambda: sum(len(each["alerts"]) for each in receiver.bodies("/")) >= 4, "every alert")
     assert sorted(sorted(alert["labels"]["workload"] for alert in each["alerts"]) for each in receiver.bodies("/")) == [

@@ -82,7 +82,8 @@ def test_normal_life_pages_nobody(timeline):
 
 
 def test_late_news_pages_only_if_the_problem_is_still_open():
-    tracker, now = AlertTracker(load_rules({})), T + 7200
+    tracker = AlertTracker(load_rules({}))
+    now = T + 7200
     for late in (
         change("pod_unready"),
         change("failed", 9, **LIVENESS),
@@ -189,7 +190,8 @@ def test_a_full_table_of_problems_gives_up_ended_ones_first_and_keeps_room_for_k
 
 
 def test_a_restart_keeps_alerts_firing_and_announces_none_again():
-    tracker, restarted = AlertTracker(load_rules({})), AlertTracker(load_rules({}))
+    tracker = AlertTracker(load_rules({}))
+    restarted = AlertTracker(load_rules({}))
     tracker.apply(change("pod_unready"), T)
     tracker.evaluate(T + 300)
     restarted.restore(tracker.dump())
@@ -199,7 +201,8 @@ def test_a_restart_keeps_alerts_firing_and_announces_none_again():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_reviewing_only_what_changed_gives_what_reviewing_everything_gives(seed):
-    chance, now = random.Random(seed), T
+    chance = random.Random(seed)
+    now = T
     rules = load_rules({"Held": {"when": "unready", "for": "1m", "hold": "2m"}})
     tracker = AlertTracker(rules)
     kinds = [(kind, {}) for kind in ("pod_unready", "pod_unready", "pod_ready", "terminating")]
@@ -207,7 +210,8 @@ def test_reviewing_only_what_changed_gives_what_reviewing_everything_gives(seed)
     kinds += [("never_ready", READINESS), ("passed", READINESS), ("recovered", LIVENESS | {"cause": "stalled"})]
     for _ in range(150):
         now += chance.choice([1, 30, 200, 1500])
-        (kind, fields), pod = chance.choice(kinds), chance.randrange(6)
+        (kind, fields) = chance.choice(kinds)
+        pod = chance.randrange(6)
         second = now - T + chance.choice([0, 0, 0, -100, 400])
         tracker.apply(change(kind, second, pod=f"pod-{pod}", workload=f"w{pod % 2}", **fields), now)
         tracker.evaluate(now)

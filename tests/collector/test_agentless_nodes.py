@@ -7,7 +7,8 @@ from tests.servers.large_api_server import LargeApiServer
 from tests.support.records import snapshot
 from tests.support.waiting import until
 
-NODES, PODS_PER_NODE = MOST_OWN_WATCHES + 10, 10
+NODES = MOST_OWN_WATCHES + 10
+PODS_PER_NODE = 10
 
 
 def listed_nodes(topics):

@@ -43,7 +43,8 @@ def test_a_stop_while_outputs_are_on_their_way_still_saves_the_state(kafka):
     topics.send("transitions", batch(1, time.time(), "pod_ready"))
 
     async def offset_saved_by_a_stop():
-        has_outputs, is_stopping = asyncio.Event(), asyncio.Event()
+        has_outputs = asyncio.Event()
+        is_stopping = asyncio.Event()
 
         class HeldProducer(Producer):
             async def deliver(self, messages):
@@ -68,7 +69,8 @@ def test_a_stop_while_outputs_are_on_their_way_still_saves_the_state(kafka):
 
 
 def test_bad_records_go_to_dead_letters_and_block_nothing(kafka, services):
-    topics, now = Topics(kafka, partitions=1), time.time()
+    topics = Topics(kafka, partitions=1)
+    now = time.time()
     newer = json.loads(batch(1, now, "a_kind_from_the_future").encode()) | {"a_new_field": 1}
     bad = [
         b"\xff not json",
@@ -182,7 +184,8 @@ async def test_a_worker_outlasts_a_broker_that_dies_as_it_starts(kafka, topics):
 
 async def test_a_group_that_formed_while_the_topic_was_unknown_finds_it(kafka):
     """A broker that has just restarted can know no topic."""
-    topics, assignments = Topics(kafka, create=False), []
+    topics = Topics(kafka, create=False)
+    assignments = []
     settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
     stream = asyncio.create_task(
         consume(settings, stage(settings), asyncio.Queue().put, assignments.append, AsyncMock(), asyncio.Queue())

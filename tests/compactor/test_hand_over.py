@@ -87,7 +87,8 @@ async def test_a_first_start_on_a_backlog_does_not_read_its_own_changes(kafka, m
     backlog = [batch(1, time.time(), "pod_ready", node=node) for node in NODES]
     await asyncio.to_thread(topics.send, "transitions", *backlog)
     settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
-    before, delivered = changes_read(), []
+    before = changes_read()
+    delivered = []
 
     class Counting(Producer):
         async def deliver(self, messages):

@@ -45,7 +45,8 @@ def test_alerts_go_on_firing_through_an_upgrade_and_a_rollback():
     states, fired, events = in_0_1([], problems, T + 600)
     assert (len(fired), events) == (5, ["errored", "failed"])
 
-    tracker, pending = AlertTracker(load_rules({})), PendingEvents(2700, 43200)
+    tracker = AlertTracker(load_rules({}))
+    pending = PendingEvents(2700, 43200)
     tracker.restore(states[0])
     pending.restore(states[1])
     assert (tracker.evaluate(T + 610), tracker.firing_count) == ([], 5)

@@ -26,7 +26,8 @@ def test_a_history_from_kafka(release, tmp_path):
     served = OfWriter(KafkaInput(Settings(), copy_of(release / "history-kafka.sqlite", tmp_path)).writer)
     written = [json.loads(line) for line in (release / "records.jsonl").read_text().splitlines()]
     for route, schema in (("changes", "change.v1"), ("summaries", "summary.v1"), ("incidents", "incident.v1")):
-        wanted, found = [each for each in written if each["schema"] == schema], served.items(route, **WHOLE)
+        wanted = [each for each in written if each["schema"] == schema]
+        found = served.items(route, **WHOLE)
         assert len(found) == len(wanted) > 0
         assert all(any(contains(new, old) for new in found) for old in wanted)
     assert [(each["pods"], each["reason"]) for each in served.items("problems")] == [(["web"], "readiness_probe")]
@@ -35,7 +36,8 @@ def test_a_history_from_kafka(release, tmp_path):
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_history_from_a_kubeconfig(release, tmp_path):
     source = ClusterInput(Settings(cluster="test"), copy_of(release / "history-cluster.sqlite", tmp_path), None)
-    served, later = OfWriter(source.writer), source.known_until + 600
+    served = OfWriter(source.writer)
+    later = source.known_until + 600
     pods = served.items("clusters")[0]["pods"]
     before = served.items("changes", **WHOLE)
     assert {"Deployment/oak", "Deployment/nettle"} <= {each["workload"] for each in served.items("problems")}

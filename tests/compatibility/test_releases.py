@@ -83,7 +83,8 @@ async def test_the_services_go_on_from_their_snapshots_and_the_spool(release, to
         _, saved = await Snapshots(topics.settings, Producer(topics.settings), "compactor-state", name).load()
         return msgpack.decode(saved, type=kind)
 
-    fold, later = Ledgers(Policy(), (await load("fold", Checkpoint)).fold).state, TEN_O_CLOCK + 3900
+    fold = Ledgers(Policy(), (await load("fold", Checkpoint)).fold).state
+    later = TEN_O_CLOCK + 3900
     spooled = [
         decode_input(each.value)
         for each in Spool(Path(shutil.copy(release / "spool.sqlite", tmp_path)), 1 << 20).oldest()
@@ -92,7 +93,8 @@ async def test_the_services_go_on_from_their_snapshots_and_the_spool(release, to
     (summary,) = (output for output in outputs if output.schema_name == "summary.v1" and output.revision == 1)
     assert summary.failures == spooled[-1].counts[0].failures > 40
 
-    tracker, pending = AlertTracker(load_rules({})), PendingEvents(2700, 43200)
+    tracker = AlertTracker(load_rules({}))
+    pending = PendingEvents(2700, 43200)
     tracker.restore((await load("alerter:test", changes.Checkpoint)).state)
     pending.restore((await load("publisher:test", changes.Checkpoint)).state)
     assert [alert.labels["alertname"] for alert in tracker.evaluate(later)] == ["PodUnready"]
@@ -103,7 +105,9 @@ async def test_the_services_go_on_from_their_snapshots_and_the_spool(release, to
     "saved", sorted(Path(__file__).parent.glob("*/correlator.msgpack")), ids=lambda p: p.parent.name
 )
 def test_the_correlator_goes_on_with_an_incident_that_was_open(saved):
-    clusters, errors, later = Clusters(saved.read_bytes()), [], TEN_O_CLOCK + 900
+    clusters = Clusters(saved.read_bytes())
+    errors = []
+    later = TEN_O_CLOCK + 900
     ((incident_id, _),) = clusters.state.clusters["test"].incidents.items()
     (workload,) = clusters.state.clusters["test"].health.workloads.values()
     gone = (change("gone", 900, cluster="test", pod_uid=uid) for uid in workload.pods)

@@ -47,7 +47,8 @@ def write(folder):
     simulation = Simulation(TEN_O_CLOCK - 120, step=1).run(1)
     simulation.add("web", Probe("readiness", plan("S" + "F" * 999), period=10), Probe("liveness", plan(""), period=10))
     simulation.run(440).kafka_up = False
-    machine, now = simulation.run(100).machine, simulation.now
+    machine = simulation.run(100).machine
+    now = simulation.now
     batches = [*simulation.spool, machine.take_batch(closing=True)]
     spool = Spool(folder / "spool.sqlite", 1 << 20)
     spool.commit(
@@ -58,7 +59,8 @@ def write(folder):
     entries = [answers.entry(machine, pod, answers.Evidence(now, "log")) for pod in machine.state.pods.values()]
     readiness = snapshot(1, now, *entries, cluster="test")
     letter = dead_letter("probewatch.transitions", Stored(0, 7, now, b"key", b"junk"), "Invalid JSON").value
-    bundle, clusters = bundle_of(*map(Change.model_validate, simulation.changes()), known_until=now), Clusters(None)
+    bundle = bundle_of(*map(Change.model_validate, simulation.changes()), known_until=now)
+    clusters = Clusters(None)
     incidents = [each.value for each in clusters.apply(bundle.encode(), now, print)]
     (folder / "correlator.msgpack").write_bytes(msgpack.encode(clusters.state))
     encoded = [each.encode() for each in (*batches, Tick(), readiness, bundle)] + [letter, *incidents]

@@ -17,7 +17,8 @@ class App:
     """The changes of one pod's container."""
 
     def __init__(self, place=WEB, cpu_limit=None, **probes):
-        self.place, self.changes = place, []
+        self.place = place
+        self.changes = []
         self.settings = {"probes": probes or {"liveness": HTTP, "readiness": HTTP}, "cpu_limit": cpu_limit}
         self.started_at = 0
 
@@ -187,7 +188,8 @@ def test_liveness_that_follows_a_dependency_needs_others_that_failed_too(restart
 
 
 def test_network_errors_of_different_classes_are_one_way_of_failing():
-    apps, others = killed_in_vain(2), [*healthy(pod("cart")), *fail(480, pod("cart"))]
+    apps = killed_in_vain(2)
+    others = [*healthy(pod("cart")), *fail(480, pod("cart"))]
     failures = [each for each in (*(each for app in apps for each in app.changes), *others) if each.failure_class]
     for number, each in enumerate(failures):
         each.failure_class = ("reset", "unreachable", "dns", "tls", "other")[number % 5]

@@ -17,7 +17,8 @@ def test_one_lost_verdict_is_put_right(period, lost, other_source):
     results = "S" * 12 + "F" * 200 if "not" in lost else "SSS" + "F" * 12 + "SSSSSF" * 40
     pod = simulation.add("web", Probe("readiness", plan(results), period=period))
     simulation.run(6).loses_line = lambda line: lost in line
-    simulation.api_up, simulation.counters_up = other_source != "counters_up", other_source != "api_up"
+    simulation.api_up = other_source != "counters_up"
+    simulation.counters_up = other_source != "api_up"
     simulation.run(14 * period + 6)
     assert simulation.answer(pod).state == ("not ready" if "not" in lost else "ready")
     simulation.run(20)

@@ -22,7 +22,8 @@ def test_failed_has_no_text_of_an_earlier_run(counters_up, event_is_of_call, tex
     place = {"pod_uid": pod.uid, "container": "app", "probe": "readiness"}
     report = EventReport(name="event", what="failed", first=at, last=at, message=REFUSED, **place)
     events = batch(1, simulation.now, source="collector").model_copy(update={"events": [report]})
-    events.cluster, events.pods = "test", {pod.uid: next(iter(events.pods.values()))}
+    events.cluster = "test"
+    events.pods = {pod.uid: next(iter(events.pods.values()))}
     simulation.spool.append(events)
     (failed,) = simulation.run(90).changes("failed")
     assert (failed["message"], failed["failure_class"]) == (text, text and "refused")

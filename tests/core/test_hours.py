@@ -59,7 +59,8 @@ def test_a_silent_nodes_hour_closes_and_late_data_revises_it():
 
 def test_data_that_is_too_late_for_a_revision_is_an_addition_that_counts_nothing_twice():
     simulation = failing_from(TEN_O_CLOCK + 3000, plan("S" + "F" * 40)).run(200)
-    simulation.kafka_up, simulation.step = False, 30
+    simulation.kafka_up = False
+    simulation.step = 30
     simulation.run(7 * HOUR)
     simulation.kafka_up = True
     first, addition = simulation.run(60).summaries(hour="2026-03-04T10:00:00.000Z")

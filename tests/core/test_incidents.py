@@ -83,7 +83,8 @@ def test_what_failed_together(changes, expected):
 @pytest.mark.parametrize(("nodes", "scope"), [(40, "shared"), (8, "node")])
 def test_failures_whose_records_come_late_and_node_by_node(nodes, scope):
     by_node = [[pod(name, number, f"node-{number}") for name in NAMES] for number in range(40)]
-    correlation, latest = Correlation(CorrelationState("default")), {}
+    correlation = Correlation(CorrelationState("default"))
+    latest = {}
     for each in healthy(*(each for pods in by_node for each in pods)):
         correlation.apply(each)
     for second in range(100, 300):
@@ -136,7 +137,8 @@ def bundles_of(changes):
 
 
 def folded(bundles, is_restarted=lambda: False):
-    fold, revisions = IncidentFold(FoldState()), []
+    fold = IncidentFold(FoldState())
+    revisions = []
     for bundle in bundles:
         if is_restarted():
             fold = IncidentFold(msgpack.decode(msgpack.encode(fold.state), type=FoldState))
@@ -149,7 +151,8 @@ def test_neither_restarts_nor_repeats_change_the_incidents_and_each_ends(seed):
     rng = random.Random(seed)
     changes = random_history(rng)
     bundles = bundles_of(changes)
-    revisions, cut = folded(bundles), rng.randrange(len(changes))
+    revisions = folded(bundles)
+    cut = rng.randrange(len(changes))
     assert folded(bundles, lambda: rng.random() < 0.2) == revisions
     assert folded([*bundles[:cut], *bundles[cut // 2 :]]) == revisions, "forwarded twice"
     assert folded(bundles_of([*changes[:cut], *changes[cut // 2 :]])) == revisions, "written twice"

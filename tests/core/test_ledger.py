@@ -143,7 +143,8 @@ def test_a_batch_from_dead_letters_is_applied_once_and_rolls_no_count_back():
 
 
 def test_a_batch_of_the_collector_can_be_fed_back_after_hours_among_many_nodes():
-    batcher, timeline = EventBatcher("default", "one"), []
+    batcher = EventBatcher("default", "one")
+    timeline = []
     for minute in range(300):
         for node in ("node-a", "node-b"):
             batcher.add_transition(node, Transition(kind=f"minute {minute}", time=T + 60 * minute))
@@ -159,7 +160,8 @@ def test_a_batch_that_may_be_a_repeat_is_refused_aloud():
 
 
 def test_a_batch_that_fails_half_way_is_applied_when_it_is_fed_back(monkeypatch):
-    state, errors = Fold(), []
+    state = Fold()
+    errors = []
     _, record = counts(1, T, failures=7)
     with monkeypatch.context() as broken:
         broken.setattr("probewatch.core.ledger.hours.add_counts", lambda *_: 1 / 0)
@@ -209,7 +211,8 @@ def test_a_node_that_returns_after_a_month_ends_its_problems():
 
 def test_a_long_silent_node_makes_room_for_a_new_one_and_its_problems_end(monkeypatch):
     monkeypatch.setattr("probewatch.core.ledger.fold.MAX_NODES", 1)
-    start, later = [(T, batch(1, T, "pod_unready")), *ticks(T, T + 300)], T + 8 * 86400
+    start = [(T, batch(1, T, "pod_unready")), *ticks(T, T + 300)]
+    later = T + 8 * 86400
     with pytest.raises(ProbewatchError, match="more than 1 nodes"):
         fold(*start, (T + 400, batch(1, T + 400, node="node-b")))
     assert kinds(fold(*start, (later, batch(1, later, node="node-b")))[1])[2:] == ["gone", "gone"]

@@ -173,7 +173,9 @@ def test_a_start_within_its_budget_is_no_problem():
 
 
 def test_a_pod_has_one_reason_and_the_worst_problem_comes_first():
-    web_pods, cart_pods, (search,) = replicas("web", "a", "b"), replicas("cart", "a", "b", "c"), replicas("search", "a")
+    web_pods = replicas("web", "a", "b")
+    cart_pods = replicas("cart", "a", "b", "c")
+    (search,) = replicas("search", "a")
     changes = [*healthy(*web_pods, *cart_pods, search), change("flapping", 5, **READINESS | search)]
     changes += [*fail(10, cart_pods[0]), *fail(20, *web_pods)]
     changes += [change("blocked", 30, cause="oom_loop", container="app", **each) for each in web_pods]

@@ -85,7 +85,8 @@ def test_whatever_is_lost_nothing_false_is_told_and_the_state_converges(seed):
 def test_with_the_log_every_failure_is_counted_and_every_pod_is_known_through_any_outage(seed):
     chance, simulation = begin(seed, verbosity=2 + seed // 4 % 2, varied=True)
     faults = ["crash", "crash in an outage", "repeat", "api_up counters_up", "agent_up", "kafka_up", "kubelet"]
-    status_seen_at, status_missed_at = simulation.now, 0
+    status_seen_at = simulation.now
+    status_missed_at = 0
 
     def after_step():
         nonlocal status_seen_at, status_missed_at
@@ -106,7 +107,8 @@ def test_with_the_log_every_failure_is_counted_and_every_pod_is_known_through_an
 
 def _log_cannot_tell(simulation, pod, status_seen_at):
     """The log names containers by ID alone, and only pod status says whose a new ID is."""
-    kubelet, since = simulation.kubelet, status_seen_at - 5
+    kubelet = simulation.kubelet
+    since = status_seen_at - 5
     is_starting = any(container.restarts == 0 and container.started_at > since for container in pod.containers)
     is_starting |= any(container.id is None for container in pod.containers)
     died = {name for at, uid, name in kubelet.deaths if uid == pod.uid and at > since}

@@ -43,7 +43,8 @@ def _serve_options(service):
 
 def test_every_service_follows_the_recording_and_the_examples_work(kafka, redis, services, folder):
     with Receiver() as receiver, Alertmanager(folder, receiver.url) as alertmanager:
-        recording, page = f"127.0.0.1:{free_port()}", f"127.0.0.1:{free_port()}"
+        recording = f"127.0.0.1:{free_port()}"
+        page = f"127.0.0.1:{free_port()}"
         local = {"kafka:19092": kafka.address, "redis://redis:6379": redis.url, "/var/lib/probewatch": str(folder)}
         local |= {"http://alertmanager:9093": alertmanager.url, "recording:8080": recording, "0.0.0.0:8080": recording}
         local |= {"0.0.0.0:9480": page, "127.0.0.1:9480": page}
@@ -61,7 +62,8 @@ def test_every_service_follows_the_recording_and_the_examples_work(kafka, redis,
                 checks.append([sys.executable, *map(here, check["test"][2:])])
             return started
 
-        ours, checks = {name: service for name, service in compose_services().items() if "build" in service}, []
+        ours = {name: service for name, service in compose_services().items() if "build" in service}
+        checks = []
         assert start("topics").process.wait() == 0
         running = {name: start(name) for name in ("recording", *(name for name in ours if name != "recording"))}
         assert running.keys() == {

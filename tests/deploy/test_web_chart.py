@@ -74,7 +74,8 @@ def test_standalone_is_the_page_and_its_test_and_nothing_else():
 
 
 def test_standalone_has_the_alerters_receivers_and_with_kafka_the_page_has_none_and_no_role():
-    alone, with_kafka = objects(STANDALONE | RECEIVERS), objects(with_page() | RECEIVERS)
+    alone = objects(STANDALONE | RECEIVERS)
+    with_kafka = objects(with_page() | RECEIVERS)
     expected = {"--alert-user": "sre", "--alert-token-file": "/secrets/own/bearer", "--alert-ca": "/secrets/own/ca.crt"}
     for rendered, name in ((alone, "web"), (with_kafka, "alerter")):
         assert expected.items() <= flags(rendered, name).items()

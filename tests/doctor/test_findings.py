@@ -15,7 +15,8 @@ from probewatch.doctor.nodes import judge_nodes, judge_services
 from probewatch.doctor.sources import judge_certificate, judge_log
 from tests.servers.certificates import Authority
 
-DAY, NOW = 86_400, 1_800_000_000
+DAY = 86_400
+NOW = 1_800_000_000
 WELL = Status(sources=Sources(pod_status="api_server", counters=True, log="containers"))
 
 

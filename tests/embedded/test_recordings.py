@@ -42,7 +42,8 @@ def counted(records):
 
 
 def true_flips(probe):
-    ready, flips = False, []
+    ready = False
+    flips = []
     for index, at in enumerate(probe["times"]):
         so_far = probe["results"][: index + 1]
         if so_far.endswith("F" * probe["threshold"] if ready else "S"):
@@ -53,7 +54,8 @@ def true_flips(probe):
 
 @pytest.mark.parametrize("name", FOLDERS)
 def test_every_failure_change_and_restart_is_told(name):
-    records, truth = replay(FOLDERS[name]), truth_of(name)
+    records = replay(FOLDERS[name])
+    truth = truth_of(name)
     for probe in (probe for probe in truth["probes"] if probe["pod"] not in (*UNLOGGED, "already-there")):
         place = {field: probe[field] for field in ("pod", "container", "probe")}
         in_flight = 2 * probe["results"].endswith("F")
@@ -82,7 +84,8 @@ def test_every_failure_change_and_restart_is_told(name):
     ],
 )
 def test_fewer_sources_invent_nothing(tmp_path, files):
-    records, truth = replay(unpacked("v1.34-text", tmp_path, *files.split())), truth_of("v1.34-text")
+    records = replay(unpacked("v1.34-text", tmp_path, *files.split()))
+    truth = truth_of("v1.34-text")
     for probe in (probe for probe in truth["probes"] if probe["pod"] not in UNLOGGED):
         place = {field: probe[field] for field in ("pod", "container", "probe")}
         assert counted(records)[tuple(place.values())] <= probe["results"].count("F") + 1
@@ -98,7 +101,8 @@ def test_fewer_sources_invent_nothing(tmp_path, files):
 
 
 def test_a_log_in_local_time_and_a_cut_line(tmp_path):
-    log, pods = unpacked("v1.34-text", tmp_path) / "kubelet.log", tmp_path / "pods.jsonl"
+    log = unpacked("v1.34-text", tmp_path) / "kubelet.log"
+    pods = tmp_path / "pods.jsonl"
 
     def in_india(found):
         local = datetime.fromisoformat(f"2026{found[1]}T{found[2]}") + timedelta(hours=5.5)

@@ -26,7 +26,8 @@ def forwarded_page(notes, cluster, folder):
 
 class Page:
     def __init__(self, url, token):
-        self.url, self.token = url, token
+        self.url = url
+        self.token = token
 
     def get(self, path=""):
         request = urllib.request.Request(self.url + path, headers={"Authorization": f"Bearer {self.token}"})

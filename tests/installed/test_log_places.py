@@ -23,7 +23,8 @@ def assert_the_log_is_read(cluster, release, workloads, values):
 
 def test_a_file_outside_var_log_that_only_root_may_read(cluster, release, workloads):
     values = values_of("rke2")
-    machine, log = cluster.machines["node-b"], values["agent"]["kubelet"]["log"]
+    machine = cluster.machines["node-b"]
+    log = values["agent"]["kubelet"]["log"]
     machine.run("install", "-D", "--mode=600", "/dev/null", log)
     copy = f"exec journalctl --unit=kubelet.service --follow --lines=0 --output=cat >>{log}"
     with machine.component("sh", "-c", copy):

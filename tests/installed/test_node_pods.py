@@ -79,7 +79,8 @@ def test_a_consumer_needs_no_cluster_name_and_is_told_of_a_wrong_one(cluster, re
     router["spec"]["volumes"] = [{"name": "probewatch", "hostPath": {"path": "/run/probewatch"}}]
     router["spec"]["securityContext"] = {"runAsUser": 1000, "runAsGroup": 1000, "supplementalGroups": [65532]}
     workloads.start(router, workloads.pod("web", node="node-b", readiness={}))
-    socket, address = "unix:///run/probewatch/redis.sock", cluster.get("pod/web")["status"]["podIP"]
+    socket = "unix:///run/probewatch/redis.sock"
+    address = cluster.get("pod/web")["status"]["podIP"]
 
     def advice():
         example = (ROOT / "examples/route.py").read_text()

@@ -12,13 +12,15 @@ from tests.support.answers import watching_answers
 from tests.support.release import NAME, THIS_VERSION
 from tests.support.waiting import until
 
-FAILURES, PASSES = 6, 6
+FAILURES = 6
+PASSES = 6
 
 
 @contextmanager
 def failing_again_and_again(workloads, pod):
     """Gives a list that has an item for each time that the probe failed and then passed."""
-    stop, episodes = Event(), []
+    stop = Event()
+    episodes = []
 
     def repeat():
         while not stop.is_set():

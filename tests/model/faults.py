@@ -36,7 +36,8 @@ def cut(simulation, duration, *parts):
 
 
 def disturb(simulation, chance, fault):
-    kubelet, duration = simulation.kubelet, chance.uniform(3, 50)
+    kubelet = simulation.kubelet
+    duration = chance.uniform(3, 50)
     pod = chance.choice([pod for pod in kubelet.pods.values() if pod.terminating_since is None])
     match fault:
         case "crash":

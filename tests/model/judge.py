@@ -19,7 +19,10 @@ def true_counts(simulation, *, passed=False):
 
 def assert_counts_are_true(simulation):
     """Returns the failures that were told, by probe and hour."""
-    truth, told, told_in_all, true_in_all = true_counts(simulation), Counter(), Counter(), Counter()
+    truth = true_counts(simulation)
+    told = Counter()
+    told_in_all = Counter()
+    true_in_all = Counter()
     for summary in latest(simulation.summaries()):
         key = (summary["pod_uid"], summary["container"], summary["probe"], int(seconds(summary, "hour")))
         told[key] = summary["failures"]

@@ -20,15 +20,28 @@ _OUTPUTS = {False: "HTTP probe failed with statuscode: 503", TIMEOUT: "dial tcp 
 
 class Kubelet:
     def __init__(self, now, node="node-a", verbosity=2, seed=0, version=34, detailed=False):
-        self.now, self.node, self.verbosity, self.random = now, node, verbosity, random.Random(seed)
-        self.version, self.detailed = version, detailed
-        self.started_at, self.is_up = now - 3600, True
-        self.pods, self.counters = {}, Counter()
-        self.log, self.statuses = [], []  # The reader drains these two.
-        self.results, self.flips, self.restarts = [], [], []  # These five are the truth.
+        self.now = now
+        self.node = node
+        self.verbosity = verbosity
+        self.random = random.Random(seed)
+        self.version = version
+        self.detailed = detailed
+        self.started_at = now - 3600
+        self.is_up = True
+        self.pods = {}
+        self.counters = Counter()
+        # The reader drains these two.
+        self.log = []
+        self.statuses = []
+        # These five are the truth.
+        self.results = []
+        self.flips = []
+        self.restarts = []
         self.deaths = []
         self.flips_of_the_dead = []  # A call that was under way gave the verdict. It may be told, but need not be.
-        self._timers, self._numbers, self._verdicts_logged_until = [], itertools.count(1), 0
+        self._timers = []
+        self._numbers = itertools.count(1)
+        self._verdicts_logged_until = 0
 
     def at(self, when, action, *arguments):
         heapq.heappush(self._timers, (when, next(self._numbers), action, arguments))
@@ -42,7 +55,9 @@ class Kubelet:
 
     def add(self, pod):
         number = next(self._numbers)
-        pod.uid, pod.created_at, pod.ready_since = f"{pod.name}-{self.random.getrandbits(32):08x}", self.now, self.now
+        pod.uid = f"{pod.name}-{self.random.getrandbits(32):08x}"
+        pod.created_at = self.now
+        pod.ready_since = self.now
         pod.address = f"10.1.{number // 250 % 250}.{number % 250 + 1}"
         self.pods[pod.uid] = pod
         self.say(2, "SyncLoop ADD", f'source="api" pods=["default/{pod.name}"]')
@@ -131,7 +146,8 @@ class Kubelet:
                 each.noted = (self.now, each.truly_ready)
 
     def _boot(self):
-        self.is_up, self.started_at = True, self.now
+        self.is_up = True
+        self.started_at = self.now
         self.counters.clear()
         self.say(0, "Kubelet version", f'kubeletVersion="v1.{self.version}.0"')
         names = json.dumps([f"default/{pod.name}" for pod in self.pods.values()], separators=(",", ":"))
@@ -142,7 +158,10 @@ class Kubelet:
                     self._log_container(pod, container.id, "ContainerStarted")
                 container.flicker = container.running and self.version < 35
                 for probe in container.probes:
-                    probe.last, probe.streak, probe.is_cached, probe.on_hold = None, 0, False, False
+                    probe.last = None
+                    probe.streak = 0
+                    probe.is_cached = False
+                    probe.on_hold = False
                     if self.version < 35:  # A later kubelet goes on from the verdicts in the pod's status.
                         probe.container_id = None
                     self._schedule(pod, container, probe, 1 + self.random.random() * probe.period)
@@ -163,7 +182,9 @@ class Kubelet:
             if container.id:
                 container.restarts += 1
                 self.restarts.append((self.now, pod.uid, container.name, container.exits[-1]["cause"]))
-            container.id, container.started_at, container.running = f"c{next(self._numbers)}", self.now, True
+            container.id = f"c{next(self._numbers)}"
+            container.started_at = self.now
+            container.running = True
             self._log_container(pod, container.id, "ContainerStarted")
             self._note_truth(pod)
             self._sync(pod)
@@ -175,7 +196,8 @@ class Kubelet:
         if pod.deleted or not container.running:
             return
         was_started = container.started
-        container.running, container.doomed_by = False, None
+        container.running = False
+        container.doomed_by = None
         container.flicker = container.counts_as_started = False
         ended = {"startedAt": stamp(container.started_at), "finishedAt": stamp(self.now)}
         ended["containerID"] = f"test://{container.id}"
@@ -200,7 +222,8 @@ class Kubelet:
         if pod.deleted or not self.is_up:
             return
         if (ready := all(container.ready for container in pod.containers)) != pod.ready:
-            pod.ready, pod.ready_since = ready, self.now
+            pod.ready = ready
+            pod.ready_since = self.now
         status = repr([pod.terminating_since, *((c.id, c.running, c.started, c.ready) for c in pod.containers)])
         if status != pod.reported:
             pod.reported = status
@@ -224,7 +247,9 @@ class Kubelet:
         self._schedule(pod, container, probe, probe.period + self.random.uniform(-0.02, 0.02))
         was_started = container.started
         if container.id and probe.container_id != container.id:
-            probe.container_id, probe.on_hold, probe.is_cached = container.id, False, False
+            probe.container_id = container.id
+            probe.on_hold = False
+            probe.is_cached = False
             if probe.kind == "startup" and container.counts_as_started:
                 container.counts_as_started = False
                 self.at(self.now + 0.01, self._sync, pod)
@@ -266,7 +291,8 @@ class Kubelet:
             output = _OUTPUTS[outcome] if is_alive else "read tcp 10.1.0.1:80: connection reset by peer"
             self.say(1, "Probe failed", f'{names} output="{output}"')
         self.counters[pod.uid, container.name, probe.kind, passed] += 1
-        probe.streak, probe.last = probe.streak + 1 if probe.last == passed else 1, passed
+        probe.streak = probe.streak + 1 if probe.last == passed else 1
+        probe.last = passed
         if probe.streak >= (probe.success_threshold if passed else probe.threshold):
             self._judge(pod, container, probe, passed, is_alive)
 
@@ -280,7 +306,8 @@ class Kubelet:
         elif kills or probe.result:
             self.flips_of_the_dead.append(flip)
         if kills or probe.kind == "startup":
-            probe.on_hold, probe.streak = True, 0
+            probe.on_hold = True
+            probe.streak = 0
         self._note_truth(pod)
         if not self._set_result(pod, probe, passed):
             return
@@ -294,7 +321,8 @@ class Kubelet:
         """Returns whether it is news to the kubelet."""
         if probe.is_cached and probe.result == result:
             return False
-        probe.result, probe.is_cached = result, True
+        probe.result = result
+        probe.is_cached = True
         status = "" if self.detailed and result is None else _VERDICTS[probe.kind][bool(result)]
         if status or probe.kind == "startup":
             if self.detailed:  # One loop logs all verdicts, in order, and it can be busy.

@@ -3,7 +3,9 @@
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-TIMEOUT, ERROR = "timeout", "error"  # Beside True and False, a plan may hold these results.
+# Beside True and False, a plan may hold these results.
+TIMEOUT = "timeout"
+ERROR = "error"
 RESTARTING_ALL = "RestartingAllContainers"
 
 
@@ -127,11 +129,13 @@ def _spec(container):
 
 
 def _status(container):
-    exits, container_id = list(container.exits), container.id
+    exits = list(container.exits)
+    container_id = container.id
     if container.running:
         state = {"running": {"startedAt": stamp(container.started_at)}}
     elif exits and exits[-1].get("reason") == RESTARTING_ALL:  # The container has been removed, with its ID.
-        state, container_id = {"waiting": {"reason": RESTARTING_ALL}}, None
+        state = {"waiting": {"reason": RESTARTING_ALL}}
+        container_id = None
     elif exits:
         state = {"terminated": exits.pop()}
     else:

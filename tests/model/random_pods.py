@@ -44,10 +44,12 @@ def varied_pod(name, chance):
                 yield from [ERROR] * own.randint(1, 3)
 
     def probe(kind, results, thresholds, periods, success_threshold=1):
-        period, threshold = chance.choice(periods), chance.choice(thresholds)
+        period = chance.choice(periods)
+        threshold = chance.choice(thresholds)
         made = Probe(kind, results, threshold, success_threshold, period)
         made.timeout = chance.choice([1, 1, 3]) if period >= 5 else 1
-        made.initial_delay, made.slowness = chance.choice([0, 0, 0, 4]), chance.choice([0.02, 0.02, 0.9])
+        made.initial_delay = chance.choice([0, 0, 0, 4])
+        made.slowness = chance.choice([0.02, 0.02, 0.9])
         return made
 
     def container(index, sidecar):

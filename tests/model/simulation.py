@@ -39,13 +39,22 @@ class Simulation:
     """
 
     def __init__(self, start=TEN_O_CLOCK, step=0.25, **kubelet):
-        self.kubelet, self.step = Kubelet(start, **kubelet), step
+        self.kubelet = Kubelet(start, **kubelet)
+        self.step = step
         self.api_up = self.counters_up = self.log_up = self.agent_up = self.kafka_up = True
-        self.send_twice, self.edit_status = False, lambda pod: pod
-        self.log_is_stalled, self.loses_line, self.status_lag = False, lambda line: False, 0
+        self.send_twice = False
+        self.edit_status = lambda pod: pod
+        self.log_is_stalled = False
+        self.loses_line = lambda line: False
+        self.status_lag = 0
         self.after_step = lambda: None
-        self.fold, self.records, self.spool = Fold(), [], []
-        self._stored, self._unstored, self._answers, self._epochs = {}, {}, {}, 0
+        self.fold = Fold()
+        self.records = []
+        self.spool = []
+        self._stored = {}
+        self._unstored = {}
+        self._answers = {}
+        self._epochs = 0
         self._scraped_at = self._ticked_at = self._resend_at = self._complained_at = 0
         self.wipe_agent()
 
@@ -79,7 +88,9 @@ class Simulation:
 
     def finish(self):
         """Lets the hour close."""
-        self.kubelet.is_up, self.api_up, self.kafka_up = False, True, True
+        self.kubelet.is_up = False
+        self.api_up = True
+        self.kafka_up = True
         self.spool.append(self.machine.take_batch(closing=True))
         self.spool[-1].end = True
         self._deliver()
@@ -96,7 +107,8 @@ class Simulation:
 
     def answer(self, pod):
         """Like the agent, it builds an answer again only when the machine has touched the pod or its evidence."""
-        machine, known = self.machine, self.machine.state.pods[pod.uid]
+        machine = self.machine
+        known = self.machine.state.pods[pod.uid]
         found = answers.evidence(machine, known, answers.Patience())
         basis = (machine, found.source, found.doubt)
         if pod.uid in machine.touched or self._answers.get(pod.uid, (None,))[0] != basis:
@@ -135,7 +147,8 @@ class Simulation:
         return changes
 
     def _observe(self, changes):
-        kubelet, now = self.kubelet, self.now
+        kubelet = self.kubelet
+        now = self.now
         if self._agent_was_down:
             self.machine = NodeMachine(msgpack.decode(msgpack.encode(self.machine.state), type=NodeState))
             self.machine.observe(seen.Resumed(now))
@@ -163,7 +176,8 @@ class Simulation:
             inputs.append(seen.PodsLost(now))
         self._watching = self.api_up
         if now - self._scraped_at >= 2:
-            self._scraped_at, status = now, 0 if not kubelet.is_up else 200 if self.counters_up else 401
+            self._scraped_at = now
+            status = 0 if not kubelet.is_up else 200 if self.counters_up else 401
             inputs.append(parse_scrape(now, status, kubelet.page() if status == 200 else "", now))
         for observation in [*sorted(inputs, key=lambda each: each.at), seen.LogRead(now)]:
             self.machine.observe(observation)

@@ -39,7 +39,8 @@ def cloud_events(topics, topic):
 
 def test_changes_summaries_and_each_revision_of_an_incident_are_cloud_events(kafka, topics, services):
     """The correlator reviews only every few seconds, so the compactor works meanwhile, on topics of its own."""
-    correlated, now = Topics(kafka), time.time() - TEN_O_CLOCK
+    correlated = Topics(kafka)
+    now = time.time() - TEN_O_CLOCK
     web, cart, mail = (replicas(name, "node-a", "node-b") for name in ("web", "cart", "mail"))
     correlated.send("changes", *healthy(*web, *cart, *mail), *fail(now - 300, *web, *cart))
     correlated.stage("correlator", services)
@@ -60,7 +61,8 @@ def test_changes_summaries_and_each_revision_of_an_incident_are_cloud_events(kaf
 def check_headers_of_changes_and_summaries(topics):
     types = set()
     for cloud_event, stored in cloud_events(topics, "changes") + cloud_events(topics, "summaries"):
-        record, headers = json.loads(stored.value), cloud_event.get_attributes()
+        record = json.loads(stored.value)
+        headers = cloud_event.get_attributes()
         assert (cloud_event.get_data(), stored.key) == (record, decode_record(stored.value).key())
         assert headers["id"] == record["id"]
         assert headers["time"] == datetime.fromisoformat(record.get("time") or record["hour"])
@@ -101,11 +103,13 @@ def send_changes(topics, seconds, **fields):
 
 def test_the_collectors_receiver_gets_a_change_with_kubernetes_names_over_mutual_tls(topics, services, folder):
     authority = Authority(folder)
-    served, client = authority.issue("receiver", "/CN=receiver"), authority.issue("exporter", "/CN=exporter")
+    served = authority.issue("receiver", "/CN=receiver")
+    client = authority.issue("exporter", "/CN=exporter")
     tls = {"cert_file": str(served[0]), "key_file": str(served[1]), "client_ca_file": str(authority.ca)}
     details = {"container": "app", "probe": "liveness", "cause": "liveness_probe", "exit_code": 137, "restart_count": 2}
     details |= {"labels": {"team": "läden"}, "evidence": ("it failed",), "probes": {"liveness": ProbeSettings(port=80)}}
-    restarted, of_node = change("restarted", 1.123, **details), change("node_back", 2, pod=None)
+    restarted = change("restarted", 1.123, **details)
+    of_node = change("node_back", 2, pod=None)
     topics.send("changes", change("failed", cluster="another"), restarted, restarted, of_node)
     with OtlpReceiver(folder, tls=tls) as receiver:
         start_exporter(topics, services, receiver, otlp_ca=authority.ca, otlp_cert=client[0], otlp_key=client[1])
@@ -174,7 +178,8 @@ def test_nothing_is_lost_to_an_outage_of_the_receiver_or_a_kill_of_the_exporter(
 
 
 def test_a_change_that_is_refused_goes_to_dead_letters_and_takes_no_other_with_it(topics, services, folder):
-    unwanted, large = change("failing", message=UNWANTED), change("failing", message="x" * 60_000)
+    unwanted = change("failing", message=UNWANTED)
+    large = change("failing", message="x" * 60_000)
     too_late = change("failing", 200_000_000_000)
     wanted = send_changes(topics, range(20))
     topics.send("changes", unwanted, large, too_late, b"not json")
@@ -190,10 +195,12 @@ def test_a_change_that_is_refused_goes_to_dead_letters_and_takes_no_other_with_i
 
 
 def test_the_collector_reads_what_an_opentelemetry_collector_writes_to_kafka(kafka, topics, services):
-    values, expected = [], set()
+    values = []
+    expected = set()
     for receiver in (from_k8sobjects, from_k8s_events):
         for encoding in ("otlp_proto", "otlp_json"):
-            message, count = f"{receiver.__name__} in {encoding}", len(values) + 2
+            message = f"{receiver.__name__} in {encoding}"
+            count = len(values) + 2
             values.append(marshal(receiver(event(f"Readiness probe failed: {message}", message, count)), encoding))
             expected.add(
                 ("node-a", "uid-web", "app", "readiness", message, count, TEN_O_CLOCK + 300, TEN_O_CLOCK + 540)

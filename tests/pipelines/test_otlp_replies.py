@@ -53,8 +53,11 @@ def server(monkeypatch):
 
     monkeypatch.setattr(receiver, "asyncio", SimpleNamespace(**vars(receiver.asyncio) | {"sleep": sleep}))
     with ServerInThread(("127.0.0.1", 0), _Handler) as server:
-        server.url, server.meanwhile = f"http://127.0.0.1:{server.server_port}", lambda: None
-        server.requests, server.replies, server.waits = [], [], []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.meanwhile = lambda: None
+        server.requests = []
+        server.replies = []
+        server.waits = []
         yield server
 
 
@@ -107,7 +110,8 @@ async def test_a_partial_success_is_counted_and_logged_and_not_retried(server, c
 
 
 async def test_a_rotated_token_is_picked_up_and_no_secret_is_logged(server, tmp_path, caplog):
-    token, headers = tmp_path / "token", tmp_path / "headers"
+    token = tmp_path / "token"
+    headers = tmp_path / "headers"
     token.write_text("hunter2-old\n")
     headers.write_text("X-Scope-OrgID: shop\r\n\nApi-Key:hunter2: yes\n")
     server.meanwhile = lambda: token.write_text("hunter2-new\n")

@@ -23,12 +23,16 @@ def late_records():
     simulation.add("cart", Probe("liveness", plan("SSFFF" * 3), period=10))
     simulation.add("mail", Probe("readiness", plan(""), period=10))
     simulation.run(200)
-    simulation.kafka_up, simulation.step = False, 60
+    simulation.kafka_up = False
+    simulation.step = 60
     simulation.run(1200)
-    backlog, simulation.spool = simulation.spool, []
+    backlog = simulation.spool
+    simulation.spool = []
     first_counts = next(index for index, batch in enumerate(backlog) if batch.counts)
-    simulation.spool, rest = backlog[: first_counts + 1], backlog[first_counts + 1 :]
-    simulation.agent_up, simulation.kafka_up = False, True
+    simulation.spool = backlog[: first_counts + 1]
+    rest = backlog[first_counts + 1 :]
+    simulation.agent_up = False
+    simulation.kafka_up = True
     simulation.run(7 * 3600)
     simulation.spool = rest
     return simulation.run(120).records

@@ -32,7 +32,8 @@ def test_a_problem_is_repeated_while_it_lasts_and_for_twelve_hours_after():
 
 
 def test_a_noisy_pod_has_a_budget_and_its_latest_state_gets_through():
-    pending, events = PendingEvents(2700, 3600), []
+    pending = PendingEvents(2700, 3600)
+    events = []
     for second in range(200):
         pending.apply(change("passed" if second % 2 else "failed", second, **READINESS), T + second)
         events += written(pending, second)

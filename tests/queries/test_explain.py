@@ -80,7 +80,8 @@ def test_the_page_draws_lanes_and_keeps_markup_as_text(tmp_path, outside_program
 
 
 def test_from_kafka_with_deleted_pods_filters_and_retention(kafka):
-    topics, now = Topics(kafka, partitions=1), time.time()
+    topics = Topics(kafka, partitions=1)
+    now = time.time()
 
     def ago(seconds, kind, **fields):
         return change(kind, time=to_datetime(now - seconds), **fields)
@@ -120,7 +121,8 @@ def test_a_pod_is_found_in_a_namespace_that_is_called_like_a_kind_of_target(word
 
 
 def test_from_kafka_a_pod_in_the_namespace_node_and_a_node_are_both_found(kafka):
-    topics, now = Topics(kafka, partitions=4), to_datetime(time.time())
+    topics = Topics(kafka, partitions=4)
+    now = to_datetime(time.time())
     topics.send("changes", change("pod_unready", time=now, namespace="node"), change("pod_unready", pod="db", time=now))
     for target, pods in (("node/web-1", {"web-1"}), ("node/node-a", {"web-1", "db"})):
         _, *records = printed("explain", target, **topics.options)
@@ -128,7 +130,8 @@ def test_from_kafka_a_pod_in_the_namespace_node_and_a_node_are_both_found(kafka)
 
 
 def test_pods_that_are_still_down_come_first_in_the_verdict():
-    history, readiness = History(select_target("default", "deploy/web", "shop", None)), {"probe": "readiness"}
+    history = History(select_target("default", "deploy/web", "shop", None))
+    readiness = {"probe": "readiness"}
     history.add(change("pod_unready", pod="still-down", cause="container_stopped"))
     for number in range(30):
         for second, kind in enumerate(("failed", "pod_unready", "passed", "pod_ready"), 10 * number + 10):
@@ -139,7 +142,8 @@ def test_pods_that_are_still_down_come_first_in_the_verdict():
 
 
 def test_tail_prints_a_long_history_in_order(kafka):
-    topics, count = Topics(kafka, partitions=4), 24_000
+    topics = Topics(kafka, partitions=4)
+    count = 24_000
     began = time.time() - count / 10
     changes = (change("failing", time=to_datetime(began + n / 10), pod=f"web-{n % 50}") for n in range(count))
     topics.send("changes", *changes)

@@ -26,7 +26,10 @@ class Receiver(ServerInThread):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.received, self.statuses, self.reply = f"http://127.0.0.1:{self.server_port}", [], [], {}
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.received = []
+        self.statuses = []
+        self.reply = {}
 
     def bodies(self, path):
         return [json.loads(body) for where, body in self.received if where == path]
@@ -50,7 +53,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 class Alertmanager(Process):
     def __init__(self, folder, webhook, *options, host="127.0.0.1", routes=()):
-        self.host, self.port = host, free_port()
+        self.host = host
+        self.port = free_port()
         self.url = f"http://{host}:{self.port}"
         route = {"receiver": "hook", "group_by": ["..."], "group_wait": "1s", "group_interval": "1s"}
         config = {

@@ -7,7 +7,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.servers.programs import program
 
-DESKTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
+DESKTOP = {"width": 1280, "height": 800}
+PHONE = {"width": 360, "height": 740}
 
 
 @contextmanager

@@ -5,7 +5,8 @@ from tests.servers.programs import program, run
 
 class Authority:
     def __init__(self, folder):
-        self.folder, self.ca = folder, folder / "ca.crt"
+        self.folder = folder
+        self.ca = folder / "ca.crt"
         self._request("ca", "/CN=test-ca")
 
     def issue(self, name, subject, names="DNS:localhost,IP:127.0.0.1"):
@@ -16,7 +17,8 @@ class Authority:
     def issue_expired(self, name):
         """Its last day was yesterday. `openssl req` makes no such certificate, so a self-signed one is signed again."""
         self._request(name, f"/CN={name}", "-addext", "subjectAltName=IP:127.0.0.1")
-        certificate, key = self.folder / f"{name}.crt", self.folder / f"{name}.key"
+        certificate = self.folder / f"{name}.crt"
+        key = self.folder / f"{name}.key"
         signer = ("-CA", self.ca, "-CAkey", self.folder / "ca.key")
         certificate.write_text(run(program("openssl"), "x509", "-in", certificate, "-days", -1, *signer))
         return certificate, key

@@ -16,7 +16,10 @@ class ChatServer(ServerInThread):
 
     def __init__(self, status=200, certificate=None):
         super().__init__(("127.0.0.1", 0), _ChatHandler)
-        self.address, self.status, self.refuses, self.bodies = f"127.0.0.1:{self.server_port}", status, None, []
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.status = status
+        self.refuses = None
+        self.bodies = []
         self.may_answer = threading.Event()
         self.may_answer.set()
         if certificate:
@@ -31,7 +34,8 @@ class ChatServer(ServerInThread):
 
 class _ChatHandler(BaseHTTPRequestHandler):
     def do_POST(self):
-        server, body = self.server, self.rfile.read(int(self.headers["Content-Length"])).decode()
+        server = self.server
+        body = self.rfile.read(int(self.headers["Content-Length"])).decode()
         server.may_answer.wait()
         status = 400 if server.refuses and server.refuses in body else server.status
         if status == 200:
@@ -50,14 +54,17 @@ class MailServer(ServerInThread):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _MailHandler)
-        self.address, self.mails, self.unknown = f"127.0.0.1:{self.server_port}", [], []
+        self.address = f"127.0.0.1:{self.server_port}"
+        self.mails = []
+        self.unknown = []
 
 
 class _MailHandler(StreamRequestHandler):
     def handle(self):
         self.wfile.write(b"220 ready\r\n")
         for line in self.rfile:
-            verb, answer = line[:4].upper(), b"250 ok"
+            verb = line[:4].upper()
+            answer = b"250 ok"
             if verb == b"RCPT" and any(each.encode() in line for each in self.server.unknown):
                 answer = b"550 no such user"
             elif verb == b"DATA":

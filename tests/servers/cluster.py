@@ -52,7 +52,9 @@ class Cluster(ControlPlane):
     """While it is open, this thread and all that it starts are in the first node's network."""
 
     def __init__(self, images):
-        self._images, self.machines, self._changed_kubelets = images, {}, set()
+        self._images = images
+        self.machines = {}
+        self._changed_kubelets = set()
 
     def __enter__(self):
         with ExitStack() as stack:

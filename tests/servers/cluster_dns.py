@@ -11,7 +11,8 @@ class ClusterDns:
     """It has an address of its own, so that a pod which uses the node's DNS does not find it."""
 
     def __init__(self, control_plane, host):
-        self._control_plane, self._host = control_plane, host
+        self._control_plane = control_plane
+        self._host = host
         self._records = host.folder / "dns"
 
     def __enter__(self):

@@ -14,7 +14,8 @@ API_SERVICE_ADDRESS = "10.96.0.1"
 
 class ControlPlane:
     def start_control_plane(self, namespaces, *api_server_options):
-        self._host, self.folder = namespaces, namespaces.folder
+        self._host = namespaces
+        self.folder = namespaces.folder
         self.authority = Authority(self.folder)
         names = f"IP:127.0.0.1,IP:{ADDRESS},IP:{API_SERVICE_ADDRESS}"
         certificate, self._signing_key = self.authority.issue("api-server", "/CN=api-server", names)

@@ -10,7 +10,8 @@ from pathlib import Path
 from tests.servers.programs import program, run
 from tests.support.waiting import until
 
-IMAGE, OTHER_IMAGE = "test.local/busybox:1", "test.local/busybox:2"
+IMAGE = "test.local/busybox:1"
+OTHER_IMAGE = "test.local/busybox:2"
 _EXAMPLES_IMAGE = "docker.io/library/busybox:1.37"
 
 
@@ -78,11 +79,13 @@ def _tar(files, links=()):
     with tarfile.open(fileobj=packed, mode="w") as archive:
         for name, content in files.items():
             entry = tarfile.TarInfo(name)
-            entry.size, entry.mode = len(content), 0o755
+            entry.size = len(content)
+            entry.mode = 0o755
             archive.addfile(entry, io.BytesIO(content))
         for name in links:
             entry = tarfile.TarInfo(name)
-            entry.type, entry.linkname = tarfile.SYMTYPE, "busybox"
+            entry.type = tarfile.SYMTYPE
+            entry.linkname = "busybox"
             archive.addfile(entry)
     return packed.getvalue()
 

@@ -19,15 +19,21 @@ class LargeApiServer:
     """Every pod is ready at first, and has three probes. `requests` counts those for pods, by kind."""
 
     def __init__(self, nodes, pods_per_node):
-        self._port, self._pods_per_node = free_port(), pods_per_node
-        self.url, self.nodes = f"http://127.0.0.1:{self._port}", [f"node-{number}" for number in range(nodes)]
-        self.requests, self._unready, self._changes, self._is_open = Counter(), set(), [], True
+        self._port = free_port()
+        self._pods_per_node = pods_per_node
+        self.url = f"http://127.0.0.1:{self._port}"
+        self.nodes = [f"node-{number}" for number in range(nodes)]
+        self.requests = Counter()
+        self._unready = set()
+        self._changes = []
+        self._is_open = True
         self._kubelet = Kubelet(time.time() - 600, "NODE")
         self._readiness = Probe("readiness", plan(""), period=10)
         probes = [Probe("startup", plan(""), period=10), self._readiness, Probe("liveness", plan(""), period=10)]
         self._model = self._kubelet.add(Pod("checkout-5d8f7c9b6d-POD", [Container("app", probes)]))
         self._kubelet.advance(time.time())
-        self._ready_pod, self._unready_pod = json.dumps(self._kubelet.pod_json(self._model)), None
+        self._ready_pod = json.dumps(self._kubelet.pod_json(self._model))
+        self._unready_pod = None
 
     def __enter__(self):
         self._thread = threading.Thread(target=asyncio.run, args=(self._serve(),))
@@ -41,7 +47,9 @@ class LargeApiServer:
 
     def turn_unready(self, numbers):
         """Pods are numbered node by node."""
-        self._model.ready, self._model.ready_since, self._readiness.result = False, time.time(), False
+        self._model.ready = False
+        self._model.ready_since = time.time()
+        self._readiness.result = False
         self._unready_pod = json.dumps(self._kubelet.pod_json(self._model))
         self._unready.update(numbers)
         self._changes += numbers
@@ -61,7 +69,8 @@ class LargeApiServer:
         await runner.cleanup()
 
     async def _answer(self, request):
-        resource, query = request.match_info["resource"], request.query
+        resource = request.match_info["resource"]
+        query = request.query
         if query.get("fieldSelector") == "spec.nodeName=":
             resource = "pods without a node"
         numbers = range(len(self.nodes) * self._pods_per_node if resource == "pods" else 0)
@@ -81,7 +90,8 @@ class LargeApiServer:
         return web.Response(text=f'{{"metadata": {json.dumps(metadata)}, "items": [{",".join(items)}]}}')
 
     async def _watch(self, request, numbers):
-        reply, sent = web.StreamResponse(), int(request.query["resourceVersion"])
+        reply = web.StreamResponse()
+        sent = int(request.query["resourceVersion"])
         await reply.prepare(request)
         end = time.time() + int(request.query["timeoutSeconds"])
         while time.time() < end:

@@ -75,10 +75,12 @@ class Namespaces:
         if sys.platform != "linux" or os.geteuid() != 0:
             pytest.skip("a Kubernetes node needs root on Linux")
         program("ip")
-        self.address, self.folder = address, Path(tempfile.mkdtemp(prefix="pw-node-"))
+        self.address = address
+        self.folder = Path(tempfile.mkdtemp(prefix="pw-node-"))
         mounts = (line.split() for line in Path("/proc/mounts").read_text().splitlines())
         self.cgroups = [Path(mount[1], self.folder.name) for mount in mounts if mount[2].startswith("cgroup")]
-        self._components, self.init = [], None
+        self._components = []
+        self.init = None
 
     def __enter__(self):
         command = ["unshare", "--net", "--mount", "--pid", "--kill-child", "--mount-proc", "bash", "-c", _INIT]

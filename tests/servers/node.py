@@ -15,7 +15,9 @@ class Node(ControlPlane):
 
     def __init__(self, verbosity=2, log_format="text", event_ttl="1h", *, journal=False):
         self.journal = journal
-        self.verbosity, self.log_format, self.event_ttl = verbosity, log_format, event_ttl
+        self.verbosity = verbosity
+        self.log_format = log_format
+        self.event_ttl = event_ttl
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -37,7 +39,8 @@ class Node(ControlPlane):
         plugins = "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition"
         self.start_control_plane(self.host, f"--event-ttl={self.event_ttl}", plugins)
         self.kubelet_log = self.folder / "kubelet.log"
-        self.controls, self.static_pods = self.folder / "controls", self.folder / "static"
+        self.controls = self.folder / "controls"
+        self.static_pods = self.folder / "static"
         self.controls.mkdir()
         self.static_pods.mkdir()
         self.log_folder = self.folder / "journal" if self.journal else self.folder

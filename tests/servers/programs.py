@@ -58,7 +58,10 @@ class Process:
     """A server that can be stopped and started again with the same command."""
 
     def __init__(self, command, log, env=None):
-        self.command, self.log, self.env, self.process = list(map(str, command)), Path(log), env, None
+        self.command = list(map(str, command))
+        self.log = Path(log)
+        self.env = env
+        self.process = None
 
     def start(self):
         with self.log.open("ab") as log:

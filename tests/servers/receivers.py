@@ -15,10 +15,16 @@ class Receivers(ServerInThread):
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url, self.delay, self.status_for = f"http://127.0.0.1:{self.server_port}", 0, lambda path, body: 200
+        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.delay = 0
+        self.status_for = lambda path, body: 200
         self.webhook = f"{self.url}/hook"
-        self.fired_at, self.firing = {}, set()  # These are the Alertmanager's, by the name of the workload.
-        self.hooked, self.events, self.refusals = [], [], 0
+        # These are the Alertmanager's, by the name of the workload.
+        self.fired_at = {}
+        self.firing = set()
+        self.hooked = []
+        self.events = []
+        self.refusals = 0
 
     def handle_error(self, *_):
         """A service that is killed leaves its requests unanswered."""

@@ -8,7 +8,8 @@ from tests.support.waiting import until
 
 class Redis(Process):
     def __init__(self, folder, *options, server="redis-server"):
-        self.port, self.socket = free_port(), folder / "redis.sock"
+        self.port = free_port()
+        self.socket = folder / "redis.sock"
         self.url = f"redis://127.0.0.1:{self.port}"
         place = ("--bind", "127.0.0.1", "--port", self.port, "--unixsocket", self.socket, "--dir", folder)
         super().__init__([program(server), *place, "--save", "", *options], folder / f"redis-{self.port}.log")
@@ -26,7 +27,8 @@ class Sentinel(Process):
     """It decides alone. It has started once it knows of the primary's replica."""
 
     def __init__(self, folder, primary, name, server="redis-server"):
-        self.port, self._name = free_port(), name
+        self.port = free_port()
+        self._name = name
         settings = ["bind 127.0.0.1", f"port {self.port}", f"dir {folder}"]
         settings += [f"sentinel monitor {name} 127.0.0.1 {primary.port} 1"]
         settings += [f"sentinel down-after-milliseconds {name} 2000", f"sentinel failover-timeout {name} 5000"]

@@ -26,7 +26,8 @@ fi
 
 class Workloads:
     def __init__(self, node):
-        self.node, self._folder = node, node.controls
+        self.node = node
+        self._folder = node.controls
         script = self._folder / "cgi-bin/probe"
         script.parent.mkdir(exist_ok=True)
         script.write_text(_PROBE)
@@ -42,7 +43,8 @@ class Workloads:
         container["volumeMounts"] = [{"name": "controls", "mountPath": "/controls"}]
         container["env"] = [{"name": "PASSWORD", "value": "env-secret"}]
         for kind, options in probes.items():
-            key, probe = f"{pod}.{name}.{kind}", {"periodSeconds": 1, "timeoutSeconds": TIMEOUT} | options
+            key = f"{pod}.{name}.{kind}"
+            probe = {"periodSeconds": 1, "timeoutSeconds": TIMEOUT} | options
             if probe.get("exec") is True:
                 probe["exec"] = {"command": ["/controls/cgi-bin/probe", key]}
             elif "exec" not in probe:

@@ -30,7 +30,8 @@ ODD_VALUES = [None, True, -1, 2**70, 1e308, "", "hunter2", "\ud800", [], [[]], {
 def damaged_bytes(chance):
     content = bytearray(chance.choice(SAMPLES))
     for _ in range(chance.choice([1, 1, 2, 8])):
-        at, other = chance.randrange(len(content) + 1), chance.choice(SAMPLES)
+        at = chance.randrange(len(content) + 1)
+        other = chance.choice(SAMPLES)
         start = chance.randrange(len(other))
         inserted = chance.choice([b"", chance.choice(INSERTS), chance.choice(INSERTS), other[start : start + 200]])
         content[at : at + chance.choice([0, 1, 4, 60])] = inserted
@@ -82,7 +83,8 @@ TEXTS = [layout(EVENTS) for layout in LAYOUTS]
 def test_an_entry_that_has_lost_its_end_is_named_and_spoils_no_other(tmp_path, seed):
     chance = random.Random(seed)
     for _ in range(20):
-        text, number = chance.choice(TEXTS[:3]), chance.randrange(5)
+        text = chance.choice(TEXTS[:3])
+        number = chance.randrange(5)
         name = text.index(f'"web.{number}"')
         end = text.rindex("\n", 0, text.rindex("{", 0, text.index('"apiVersion"', name)))
         (tmp_path / "saved").write_text(text[: chance.randrange(name, end - 1)] + text[end:])
@@ -107,7 +109,8 @@ def test_no_event_is_lost_without_a_word(tmp_path, seed):
 def test_a_damaged_item_of_a_list_on_one_line_is_named_and_spoils_no_other(tmp_path, seed):
     chance = random.Random(seed)
     for _ in range(20):
-        text, number = TEXTS[-1], chance.randrange(6)
+        text = TEXTS[-1]
+        number = chance.randrange(6)
         at = text.index('"reason"', text.index(f'"web.{number}"'))
         (tmp_path / "saved").write_text(text[:at] + chance.choice([*'{}[]",', "\\", "garbage"]) + text[at:])
         names, said = names_in(tmp_path / "saved")

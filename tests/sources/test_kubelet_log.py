@@ -80,7 +80,8 @@ def test_it_starts_at_the_end_knowing_the_verbosity(log):
 
 
 def test_a_half_written_entry_waits_for_its_end_even_across_a_restart(log):
-    source, entry = LogFile(log, None), line("<\n\tone\n\ttwo\n >")
+    source = LogFile(log, None)
+    entry = line("<\n\tone\n\ttwo\n >")
     drain(source)
     append(log, entry[:-8])
     assert messages(source) == []
@@ -113,7 +114,8 @@ def test_truncation_without_a_copy_is_a_loss(log):
 
 
 def test_the_kubelets_time_zone_is_learnt(log):
-    source, now = LogFile(log, None), time.time()
+    source = LogFile(log, None)
+    now = time.time()
     drain(source)
     append(log, line("x", now, timezone(timedelta(hours=-9.5))))
     assert drain(source)[0].at == pytest.approx(now, abs=0.001)
@@ -134,7 +136,8 @@ def write(tmp_path, outside_programs):
 
 def test_lines_that_journald_suppressed_are_a_known_loss(tmp_path, write):
     write(line("old"))
-    source, found = Journal("kubelet.service", tmp_path, None), []
+    source = Journal("kubelet.service", tmp_path, None)
+    found = []
     until(lambda: isinstance(drain(source)[-1], seen.LogRead), "the journal's end")
     journald = "_UID=0\n_SYSTEMD_UNIT=systemd-journald.service\nOBJECT_SYSTEMD_UNIT=kubelet.service"
     write("Suppressed 412 messages from kubelet.service", journald)

@@ -86,7 +86,8 @@ def test_a_log_grepped_down_to_its_failures_counts_them_and_misses_their_output(
 
 
 def test_a_line_that_is_cut_anywhere_is_named_and_never_counted_for_another_container(read):
-    first, whole = prefixed(SYSLOG, entries=ENTRIES[:1]), prefixed(SYSLOG, entries=ENTRIES[2:3]).rstrip()
+    first = prefixed(SYSLOG, entries=ENTRIES[:1])
+    whole = prefixed(SYSLOG, entries=ENTRIES[2:3]).rstrip()
     for width in range(whole.index("] ") + 2, len(whole)):
         records, said = read(f"{first}{whole[:width]}>\n")
         assert "saved.txt line 2: " in said[0], whole[:width]

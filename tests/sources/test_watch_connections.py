@@ -42,7 +42,8 @@ class Relay:
 
 @asynccontextmanager
 async def watching(control_plane, node):
-    relay, folder = Relay(), control_plane.folder
+    relay = Relay()
+    folder = control_plane.folder
     async with await asyncio.start_server(relay.serve, "127.0.0.1", 0) as server:
         url = f"https://127.0.0.1:{server.sockets[0].getsockname()[1]}"
         login = Credentials(url, control_plane.authority.ca, folder / "admin.crt", folder / "admin.key", lambda: None)

@@ -20,7 +20,8 @@ class Answers:
 
 @contextmanager
 def watching_answers(release, nodes_by_pod):
-    stop, answers = Event(), Answers()
+    stop = Event()
+    answers = Answers()
     clients = {node: release.client(node) for node in set(nodes_by_pod.values())}
 
     def ask():

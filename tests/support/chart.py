@@ -27,10 +27,13 @@ def render(values=None, *options, chart=CHART):
 
 class Installation:
     def __init__(self, node, services, values):
-        self._node, self._services, self._addresses = node, services, {}
+        self._node = node
+        self._services = services
+        self._addresses = {}
         self.objects = render(values)
         self.folder = services.folder
-        self.redis_url, self.pods_socket = f"unix://{self.folder}/sockets/redis.sock", self.folder / "sockets/pods.sock"
+        self.redis_url = f"unix://{self.folder}/sockets/redis.sock"
+        self.pods_socket = self.folder / "sockets/pods.sock"
         accounts = [each for each in self.objects if re.match("ServiceAccount|(Cluster)?Role", each["kind"])]
         node.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}}, *accounts)
 
@@ -65,7 +68,8 @@ class Installation:
         return self._named(f"probewatch-{name}", "Deployment", "DaemonSet", "Job")["spec"]["template"]["spec"]
 
     def _localiser(self, pod):
-        volumes, places = {volume["name"]: volume for volume in pod["volumes"]}, {}
+        volumes = {volume["name"]: volume for volume in pod["volumes"]}
+        places = {}
         for mount in pod["containers"][0]["volumeMounts"]:
             name = mount["name"]
             place = self._node.log_folder if name == "log" else self.folder / name
@@ -79,7 +83,8 @@ class Installation:
 
     def _invocation(self, name):
         pod = self._pod(name)
-        container, localise = pod["containers"][0], self._localiser(pod)
+        container = pod["containers"][0]
+        localise = self._localiser(pod)
         fields = {"spec.nodeName": NAME, "status.hostIP": ADDRESS, "status.podIP": self._address(name)}
         variables = {"PROBEWATCH_CONFIG": localise("/etc/probewatch/config.yaml")}
         own_memory = tempfile.mkdtemp(dir=self.folder)

@@ -51,7 +51,8 @@ class Services:
     """Starts services, and ends them all when it closes."""
 
     def __init__(self, folder):
-        self.folder, self.started = folder, []
+        self.folder = folder
+        self.started = []
 
     def start(self, *words, env=None, **options):
         return self.start_command([*PROBEWATCH, *words, *flags(**options)], words[0], env)

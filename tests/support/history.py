@@ -46,7 +46,8 @@ def summary(hour=0, pod="web-1", **fields):
 
 class OfWriter(Asking):
     def __init__(self, writer):
-        self.writer, self.database = writer, writer.database
+        self.writer = writer
+        self.database = writer.database
         self._app = make_app(Settings(), writer, Problems(writer), Findings(writer))
 
     def view(self, name, **query):

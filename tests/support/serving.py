@@ -36,7 +36,9 @@ class Served(Asking):
         port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         self._env = {"XDG_STATE_HOME": services.folder} | (env or {})
-        self._services, self._words, self._options = services, words or ["serve"], {"listen": self.url[7:]} | options
+        self._services = services
+        self._words = words or ["serve"]
+        self._options = {"listen": self.url[7:]} | options
         self.start()
 
     def start(self):

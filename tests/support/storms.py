@@ -35,7 +35,10 @@ def unready_pods(pods, workloads, kind="pod_unready", **fields):
 
 class Storm:
     def __init__(self, kafka, topics, services, receivers):
-        self.kafka, self.topics, self.services, self.receivers = kafka, topics, services, receivers
+        self.kafka = kafka
+        self.topics = topics
+        self.services = services
+        self.receivers = receivers
         self._ports = {}
 
     def start(self, name, **options):
@@ -97,7 +100,8 @@ def a_kill_pages_after_a_storm_has_resolved(storm, size):
 
 def a_slow_alertmanager_gets_every_alert_and_a_kill_first(storm, size, delay=4):
     storm.alerter()
-    storm.receivers.delay, began = delay, time.time()
+    storm.receivers.delay = delay
+    began = time.time()
     storm.send(*unready_pods(size, size))
     seconds = storm.page("payments")
     storm.wait_until_firing(size + 1)
@@ -105,7 +109,8 @@ def a_slow_alertmanager_gets_every_alert_and_a_kill_first(storm, size, delay=4):
 
 
 def a_webhook_that_refuses_some_alerts_gets_the_others_and_shows_as_unhealthy(storm, size):
-    receivers, refused = storm.receivers, {"w0": 500, "w1": 400}
+    receivers = storm.receivers
+    refused = {"w0": 500, "w1": 400}
     receivers.status_for = lambda path, body: refused.get(workload_of(body), 200) if path == "/hook" else 200
     storm.alerter(webhooks=receivers.webhook)
     storm.send(*unready_pods(size, size))
@@ -148,7 +153,8 @@ def a_kill_pages_whatever_the_nodes_clock_says(storm):
 
 
 def a_namespace_that_refuses_events_holds_up_no_other(storm, size):
-    receivers, statuses = storm.receivers, {"locked": 403, "broken": 500, "busy": 429}
+    receivers = storm.receivers
+    statuses = {"locked": 403, "broken": 500, "busy": 429}
     receivers.status_for = lambda path, body: statuses.get(body["regarding"]["namespace"], 201)
     storm.send(*(kill(namespace, namespace=namespace) for namespace in statuses))
     storm.publisher(event_rate=100)

@@ -13,7 +13,8 @@ from tests.support.waiting import until
 
 def write(redis, role, cluster, state="ready", lease=15):
     async def once():
-        writer, now = ViewWriter(Settings(redis=redis.url), lease, role), time.time()
+        writer = ViewWriter(Settings(redis=redis.url), lease, role)
+        now = time.time()
         await writer.write(snapshot(1, now, entry("web", now, state), cluster=cluster))
         await writer.aclose()
 

@@ -45,7 +45,8 @@ def test_sentinel_leads_the_writer_and_the_readers_to_the_new_primary(topics, se
     primary, replica = replicated(server)
     with Sentinel(folder, primary, "shop", server=server) as sentinel:
         url = f"redis+sentinel://127.0.0.1:1,127.0.0.1:{sentinel.port}/shop"  # The first Sentinel is down.
-        view, client = services.start("view", redis=url, **topics.options), Client(url)
+        view = services.start("view", redis=url, **topics.options)
+        client = Client(url)
         tell(topics, 1, "ready")
         until(lambda: state_in(client) == state_in(Client(replica.url)) == "ready", "the first answer")
         updates = client.subscribe("node-a")
@@ -71,9 +72,11 @@ class MovingAddress:
     """As a Service or a cloud's endpoint: new connections go to the present primary, and old ones stay open."""
 
     def __init__(self, port):
-        self.target_port, self._listener = port, socket.create_server(("127.0.0.1", 0))
+        self.target_port = port
+        self._listener = socket.create_server(("127.0.0.1", 0))
         self.url = f"redis://127.0.0.1:{self._listener.getsockname()[1]}"
-        self._threads, self._sockets = ThreadPoolExecutor(32), [self._listener]
+        self._threads = ThreadPoolExecutor(32)
+        self._sockets = [self._listener]
 
     def __enter__(self):
         self._threads.submit(self._accept)

@@ -45,7 +45,8 @@ def test_the_lag_includes_the_wait_for_redis(topics, redis, services):
 
 
 def test_two_replicas_write_each_snapshot_once(topics, redis, services):
-    client, nodes = Client(redis.url), [f"node-{number}" for number in range(300)]
+    client = Client(redis.url)
+    nodes = [f"node-{number}" for number in range(300)]
     for number in range(2):  # Each is frozen once it has shown that it works, so that the next has to show it too.
         replica = services.start("view", redis=redis.url, **topics.options)
         topics.send("readiness", of_node(f"start-{number}", 1))

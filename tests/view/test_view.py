@@ -33,7 +33,8 @@ def write_to(settings, written, lease=15, **options):
 
 
 def test_look_ups_lists_and_gone_pods(redis, write):
-    now, client = time.time(), Client(f"unix://{redis.socket}")
+    now = time.time()
+    client = Client(f"unix://{redis.socket}")
     write(snapshot(1, now, entry("web", now, ip="2001:db8::7"), entry("job", now, "not ready", owns_ips=False)))
     assert client.pod("shop", "web") == client.uid("uid-web") == client.ip("2001:DB8:0::7")
     assert client.pod("shop", "web").confirmed_at.timestamp() == pytest.approx(now, abs=0.001)
@@ -45,7 +46,8 @@ def test_look_ups_lists_and_gone_pods(redis, write):
 
 
 def test_nothing_moves_the_view_backwards(redis, write):
-    now, client = time.time(), Client(redis.url)
+    now = time.time()
+    client = Client(redis.url)
     write(snapshot(5, now, entry("db-0", now, "not ready", uid="new", created=2, node="node-b"), node="node-b"))
     assert write(snapshot(4, now, entry("db-0", now, uid="new", created=2), node="node-b")) == "stale"
     write(snapshot(9, now, entry("db-0", now, uid="old")))
@@ -100,7 +102,8 @@ async def test_the_async_client_and_a_restarted_redis(redis, write):
 
 
 def test_tls_and_acl_users(folder, outside_programs):
-    authority, port = Authority(folder), free_port()
+    authority = Authority(folder)
+    port = free_port()
     certificate, key = authority.issue("redis", "/CN=redis")
     tls = [
         "--tls-port",
@@ -134,7 +137,8 @@ def test_tls_and_acl_users(folder, outside_programs):
 
 
 def test_the_service_cannot_revive_a_dead_node_and_refills_redis(topics, redis, services):
-    client, now = Client(redis.url), time.time()
+    client = Client(redis.url)
+    now = time.time()
     dead = snapshot(1, now - 61, entry("dead", now - 61), node="dead")
     ahead = snapshot(1, now + 9000, entry("ahead", now + 9000), node="ahead")
     topics.send("readiness", dead, b"junk", ahead, snapshot(1, now, entry("web", now)))

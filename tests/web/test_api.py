@@ -31,7 +31,8 @@ def cards(page, kind):
 
 def from_both(served, recording, *words):
     """Returns what both print."""
-    direct, asked = probewatch(*words, recording=recording), probewatch(*words, server=served.url)
+    direct = probewatch(*words, recording=recording)
+    asked = probewatch(*words, server=served.url)
     assert (asked.returncode, asked.stdout) == (direct.returncode, direct.stdout), asked.stderr
     return direct.stdout
 
@@ -47,7 +48,8 @@ def events(folder):
 
 
 def test_the_commands_the_api_and_the_page_agree_on_problems(demo):
-    problems, page = records_from_both(demo, CAUSES, "status"), cards(demo.text(""), "problem")
+    problems = records_from_both(demo, CAUSES, "status")
+    page = cards(demo.text(""), "problem")
     assert demo.items("problems", limit=3) == problems
     assert list(page) == [f"default/{each['namespace']}/{each['workload']}/{each['reason']}" for each in problems]
     assert len(page) > 3
@@ -58,7 +60,8 @@ def test_the_commands_the_api_and_the_page_agree_on_problems(demo):
 
 
 def test_the_commands_the_api_and_the_page_agree_on_incidents(demo):
-    incidents, page = records_from_both(demo, CAUSES, "incidents"), cards(demo.text("incidents"), "incident")
+    incidents = records_from_both(demo, CAUSES, "incidents")
+    page = cards(demo.text("incidents"), "incident")
     assert demo.items("incidents", limit=4) == incidents
     assert list(page) == [f"default/{each['incident_id']}" for each in incidents]
     assert len(page) > 4
@@ -68,7 +71,8 @@ def test_the_commands_the_api_and_the_page_agree_on_incidents(demo):
 
 
 def test_the_commands_the_api_and_the_page_agree_on_findings(demo):
-    findings, page = records_from_both(demo, CAUSES, "advise"), cards(demo.text("findings"), "finding")
+    findings = records_from_both(demo, CAUSES, "advise")
+    page = cards(demo.text("findings"), "finding")
     assert demo.items("findings", limit=2) == findings
     assert len(page) > 5
     for finding, text in zip(findings, page.values(), strict=True):

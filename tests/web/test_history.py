@@ -38,7 +38,8 @@ def random_changes(chance, count, seconds=3 * HOUR):
 
 
 def test_a_repeat_is_dropped_and_a_higher_revision_replaces_a_lower():
-    failed, late = change("failed"), summary(failures=2, revision=0, addition=True)
+    failed = change("failed")
+    late = summary(failures=2, revision=0, addition=True)
     served = InProcess().add(failed, failed, summary(failures=5), summary(failures=9, revision=3), late, late)
     served.add(summary(failures=7, revision=2), incident("a"), incident("a", ended=60, revision=3))
     served.add(incident("a", revision=2))
@@ -52,7 +53,8 @@ def test_a_repeat_is_dropped_and_a_higher_revision_replaces_a_lower():
 def test_every_filter_finds_what_the_commands_select_whatever_the_page_size(seed):
     chance = random.Random(seed)
     records = list({each.id: each for each in random_changes(chance, 400)}.values())
-    served, sizes = InProcess(second=4 * HOUR).add(*records), Counter()
+    served = InProcess(second=4 * HOUR).add(*records)
+    sizes = Counter()
     choices = {"cluster": "ab", "namespace": "xy", "node": ["node-1"], "pod": ["p1", "p2"]}
     choices["workload"] = ["web", "deploy/web", "StatefulSet/web", "deployments.apps/db"]
     for _ in range(40):
@@ -69,9 +71,12 @@ def test_every_filter_finds_what_the_commands_select_whatever_the_page_size(seed
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_problems_are_those_of_status_through_any_crashes(seed, tmp_path):
-    chance, read = random.Random(seed), 0
+    chance = random.Random(seed)
+    read = 0
     records = list({each.id: each for each in random_changes(chance, 300)}.values())
-    served, committed, seen = InProcess(tmp_path / "history", 4 * HOUR), 0, 0
+    served = InProcess(tmp_path / "history", 4 * HOUR)
+    committed = 0
+    seen = 0
     while read < len(records):
         served.add(*records[max(0, read - 5) : read + 20])
         read += 20
@@ -88,7 +93,8 @@ def test_the_problems_are_those_of_status_through_any_crashes(seed, tmp_path):
             committed = read
         if chance.random() < 0.3:
             served.crash()
-            served, read = InProcess(tmp_path / "history", 4 * HOUR), committed
+            served = InProcess(tmp_path / "history", 4 * HOUR)
+            read = committed
     assert seen > 20
 
 
@@ -170,11 +176,15 @@ def test_the_oldest_records_leave_at_the_size_bound(tmp_path):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_the_noisiest_probes_add_up_the_hours_that_are_in_their_span(seed):
-    chance, served, hours = random.Random(seed), InProcess(days=5), {}
+    chance = random.Random(seed)
+    served = InProcess(days=5)
+    hours = {}
     for now in range(1, 24 * 9, 5):
         served.at(now * HOUR)
         for _ in range(8):
-            hour, pod, revision = now - chance.choice([1, 1, 2, 30]), chance.randrange(4), chance.randrange(1, 4)
+            hour = now - chance.choice([1, 1, 2, 30])
+            pod = chance.randrange(4)
+            revision = chance.randrange(1, 4)
             record = summary(hour, f"p{pod}", workload=f"Job/w{pod % 2}", revision=revision, failures=now + revision)
             served.add(record)
             if (hour, pod) not in hours or revision > hours[hour, pod].revision:

@@ -11,8 +11,10 @@ from urllib.request import getproxies_environment
 
 
 def proxy_for(url: str) -> str | None:
-    variables, target = getproxies_environment(), urlsplit(url)
-    proxy, host = variables.get(target.scheme), target.hostname or ""
+    variables = getproxies_environment()
+    target = urlsplit(url)
+    proxy = variables.get(target.scheme)
+    host = target.hostname or ""
     if not proxy:
         return None
     port = target.port or (443 if target.scheme == "https" else 80)

@@ -19,5 +19,6 @@ def client_context(ca: Path | None, cert: Path | None, key: Path | None, *, veri
         raise ProbewatchError(f"cannot read {reading}: {error.strerror}") from error
     context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Many cluster CAs lack the extensions that it asks for.
     if not verify:
-        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        context.check_hostname = False
+        context.verify_mode = ssl.CERT_NONE
     return context

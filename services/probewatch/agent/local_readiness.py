@@ -20,7 +20,8 @@ Listener = Callable[[set[str]], None]
 
 class LocalReadiness:
     def __init__(self, machine: NodeMachine, patience: answers.Patience) -> None:
-        self.machine, self._patience = machine, patience
+        self.machine = machine
+        self._patience = patience
         self.entries: dict[str, Entry] = {}
         self._listeners: list[Listener] = []
         self.is_open = asyncio.Event()  # Until it is set, the previous agent's answers are left in place.
@@ -48,7 +49,8 @@ class LocalReadiness:
         machine = self.machine
         if not self.is_open.is_set() or not (everything or machine.touched):
             return
-        touched, machine.touched = machine.touched, set()
+        touched = machine.touched
+        machine.touched = set()
         uids = touched
         if everything:
             uids = touched | self.entries.keys() | machine.state.pods.keys()
@@ -63,7 +65,8 @@ class LocalReadiness:
 
     def _update(self, uid: str, *, rebuild: bool) -> bool:
         """Returns whether the pod's answer changed."""
-        pod, old = self.machine.state.pods.get(uid), self.entries.get(uid)
+        pod = self.machine.state.pods.get(uid)
+        old = self.entries.get(uid)
         if pod is None or pod.gone_at is not None or pod.view is None:
             return self.entries.pop(uid, None) is not None
         found = answers.evidence(self.machine, pod, self._patience)
@@ -74,7 +77,8 @@ class LocalReadiness:
         return old is None or (old.answer, old.owns_ips) != (new.answer, new.owns_ips)
 
     def snapshot(self, uids: set[str] | None = None) -> Snapshot:
-        state, now = self.machine.state, time.time()
+        state = self.machine.state
+        now = time.time()
         # The version follows the clock, so that it still rises after the agent has lost its state.
         self._version = max(self._version + 1, int(now * 1e6))
         if uids is None:

@@ -66,7 +66,9 @@ class Outbox:
         self.machine, self.log_position = self._resume(node)
 
     def _resume(self, node: str) -> tuple[NodeMachine, Position | None]:
-        settings, now, saved = self._settings, time.time(), None
+        settings = self._settings
+        now = time.time()
+        saved = None
         try:
             saved = saved_state.decode(self._spool.saved) if self._spool.saved else None
         except msgspec.DecodeError as error:
@@ -83,7 +85,8 @@ class Outbox:
         return machine, position
 
     async def commit(self, *, closing: bool = False) -> None:
-        machine, now = self.machine, time.time()
+        machine = self.machine
+        now = time.time()
         if machine.state.now > now + CLOCK_SETBACK and not closing:
             raise ProbewatchError(
                 "the clock was set back; the agent stops, and begins a new epoch when it is restarted"

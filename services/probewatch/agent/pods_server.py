@@ -47,7 +47,8 @@ class PodsService:
         self.note_changes(set(readiness.entries))
 
     def __mapping__(self) -> dict[str, Handler]:
-        unary, streaming = Cardinality.UNARY_UNARY, Cardinality.UNARY_STREAM
+        unary = Cardinality.UNARY_UNARY
+        streaming = Cardinality.UNARY_STREAM
         return {
             protocol.LIST: Handler(self._list, unary, protocol.ListPodsRequest, protocol.ListPodsResponse),
             protocol.GET: Handler(self._get, unary, protocol.GetPodRequest, protocol.GetPodResponse),
@@ -91,7 +92,8 @@ class PodsService:
         raise changes
 
     async def _admit(self, stream: Stream[Any, Any]) -> Any:
-        client, now = _client_of(stream), time.monotonic()
+        client = _client_of(stream)
+        now = time.monotonic()
         budget = self._budgets[client] = self._budgets.get(client) or Budget(CALLS_PER_SECOND, now)
         self._budgets.move_to_end(client)
         if len(self._budgets) > MAX_CLIENTS:
@@ -132,7 +134,8 @@ class PodsService:
         queue.put_nowait(error)
 
     def _change_of(self, uid: str) -> WatchEvent | None:
-        entry, old = self._readiness.entries.get(uid), self._pods.get(uid)
+        entry = self._readiness.entries.get(uid)
+        old = self._pods.get(uid)
         if entry is None:
             return WatchEvent(protocol.DELETED, self._pods.pop(uid)) if old else None
         if entry.answer.state == "unknown":

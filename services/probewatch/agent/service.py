@@ -44,7 +44,9 @@ MAX_EARLY = 5000
 
 class Agent:
     def __init__(self, settings: Settings, outbox: Outbox) -> None:
-        self._settings, self._outbox, self._machine = settings, outbox, outbox.machine
+        self._settings = settings
+        self._outbox = outbox
+        self._machine = outbox.machine
         self.readiness = LocalReadiness(outbox.machine, Patience(settings.lease, settings.kubelet_grace))
         self.log = open_log(settings, outbox.log_position)
         outbox.log_position = self.log.position if self.log else None
@@ -52,7 +54,8 @@ class Agent:
         # Pod status waits here until the log's backlog has been read.
         self._early: list[seen.Observation] | None = []
         self._after_pause: list[seen.Observation] = []  # These wait in the same way, after a pause of the process.
-        self._pods_received, self._scrape_now = asyncio.Event(), asyncio.Event()
+        self._pods_received = asyncio.Event()
+        self._scrape_now = asyncio.Event()
         self._latencies = Pace()
 
     def receive_pods(self, line: Json) -> None:
@@ -77,7 +80,8 @@ class Agent:
     async def follow_kubelet(self, scraper: Scraper) -> None:
         await wait_for(self._pods_received, FIRST_LIST_WAIT)
         await self._read_backlog()
-        early, self._early = self._early or [], None
+        early = self._early or []
+        self._early = None
         self._observe(early)
         await self._scrape(scraper)
         self.readiness.open()
@@ -142,7 +146,8 @@ class Agent:
         if self._log_follower.is_waiting and len(self._after_pause) <= MAX_EARLY:
             self._introduce_pods(observation)
             return
-        observations, self._after_pause = self._after_pause, []
+        observations = self._after_pause
+        self._after_pause = []
         self._observe(observations)
 
     def _observe(self, observations: list[seen.Observation]) -> None:

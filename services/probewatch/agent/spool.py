@@ -44,14 +44,17 @@ class Spool:
     """Use it from one thread at a time. `losses` collects what the owner must report as gaps."""
 
     def __init__(self, path: Path, limit: int) -> None:
-        self._path, self._limit = path, limit
+        self._path = path
+        self._limit = limit
         # While the disk is full, the state on it falls behind what has been sent. An empty file says so by its name,
         # because a full disk still allows a rename.
-        self._current_mark, self._outdated_mark = path.with_suffix(".current"), path.with_suffix(".outdated")
+        self._current_mark = path.with_suffix(".current")
+        self._outdated_mark = path.with_suffix(".outdated")
         self._disk: SpoolDatabase | None = None
         self._memory: SpoolDatabase | None = None
         self._last_id = self._sent_through = 0
-        self._disk_tried_at, self._is_marked_current = 0.0, False
+        self._disk_tried_at = 0.0
+        self._is_marked_current = False
         self.losses: list[Loss] = []
         self.saved: bytes | None = None
         self._guarded(self._open)
@@ -110,7 +113,8 @@ class Spool:
         """Keeps the last damaged file for a post-mortem, and starts an empty one."""
         if self._disk:
             self._disk.close()
-        self._disk, self.saved = None, None
+        self._disk = None
+        self.saved = None
         aside = self._path.with_suffix(".corrupt")
         log.error("the spool is corrupt (%s). It was moved to %s, and what it held is lost.", reason, aside)
         metrics.DROPPED.labels("corrupt_spool").inc()
@@ -153,7 +157,8 @@ class Spool:
         if self._memory:
             return
         log.error("cannot write %s (%s), so new reports are kept in memory until there is room", self._path, error)
-        self._memory, self._disk_tried_at = SpoolDatabase(":memory:"), time.monotonic()
+        self._memory = SpoolDatabase(":memory:")
+        self._disk_tried_at = time.monotonic()
         self._is_marked_current = False
         metrics.SPOOL_IN_MEMORY.set(1)
         try:
@@ -172,7 +177,8 @@ class Spool:
             self._is_marked_current = True
 
     def _return_to_disk(self, memory: SpoolDatabase) -> None:
-        self._disk_tried_at, state = time.monotonic(), memory.packed_state()
+        self._disk_tried_at = time.monotonic()
+        state = memory.packed_state()
         if state is None:
             return
         try:
@@ -191,7 +197,8 @@ class Spool:
 
 
 def _unpack_one_send(rows: Iterable[Row]) -> list[Spooled]:
-    batches, size = [], 0
+    batches = []
+    size = 0
     for row in rows:
         batches.append(Spooled(row.id, row.key, zlib.decompress(row.packed)))
         size += len(batches[-1].value)

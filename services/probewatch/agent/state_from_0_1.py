@@ -95,7 +95,9 @@ def _container(old: Old) -> Old:
 
 
 def _probe(old: Old, has_condemned: bool) -> Old:
-    counter, run, claim = old["counter"], old["run"], old["claim"]
+    counter = old["counter"]
+    run = old["run"]
+    claim = old["claim"]
     verdict = {
         "state": ProbeState.CONDEMNED if has_condemned else _state(old),
         "changed": Moment.exactly(old["changed_at"]),

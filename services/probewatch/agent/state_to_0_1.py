@@ -20,7 +20,10 @@ def convert(state: NodeState) -> Old:
 
 
 def _sources(sources: SourceHealth) -> Old:
-    log, counters, status, kubelet = sources.log, sources.counters, sources.status, sources.kubelet
+    log = sources.log
+    counters = sources.counters
+    status = sources.status
+    kubelet = sources.kubelet
     return {
         "log_level": int(log.level) if log.state is LogState.LIVE else 0,
         "log_level_since": log.complete_since,
@@ -72,7 +75,10 @@ def _container(container: Container, sources: SourceHealth) -> Old:
 
 
 def _probe(probe: Probe) -> Old:
-    verdict, counted, logged, claim = probe.verdict, probe.counted, probe.logged, probe.crosscheck.claim
+    verdict = probe.verdict
+    counted = probe.counted
+    logged = probe.logged
+    claim = probe.crosscheck.claim
     old = asdict(probe) | {
         "passing": None if verdict.state is ProbeState.UNKNOWN else verdict.passes or probe.kind == "liveness",
         "changed_at": verdict.changed.at,

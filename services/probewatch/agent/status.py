@@ -16,11 +16,13 @@ CERTIFICATE_CHECK_EVERY = 3600.0
 
 class SourceStatus:
     def __init__(self, machine: NodeMachine, log: LiveLog | None) -> None:
-        self._machine, self._log = machine, log
+        self._machine = machine
+        self._log = log
         self._certificate: KubeletCertificate | None = None
 
     def describe(self) -> Sources:
-        sources, pod_status = self._machine.sources, None
+        sources = self._machine.sources
+        pod_status = None
         if sources.status.live:
             pod_status = "pods_api" if sources.status.local else "api_server"
         return Sources(
@@ -29,8 +31,10 @@ class SourceStatus:
 
     async def watch_certificate(self, kubelet: Credentials) -> None:
         """A new certificate comes with a new kubelet, or makes scrapes fail, so it is read again at either sign."""
-        sources, loop = self._machine.sources, asyncio.get_running_loop()
-        kubelet_when_read, read_at = None, 0.0
+        sources = self._machine.sources
+        loop = asyncio.get_running_loop()
+        kubelet_when_read = None
+        read_at = 0.0
         while True:
             kubelet_now = (sources.kubelet.process_started_at, sources.kubelet.restart_noted_at, sources.counters.live)
             if (
@@ -38,11 +42,9 @@ class SourceStatus:
                 or not sources.counters.live
                 or loop.time() - read_at > CERTIFICATE_CHECK_EVERY
             ):
-                self._certificate, kubelet_when_read, read_at = (
-                    await read_certificate(kubelet),
-                    kubelet_now,
-                    loop.time(),
-                )
+                self._certificate = await read_certificate(kubelet)
+                kubelet_when_read = kubelet_now
+                read_at = loop.time()
             await asyncio.sleep(CERTIFICATE_RETRY)
 
     def _log_state(self) -> str:

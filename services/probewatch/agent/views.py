@@ -60,7 +60,8 @@ async def _until(condition: Callable[[], bool]) -> None:
 
 
 async def _keep_writing(readiness: LocalReadiness, writer: ViewWriter, lease: float, dependency: Dependency) -> None:
-    wake, pending = asyncio.Event(), set[str]()
+    wake = asyncio.Event()
+    pending = set[str]()
     renew_at = 0.0
 
     def on_change(uids: set[str]) -> None:
@@ -71,7 +72,8 @@ async def _keep_writing(readiness: LocalReadiness, writer: ViewWriter, lease: fl
     with readiness.listening(on_change):
         await readiness.is_open.wait()
         while True:
-            changed, now = pending.copy(), time.time()
+            changed = pending.copy()
+            now = time.time()
             pending.clear()
             try:
                 if changed:

@@ -20,7 +20,9 @@ IncidentOf = Callable[[Place], str | None]
 
 class AlertTable:
     def __init__(self, alerts: dict[str, Alert], annotate: Annotate, incident_of: IncidentOf) -> None:
-        self.alerts, self._annotate, self._incident_of = alerts, annotate, incident_of
+        self.alerts = alerts
+        self._annotate = annotate
+        self._incident_of = incident_of
         self._members: dict[str, dict[str, Problem]] = {}  # The keys are the alert's, and then the problem's owner.
         self._room_taken = Counter[str]()  # The key is the rule's name.
         # These are the labels of each alert whose members have changed since the last `update`.
@@ -63,7 +65,8 @@ class AlertTable:
     def update(self, now: float) -> list[Alert]:
         """Returns the alerts that began or ended."""
         changed = []
-        touched, self._touched = self._touched, {}
+        touched = self._touched
+        self._touched = {}
         for key, labels in touched.items():
             if members := self._members.get(key):
                 if not self.is_firing(key):

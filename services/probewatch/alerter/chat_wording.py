@@ -45,7 +45,8 @@ class Message(NamedTuple):
 
 
 def beginning(notice: Notice, page_url: str | None) -> Message:
-    texts, lines = notice.lead.annotations, []
+    texts = notice.lead.annotations
+    lines = []
     if incident := notice.incident:
         if incident.scope in WIDE_SCOPES:
             lines.append(f"Affected: {counted(incident.workloads, 'workload')}, {counted(incident.pods, 'pod')}")

@@ -34,7 +34,8 @@ class ClusterView:
         state = _State(CorrelationState(""), AdviceState())
         if saved:
             state = msgpack.decode(zlib.decompress(saved), type=_State)
-        self._state, self._correlation = state, Correlation(state.correlation, keeps_messages=False)
+        self._state = state
+        self._correlation = Correlation(state.correlation, keeps_messages=False)
         self._health = self._correlation.health
         self._advisor = Advisor("", self._health, ADVICE_BOUNDS, state.advice)
         self._now = state.correlation.reviewed_at
@@ -72,7 +73,8 @@ class ClusterView:
         return self._has_ready_pod(_key_of(place))
 
     def _has_ready_pod(self, key: str) -> bool:
-        workload, nodes = self._health.workloads.get(key), self._health.nodes
+        workload = self._health.workloads.get(key)
+        nodes = self._health.nodes
         pods = workload.pods.values() if workload and workload.ready else ()
         return any(pod.ready and pod.node in nodes and nodes[pod.node].not_ready_since is None for pod in pods)
 
@@ -91,7 +93,8 @@ class ClusterView:
 def facts_of(incident: OpenIncident) -> IncidentFacts:
     members = incident.nodes if incident.scope == "node" else incident.workloads
     names = some_of(list(islice(members, NAMED_IN_CHAT)), len(members))
-    pods, evidence = sum(incident.workloads.values()), next(iter(incident.evidence), "")
+    pods = sum(incident.workloads.values())
+    evidence = next(iter(incident.evidence), "")
     return IncidentFacts(incident.id, incident.scope, names, len(incident.workloads), pods, evidence)
 
 

@@ -14,7 +14,8 @@ from probewatch.settings import Settings
 def dry_run(records: Iterable[Output], settings: Settings) -> list[dict[str, Any]]:
     """`pending` is what would fire, at its `time`, if the recording went on unchanged."""
     tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
-    notices, now = [], 0.0
+    notices = []
+    now = 0.0
     for change in records:
         if not isinstance(change, Change):
             continue

@@ -20,7 +20,8 @@ from probewatch.core.incidents.state import OpenIncident
 
 GATHER_FOR = 20.0  # The correlation needs up to 15 s to find an incident.
 # At most so many notices begin in any such span. Incidents that span workloads do not count, and are never held back.
-MOST_BEGINNINGS, BEGINNINGS_SPAN = 10, 300.0
+MOST_BEGINNINGS = 10
+BEGINNINGS_SPAN = 300.0
 GATHER_OVERFLOW_FOR = 60.0
 ENDED_LIFE = HOUR  # A receiver that is down for this long is not told of the notice.
 MAX_ENDED = 1000
@@ -38,7 +39,8 @@ def messages_owed(notice: Notice, receiver: str) -> int:
 
 class Notices:
     def __init__(self, tracker: AlertTracker, receivers: list[str]) -> None:
-        self._tracker, self._receivers = tracker, receivers
+        self._tracker = tracker
+        self._receivers = receivers
         self.dropped = Counter[str]()
         self.restore()
 
@@ -46,7 +48,9 @@ class Notices:
         """Goes on from the state that the tracker has. The receivers may have changed since it was saved."""
         self._state = state = self._tracker.notices
         if not self._receivers:
-            state.gathering, state.overflow, state.announced = {}, None, {}
+            state.gathering = {}
+            state.overflow = None
+            state.announced = {}
         for notice in state.announced.values():
             # A receiver that has just been added is not told of what was over before.
             told = (each for each in self._receivers if notice.ended_at is None or each in notice.sent)
@@ -68,7 +72,8 @@ class Notices:
 
     def update(self, changed: Iterable[Alert], now: float) -> bool:
         """Takes the alerts that began or ended. Returns whether there is a new message to send."""
-        unnoticed, self._unnoticed = self._unnoticed, []
+        unnoticed = self._unnoticed
+        self._unnoticed = []
         if not self._receivers:
             return False
         self._forget_ended(now)
@@ -107,7 +112,8 @@ class Notices:
             del self._state.gathering[lone.id]
             self._merge(lone, known)
         else:
-            lone.incident, self._of_incident[incident.id] = facts_of(incident), lone
+            self._of_incident[incident.id] = lone
+            lone.incident = facts_of(incident)
 
     def _incident_of(self, lone: Notice) -> OpenIncident | None:
         return next((self._tracker.incident_of(key) for key in lone.firing), None)
@@ -172,7 +178,8 @@ class Notices:
             self._end(notice, now)
 
     def _end(self, notice: Notice, now: float) -> None:
-        notice.ended_at, self._ended[notice.id] = now, notice
+        self._ended[notice.id] = notice
+        notice.ended_at = now
         self._take_no_more_alerts(notice)
 
     def _take_no_more_alerts(self, notice: Notice) -> None:

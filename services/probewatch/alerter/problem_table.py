@@ -31,7 +31,8 @@ class ProblemTable:
         self._recent_failures = OrderedDict[str, _Failure]()
 
     def apply(self, change: Change, now: float, stored_at: float) -> None:
-        owner, failure = conditions.owner(change), _readiness_failure(change)
+        owner = conditions.owner(change)
+        failure = _readiness_failure(change)
         if failure and change.kind == "failed":
             self._remember_failure(owner, failure)
         ended = conditions.ends(change)
@@ -55,7 +56,8 @@ class ProblemTable:
     def _begin(
         self, owner: str, condition: conditions.ProblemKind, change: Change, now: float, stored_at: float
     ) -> None:
-        known, at = self.by_owner.setdefault(owner, []), change.time.timestamp()
+        known = self.by_owner.setdefault(owner, [])
+        at = change.time.timestamp()
         same = (each for each in known if each.condition == condition and conditions.is_within(each.place, change))
         earlier = next(same, None)
         if earlier and _adds_nothing(change, stored_at, earlier):

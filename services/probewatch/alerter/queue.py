@@ -48,7 +48,8 @@ class DeliveryQueue:
         for urgency, keys in self._waiting.items():
             while keys and len(taken) < most and urgency <= least_urgent:
                 key, _ = keys.popitem(last=False)
-                taken[key], self._taken[key] = urgency, None
+                taken[key] = urgency
+                self._taken[key] = None
         return taken
 
     def finish(self, key: str, repeat_at: float = math.inf) -> None:

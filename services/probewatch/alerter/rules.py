@@ -68,7 +68,8 @@ class Rule(BaseModel):
 
     def covers(self, subject: Subject) -> bool:
         is_pod = bool(subject.workload or subject.pod)
-        probe, labels = subject.probe or ("readiness" if is_pod else None), dict(subject.labels)
+        probe = subject.probe or ("readiness" if is_pod else None)
+        labels = dict(subject.labels)
         return (
             _matches(subject.namespace, self.namespaces)
             and not _matches(subject.namespace, self.except_namespaces)
@@ -84,7 +85,8 @@ def _matches(value: str | None, patterns: list[str]) -> bool:
 
 
 def load_rules(overrides: dict[str, dict[str, Any]]) -> dict[str, Rule]:
-    rules, known = {}, [field.alias or name for name, field in Rule.model_fields.items()]
+    rules = {}
+    known = [field.alias or name for name, field in Rule.model_fields.items()]
     for name, fields in merge(DEFAULTS, overrides).items():
         if unknown := next((key for key in fields if key not in known), None):
             raise unknown_key(f"rule {name}", unknown, known)

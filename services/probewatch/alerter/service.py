@@ -54,7 +54,8 @@ class Alerter:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor) -> None:
         self._tracker = tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
         services = chat_services(settings)
-        self._feed, self._unsaved = feed_for(self), asyncio.Event()
+        self._feed = feed_for(self)
+        self._unsaved = asyncio.Event()
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
         for index in range(len(settings.alertmanagers)):
@@ -86,7 +87,8 @@ class Alerter:
         await together(self._feed.run(), self._evaluate(), self._save(), *senders)
 
     async def _evaluate(self) -> None:
-        tracker, feed = self._tracker, self._feed
+        tracker = self._tracker
+        feed = self._feed
         await feed.caught_up.wait()
         while True:
             if outage := feed.last_outage:
@@ -126,7 +128,8 @@ async def run_on(settings: Settings, feed_for: FeedFor) -> None:
     return_large_buffers()
     if not (settings.alertmanagers or settings.webhooks or settings.notify):
         log.warning("alerts are only logged, because %s are empty", named("alertmanagers", "webhooks", "notify"))
-    timeout, connector = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, sock_connect=5), aiohttp.TCPConnector(limit=0)
+    timeout = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, sock_connect=5)
+    connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(timeout=timeout, connector=connector) as session:
         alerter = Alerter(settings, session, feed_for)
         REGISTRY.register(alerter.workloads)

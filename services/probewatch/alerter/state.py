@@ -38,7 +38,8 @@ class Place(Struct, gc=False):
 
     @property
     def subject(self) -> Subject:
-        pod, node = None if self.workload else self.pod, None if self.pod else self.node
+        pod = None if self.workload else self.pod
+        node = None if self.pod else self.node
         labels = tuple(self.labels.items())
         return Subject(self.cluster, self.namespace, self.workload, pod, node, self.container, self.probe, labels)
 

@@ -67,7 +67,9 @@ def _had_recovered_from(cause: Problem, problem: Problem) -> bool:
 
 class AlertTracker:
     def __init__(self, rules: dict[str, Rule], runbook_url: str = "", page_url: str | None = None) -> None:
-        self._rules, self._runbook_url, self._page_url = rules, runbook_url, page_url
+        self._rules = rules
+        self._runbook_url = runbook_url
+        self._page_url = page_url
         self._keep_ended_for = ENDED_LIFE + max((rule.hold for rule in rules.values()), default=0)
         self._matches = lru_cache(maxsize=4096)(self._find_matches)
         self._waits_run_from = 0.0
@@ -75,7 +77,8 @@ class AlertTracker:
         self._begin_with(AlertState())
 
     def _begin_with(self, state: AlertState) -> None:
-        self._state, self._problems = state, ProblemTable(state.problems)
+        self._state = state
+        self._problems = ProblemTable(state.problems)
         self._cluster = ClusterView(state.cluster_view)
         self._alerts = AlertTable(state.alerts, self._annotations, self._cluster.incident_of)
         self._changed_owners = dict.fromkeys(state.problems)
@@ -127,7 +130,8 @@ class AlertTracker:
     def apply(self, change: Change, now: float, stored_at: float | None = None) -> None:
         """`stored_at` is when the change was written to Kafka."""
         self._cluster.apply(change)
-        owner, by_owner = conditions.owner(change), self._problems.by_owner
+        owner = conditions.owner(change)
+        by_owner = self._problems.by_owner
         condition = conditions.begins(change)
         if condition and owner not in by_owner and not self._make_room(condition):
             self.dropped["problem"] += 1
@@ -158,7 +162,8 @@ class AlertTracker:
         """
         clock = now if known_until is None else known_until
         self._cluster.advance(clock)
-        changed_owners, self._changed_owners = self._changed_owners, {}
+        changed_owners = self._changed_owners
+        self._changed_owners = {}
         for owner in changed_owners:
             self._review(owner, clock)
         self._is_just_restored = False
@@ -171,7 +176,8 @@ class AlertTracker:
         known = self._problems.by_owner[owner]
         next_review_at = self._expire(known, clock)
         is_unready = any(problem.condition == "unready" and problem.ended_at is None for problem in known)
-        before, keys = self._memberships.pop(owner, ()), []
+        before = self._memberships.pop(owner, ())
+        keys = []
         for problem in known:
             if problem.condition == "never_ready" and is_unready:
                 continue  # One page is enough.
@@ -250,7 +256,8 @@ class AlertTracker:
         return next_at
 
     def _join(self, match: _Match, owner: str, problem: Problem, before: tuple[str, ...]) -> str:
-        key, labels = match.key, match.labels
+        key = match.key
+        labels = match.labels
         if not self._alerts.has_room_for(key, match.name):
             labels = wording.overflow_labels(match.name, match.rule, labels.get("cluster", ""))
             key = alert_key(labels)
@@ -279,7 +286,8 @@ class AlertTracker:
         """What will fire, and when, if nothing more happens."""
         found = []
         for problem in self.open_problems():
-            place, known = problem.place, self._problems.by_owner[conditions.owner(problem.change)]
+            place = problem.place
+            known = self._problems.by_owner[conditions.owner(problem.change)]
             for match in self._matches(problem.condition, place.subject):
                 fires_at = firing_span(match.rule, problem).fires_at
                 if match.rule.unless_explained:

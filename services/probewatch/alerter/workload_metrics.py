@@ -25,7 +25,9 @@ class _Series(NamedTuple):
 
 class WorkloadMetrics(Collector):
     def __init__(self, tracker: AlertTracker, max_series: int, *, per_pod: bool) -> None:
-        self._tracker, self._max_series, self._per_pod = tracker, max_series, per_pod
+        self._tracker = tracker
+        self._max_series = max_series
+        self._per_pod = per_pod
         self._subject_labels = ["namespace", "workload"]
         if per_pod:
             self._subject_labels.append("pod")

@@ -77,7 +77,8 @@ def with_configuration(*groups: str) -> Callable[[Command], Command]:
 
 
 def _flag(name: str, *, hidden: bool) -> Callable[[Command], Command]:
-    field, flag = Settings.model_fields[name], "--" + name.replace("_", "-")
+    field = Settings.model_fields[name]
+    flag = "--" + name.replace("_", "-")
     if field.annotation is bool:
         return click.option(f"{flag}/--no-{flag[2:]}", name, default=None, help=field.description)
     if name == "redact":  # A pattern can hold commas, so the flag is repeated.

@@ -23,7 +23,8 @@ class AsyncClient:
     """`Client`, for asyncio."""
 
     def __init__(self, url: str, cluster: str | None = None, **options: Any) -> None:
-        self._url, self._cluster = url, ClusterChoice(cluster)
+        self._url = url
+        self._cluster = ClusterChoice(cluster)
         options = {"socket_timeout": TIMEOUT, "retry": Retry(NoBackoff(), 1), **options}
         self._redis, self._sentinels = open_redis(redis.asyncio, url, options)
 

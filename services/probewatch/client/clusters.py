@@ -28,7 +28,8 @@ class ClusterChoice:
         if self._given is None and by_agents:
             name = next(iter(by_agents)) if len(by_agents) == 1 else DEFAULT_CLUSTER
             if name != self._name:
-                self._name, self.keys = name, Keys(name)
+                self._name = name
+                self.keys = Keys(name)
         held = sorted(by_agents | by_view)
         if not held or self._name in held:
             self.why_absent = _ABSENT

@@ -40,7 +40,8 @@ class Tracker:
         if answers is None or b"valid_until" not in node_fields:
             return self.lose()
         self._position = _Position(node_fields[b"stream"].decode(), int(node_fields[b"sequence"]))
-        self._valid_until, self._reported_lost = float(node_fields[b"valid_until"]), False
+        self._valid_until = float(node_fields[b"valid_until"])
+        self._reported_lost = False
         return [Update("sync", tuple(answers))] if time.time() < self._valid_until else self.lose()
 
     def hear(self, message: bytes | None) -> list[Update]:

@@ -26,7 +26,8 @@ class Client:
     """
 
     def __init__(self, url: str, cluster: str | None = None, **options: Any) -> None:
-        self._url, self._cluster = url, ClusterChoice(cluster)
+        self._url = url
+        self._cluster = ClusterChoice(cluster)
         options = {"socket_timeout": TIMEOUT, "retry": Retry(NoBackoff(), 1), **options}
         self._redis, self._sentinels = open_redis(redis, url, options)
 

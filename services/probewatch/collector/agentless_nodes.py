@@ -28,7 +28,8 @@ FIRST_INTERVAL = 3.5  # A machine holds a report of status for 3 s, to see wheth
 LONGEST_INTERVAL = 120.0  # The ledger takes a longer pause than 180 s for an outage of the collector.
 QUIET_VISITS_PER_SECOND = 40
 MAX_UNREAD = 1000  # Only an outage of Kafka lets so many reports of one node wait.
-_POD, _STATE = msgpack.Decoder(PodView), msgpack.Decoder(NodeState)
+_POD = msgpack.Decoder(PodView)
+_STATE = msgpack.Decoder(NodeState)
 
 
 @dataclass(slots=True)
@@ -44,7 +45,8 @@ class AgentlessNodes:
     def __init__(self, cluster: str) -> None:
         self._cluster = cluster
         self._nodes: dict[str, _Node] = {}
-        self._with_news, self._visits = OrderedDict[str, None](), Schedule()
+        self._with_news = OrderedDict[str, None]()
+        self._visits = Schedule()
         self.overflowed: set[str] = set()  # These have been given up, and must be listed again.
 
     def keep_only(self, nodes: set[str]) -> None:
@@ -103,7 +105,8 @@ class AgentlessNodes:
             machine = NodeMachine.begin(self._cluster, name, uuid.uuid4().hex[:16], node.began_at, "collector")
         else:
             machine = NodeMachine(_STATE.decode(zlib.decompress(node.packed)))
-        unread, node.unread = node.unread, []
+        unread = node.unread
+        node.unread = []
         for observation in unread:
             try:
                 machine.observe(observation())

@@ -30,11 +30,13 @@ async def follow_topic(
 
     async def follow() -> None:
         nonlocal position
-        saved_at, unsaved = 0.0, False
+        saved_at = 0.0
+        unsaved = False
         async with Reader(settings, topic, prefixed=False) as reader:
             # If the topic has been created anew, aiokafka goes back to its start. Snapshots must still rise.
             async for records in reader.read(await reader.starts() | offsets):
-                seen, dead_letters = EventsSeen(time.time(), []), []
+                seen = EventsSeen(time.time(), [])
+                dead_letters = []
                 for record in records:
                     reasons: list[str] = []
                     try:
@@ -51,7 +53,8 @@ async def follow_topic(
                 offsets.update({record.partition: record.offset + 1 for record in records})
                 unsaved |= bool(records)
                 if unsaved and time.monotonic() - saved_at > SAVE_EVERY:
-                    saved_at, unsaved = time.monotonic(), False
+                    saved_at = time.monotonic()
+                    unsaved = False
                     position += 1
                     await snapshots.save(position, json.dumps(offsets).encode())
 

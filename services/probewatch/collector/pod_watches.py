@@ -24,7 +24,9 @@ FEWEST_SHARING = 10  # It is lower, so that a number near the limit does not cau
 
 class PodWatches:
     def __init__(self, api: Api, label_keys: list[str], receiver: AgentlessNodes) -> None:
-        self._api, self._label_keys, self._receiver = api, label_keys, receiver
+        self._api = api
+        self._label_keys = label_keys
+        self._receiver = receiver
         self._nodes: set[str] = set()
         self._own: dict[str, asyncio.Task[None]] = {}
         self._shared: asyncio.Task[None] | None = None
@@ -33,14 +35,16 @@ class PodWatches:
 
     def follow_only(self, nodes: set[str], now: float) -> None:
         """Raises the error of a watch that has failed."""
-        added, self._nodes = nodes - self._nodes, nodes
+        added = nodes - self._nodes
+        self._nodes = nodes
         is_shared = len(nodes) > (FEWEST_SHARING if self._shared else MOST_OWN_WATCHES)
         if is_shared and self._shared is None:
             log.info("%d nodes have no agent, so all pods are followed from here", len(nodes))
             self._shared = asyncio.create_task(self._follow_all())
         elif self._shared and not is_shared:
             self._shared.cancel()
-            self._shared, self._all_pods = None, None
+            self._shared = None
+            self._all_pods = None
         with_own = set() if is_shared else nodes
         for node in self._own.keys() - with_own:
             self._own.pop(node).cancel()

@@ -42,7 +42,8 @@ VISITS_AT_ONCE = 100
 
 class Collector:
     def __init__(self, settings: Settings, producer: Producer, api: Api | None) -> None:
-        self._settings, self._producer = settings, producer
+        self._settings = settings
+        self._producer = producer
         self._batcher = EventBatcher(settings.cluster, uuid.uuid4().hex[:16])
         self._agentless = AgentlessNodes(settings.cluster)
         self._pod_watches = PodWatches(api, settings.labels, self._agentless) if api else None
@@ -50,10 +51,12 @@ class Collector:
         self._nodes: set[str] | None = None
         self._is_node_ready: dict[str, bool] = {}
         self._node_snapshots = Snapshots(settings, producer, "service-state", f"nodes:{settings.cluster}")
-        self._saved_nodes, self._nodes_position = set[str](), 0
+        self._saved_nodes = set[str]()
+        self._nodes_position = 0
         self._agents: dict[str, float] = {}
         self._agents_known_at = 0.0
-        self._unsent, self._events_live = 0, False
+        self._unsent = 0
+        self._events_live = False
         self._sending = asyncio.Lock()
 
     async def follow_events(self, api: Api) -> None:
@@ -122,12 +125,14 @@ class Collector:
 
     async def _save_nodes(self, nodes: set[str] | None) -> None:
         if nodes is not None and nodes != self._saved_nodes:
-            self._saved_nodes, self._nodes_position = nodes, self._nodes_position + 1
+            self._saved_nodes = nodes
+            self._nodes_position = self._nodes_position + 1
             await self._node_snapshots.save(self._nodes_position, json.dumps(sorted(nodes)).encode())
 
     async def follow_agents(self) -> None:
         """An agent's snapshots are its heartbeat. Only their keys and times are read."""
-        prefix, dependency = f"{self._settings.cluster}/".encode(), Dependency("kafka_readiness")
+        prefix = f"{self._settings.cluster}/".encode()
+        dependency = Dependency("kafka_readiness")
 
         async def follow() -> None:
             async with Reader(self._settings, "readiness") as reader:
@@ -150,7 +155,8 @@ class Collector:
                 self._update_agentless_nodes()
                 if self._events_live:
                     self._batcher.heartbeat(time.time())
-                nodes, next_round_at = self._nodes, time.time() + 1
+                nodes = self._nodes
+                next_round_at = time.time() + 1
                 await self._flush()
                 await self._save_nodes(nodes)
                 while self._agentless.has_visits_due(time.time()) and time.time() < next_round_at:

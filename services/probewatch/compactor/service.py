@@ -21,7 +21,8 @@ MAX_OUTPUT_BYTES = 900_000
 
 class Ledgers:
     def __init__(self, policy: Policy, saved: bytes | None) -> None:
-        self._policy, self.state = policy, msgpack.decode(saved, type=Fold) if saved else Fold()
+        self._policy = policy
+        self.state = msgpack.decode(saved, type=Fold) if saved else Fold()
 
     def apply(self, value: bytes, broker_time: float, on_error: OnError) -> list[Message]:
         try:

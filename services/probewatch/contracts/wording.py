@@ -76,7 +76,8 @@ def reason_in_words(reason: str | None, message: str | None = None) -> str:
 def describe(change: Change) -> str:
     """Says nothing of where or when. The text can hold a probe's output, so escape it for its destination."""
     lasted = spoken_duration(change.duration_seconds) if change.duration_seconds is not None else None
-    evidence, message = "; ".join(change.evidence), change.message or ""
+    evidence = "; ".join(change.evidence)
+    message = change.message or ""
     match change.kind:
         case "failed" | "never_ready" if change.failures:
             parts = [failures_of(change), message]
@@ -106,7 +107,8 @@ def describe(change: Change) -> str:
         case "found_ready":
             parts = [f"it has been ready for {lasted}" if lasted else ""]
         case "throttled":
-            share, limit = change.throttled_share or 0, change.cpu_limit
+            share = change.throttled_share or 0
+            limit = change.cpu_limit
             parts = [f"its calls fail while it is throttled in {share:.0%} of its CPU periods, at a limit of {limit}"]
         case "node_ready":
             parts = [f"after {lasted}" if lasted else ""]

@@ -18,7 +18,10 @@ class Assessment:
     """Evidence for advice is kept from `advice_since` on, and not at all if that is None."""
 
     def __init__(self, state: CorrelationState, source: str, advice_since: float | None) -> None:
-        self.state, self.cluster, self.source, self.advice_since = state, state.cluster, source, advice_since
+        self.state = state
+        self.cluster = state.cluster
+        self.source = source
+        self.advice_since = advice_since
         self._correlation = Correlation(state)
         self.health = self._correlation.health
         self.advisor = Advisor(state.cluster, self.health, BOUNDS)

@@ -8,7 +8,8 @@ class Budget(Struct, array_like=True, gc=False):
     at: float
 
     def spend(self, now: float, per_second: float, burst: float) -> bool:
-        self.tokens, self.at = min(burst, self.tokens + max(0, now - self.at) * per_second), now
+        self.tokens = min(burst, self.tokens + max(0, now - self.at) * per_second)
+        self.at = now
         if self.tokens < 1:
             return False
         self.tokens -= 1

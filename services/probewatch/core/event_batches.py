@@ -12,7 +12,8 @@ MAX_NUMBERED_NODES = 100_000  # Nodes come and go, so past this many the numbers
 
 class EventBatcher:
     def __init__(self, cluster: str, epoch: str) -> None:
-        self._cluster, self._epoch = cluster, epoch
+        self._cluster = cluster
+        self._epoch = epoch
         self._sequences: dict[str, int] = {}  # The ledger takes a skipped number for a batch that is still to come.
         self._open: list[Batch] = []
         self._latest: dict[str, Batch] = {}
@@ -39,7 +40,8 @@ class EventBatcher:
         batch = self._latest.get(node)
         if batch is None or len(batch.events) + len(batch.setup_events) + len(batch.transitions) >= MAX_REPORTS:
             if node not in self._sequences and len(self._sequences) >= MAX_NUMBERED_NODES:
-                self._epoch, self._sequences = digest(self._epoch), {}
+                self._epoch = digest(self._epoch)
+                self._sequences = {}
             self._sequences[node] = self._sequences.get(node, 0) + 1
             batch = self._latest[node] = Batch(
                 cluster=self._cluster,
@@ -64,5 +66,7 @@ class EventBatcher:
                 self.batch_for(node, at)
 
     def take(self) -> list[Batch]:
-        batches, self._open, self._latest = self._open, [], {}
+        batches = self._open
+        self._open = []
+        self._latest = {}
         return batches

@@ -74,7 +74,8 @@ class Selection(NamedTuple):
             if record.kind == "gap":
                 end += record.duration_seconds or 0
         else:
-            start, end = record.hour.timestamp(), record.hour.timestamp() + HOUR
+            start = record.hour.timestamp()
+            end = record.hour.timestamp() + HOUR
         return end >= (self.since or 0) and (self.until is None or start < self.until)
 
 

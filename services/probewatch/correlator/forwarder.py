@@ -27,7 +27,10 @@ class Forwarder:
     def __init__(
         self, settings: Settings, producer: Producer, partitions: int, held: Callable[[], dict[int, FoldState]]
     ) -> None:
-        self._settings, self._producer, self._partitions, self._held = settings, producer, partitions, held
+        self._settings = settings
+        self._producer = producer
+        self._partitions = partitions
+        self._held = held
         self._epochs: dict[int, int] = {}  # The key is the partition of `cluster-changes`.
         self._positions: dict[int, Position] = {}  # The key is the partition of `changes`.
 
@@ -59,7 +62,8 @@ class Forwarder:
             self._positions[partition] = Position(max(start, offset), earliest.latest_time)
 
     async def _forward_to_the_end(self, reader: Reader) -> None:
-        asked_at, positions = time.time(), self._positions
+        asked_at = time.time()
+        positions = self._positions
         ends = await reader.ends()
         if any(ends[partition] < position.offset for partition, position in positions.items()):
             self._epochs = {}  # The topic has been created anew or cut.
@@ -69,7 +73,8 @@ class Forwarder:
             await self._producer.deliver(self._bundles_of(records))
             for record in records:
                 position = positions[record.partition]
-                position.offset, position.latest_time = record.offset + 1, max(position.latest_time, record.time)
+                position.offset = record.offset + 1
+                position.latest_time = max(position.latest_time, record.time)
             unfolded += len(records)
             if unfolded >= MOST_UNFOLDED:
                 unfolded = 0

@@ -77,7 +77,8 @@ async def _every_node(settings: Settings, installation: Installation) -> AsyncIt
         remedy = f"Install the chart, or give {named('kafka')} to hear agents that were started in another way."
         yield Finding("skip", "agents", "No pod of the chart was found.", remedy)
         return
-    heard, reports = nodes.answers_of_agents(installation), {}
+    heard = nodes.answers_of_agents(installation)
+    reports = {}
     if settings.kafka:
         try:
             reports = await pipeline.listen_to_agents(settings, nodes.worth_waiting_for(installation, settings.node))

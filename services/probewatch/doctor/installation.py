@@ -51,7 +51,8 @@ async def find_installation(api: Api, settings: Settings) -> Installation:
     with suppress(RefusedError):
         nodes = await Watch(api, "/api/v1/nodes", reduce=_name_and_readiness).list_all()
         installation.node_is_ready = {node["name"]: node["is_ready"] for node in nodes}
-    path, labels = "/api/v1/pods", "app.kubernetes.io/name=probewatch,app.kubernetes.io/component notin (topics,doctor)"
+    path = "/api/v1/pods"
+    labels = "app.kubernetes.io/name=probewatch,app.kubernetes.io/component notin (topics,doctor)"
     if release := helm_release():
         path = f"/api/v1/namespaces/{read_secret(None, settings.service_account_dir / 'namespace')}/pods"
         labels += f",app.kubernetes.io/instance={release}"
@@ -72,7 +73,9 @@ def _is_ready(item: Json) -> bool:
 
 
 def _installed(pod: Json) -> InstalledPod | None:
-    metadata, spec, status = pod["metadata"], pod["spec"], pod["status"]
+    metadata = pod["metadata"]
+    spec = pod["spec"]
+    status = pod["status"]
     if metadata.get("deletionTimestamp") or status.get("phase") in ("Succeeded", "Failed"):
         return None
     variables = {each["name"]: each.get("value", "") for each in spec["containers"][0].get("env") or ()}
@@ -104,9 +107,11 @@ async def _ask_all(api: Api, pods: list[InstalledPod]) -> None:
     async def ask(pod: InstalledPod) -> None:
         if helm_release():
             host = f"[{pod.address}]" if ":" in str(pod.address) else pod.address
-            through, path = direct, f"http://{host}:{pod.port}/status"
+            through = direct
+            path = f"http://{host}:{pod.port}/status"
         else:  # From outside the cluster, pods are reached through the API server.
-            through, path = api, f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:{pod.port}/proxy/status"
+            through = api
+            path = f"/api/v1/namespaces/{pod.namespace}/pods/{pod.name}:{pod.port}/proxy/status"
         with suppress(ProbewatchError, ValidationError):
             async with slots:
                 pod.status = Status.model_validate(await through.json("GET", path, seconds=ANSWER_TIMEOUT))

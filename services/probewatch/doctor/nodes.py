@@ -22,7 +22,8 @@ def answers_of_agents(installation: Installation) -> dict[str, Status | None]:
 
 def worth_waiting_for(installation: Installation, this_node: str | None) -> set[str]:
     """The nodes that should have a live agent, and whose agent could not be asked."""
-    agents, node_is_ready = _agents(installation), installation.node_is_ready or {}
+    agents = _agents(installation)
+    node_is_ready = installation.node_is_ready or {}
     nodes = set(agents) if agents else expected_nodes(installation, this_node)
     return {node for node in nodes if node_is_ready.get(node, True)} - set(answers_of_agents(installation))
 
@@ -31,7 +32,8 @@ def judge_nodes(
     installation: Installation, heard: Mapping[str, Status | None], this_node: str | None, now: float
 ) -> list[Finding]:
     """`heard` has each agent that is alive now. Its status is None if its release does not send one."""
-    agents, node_is_ready = _agents(installation), installation.node_is_ready or {}
+    agents = _agents(installation)
+    node_is_ready = installation.node_is_ready or {}
     nodes = expected_nodes(installation, this_node) | set(heard)
     not_ready = {node for node in nodes if not node_is_ready.get(node, True)}
     silent = nodes - set(heard) - not_ready

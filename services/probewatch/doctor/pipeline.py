@@ -63,9 +63,11 @@ def _how_to_start(stage: str) -> str:
 
 async def listen_to_agents(settings: Settings, awaited: set[str]) -> dict[str, Report]:
     """A report from before now may be a dead node's last, so this waits for the next of each awaited node."""
-    began, reports = time.monotonic(), dict[str, Report]()
+    began = time.monotonic()
+    reports = dict[str, Report]()
     async with Reader(settings, "readiness") as reader:
-        starts, ends = await reader.offsets_at(time.time() - settings.cluster_lease), await reader.ends()
+        starts = await reader.offsets_at(time.time() - settings.cluster_lease)
+        ends = await reader.ends()
         async for records in reader.read(starts, ends):
             reports |= _reports(records, settings.cluster)
         unheard = set(awaited)

@@ -76,7 +76,8 @@ def judge_log(state: str, trouble: str | None, *, in_chart: bool = False) -> Fin
 def judge_certificate(
     certificate: KubeletCertificate, now: float, *, is_accepted: bool, in_chart: bool = False
 ) -> Finding:
-    check, days_left = "kubelet certificate", (certificate.expires - now) / _DAY
+    check = "kubelet certificate"
+    days_left = (certificate.expires - now) / _DAY
     what = "It is self-signed" if certificate.self_signed else "It is signed by a CA"
     date = f"{to_datetime(certificate.expires):%Y-%m-%d}"
     if not certificate.verified:

@@ -72,12 +72,14 @@ async def assess_cluster(
     if len(pods.pods) < len(pod_items):
         assessment.faults.append(f"{len(pod_items) - len(pods.pods)} pods could not be read.")
     del pod_items
-    events, uids = events_seen(_listed(event_items, now), log_skipped), {pod.uid for pod in pods.pods}
+    events = events_seen(_listed(event_items, now), log_skipped)
+    uids = {pod.uid for pod in pods.pods}
     of_pods = [each for each in events.events if isinstance(each, PodEvent) and each.report.pod_uid in uids]
     for event in of_pods:
         event.report.listed = False  # Listed Events are taken to be counted already. Here they are the whole history.
     events.events[:] = of_pods
-    batching, batches = Batching(settings.cluster, uuid.uuid4().hex[:16], None), []
+    batching = Batching(settings.cluster, uuid.uuid4().hex[:16], None)
+    batches = []
     for item in (pods, nodes_seen(_listed(node_items, now), log_skipped), events):
         batches += batching.feed(item)
     assess_batches([*batches, *batching.finish()], settings, assessment, show)

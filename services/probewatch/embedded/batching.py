@@ -21,7 +21,9 @@ class Batching:
     """`kubelet_node` is the node that log lines and scrapes are about."""
 
     def __init__(self, cluster: str, epoch: str, kubelet_node: str | None) -> None:
-        self._cluster, self._epoch, self._kubelet_node = cluster, epoch, kubelet_node
+        self._cluster = cluster
+        self._epoch = epoch
+        self._kubelet_node = kubelet_node
         self._machines: dict[str, NodeMachine] = {}
         self._events = EventBatcher(cluster, epoch)
         self._event_nodes: set[str] = set()
@@ -39,7 +41,8 @@ class Batching:
         else:
             touched = self._feed_observation(item)
         if self._now - self._ticked_at >= 1:
-            self._ticked_at, touched = self._now, list(self._machines.values())
+            self._ticked_at = self._now
+            touched = list(self._machines.values())
             for machine in touched:
                 machine.observe(seen.Clock(self._now))
         return [*filter(None, (machine.take_batch() for machine in touched)), *self._events.take()]

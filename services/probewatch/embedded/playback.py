@@ -56,7 +56,8 @@ class Playback:
         self._changes: dict[str, list[str]] = defaultdict(list)
         self._page: Json = {"status": 503, "body": "the recording has not begun"}
         self._api_is_up = True
-        self._asked, self._begun = asyncio.Event(), asyncio.Event()
+        self._asked = asyncio.Event()
+        self._begun = asyncio.Event()
 
     async def play(self) -> None:
         """It begins when an agent first asks for its pods, so that the agent misses nothing."""
@@ -101,11 +102,13 @@ class Playback:
         if "watch" not in request.query:
             version = {"resourceVersion": str(len(self._changes[name]))}
             return web.json_response({"metadata": version, "items": list(self._objects[name].values())})
-        reply, sent = web.StreamResponse(), int(request.query["resourceVersion"])
+        reply = web.StreamResponse()
+        sent = int(request.query["resourceVersion"])
         await reply.prepare(request)
         end = time.time() + int(request.query["timeoutSeconds"])
         while self._api_is_up and time.time() < end:
-            fresh, sent = self._changes[name][sent:], len(self._changes[name])
+            fresh = self._changes[name][sent:]
+            sent = len(self._changes[name])
             await reply.write("".join(fresh).encode())
             await asyncio.sleep(0.05)
         return reply

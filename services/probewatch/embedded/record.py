@@ -21,12 +21,14 @@ from probewatch.sources.values import Json
 
 class Recorder:
     def __init__(self, folder: Path, settings: Settings) -> None:
-        self._folder, self._files = folder, dict[str, TextIO]()
+        self._folder = folder
+        self._files = dict[str, TextIO]()
         self._about: Json = {
             "format": 1,
             "node": settings.node if settings.kubelet_url or settings.kubelet_log else None,
         }
-        self._written_about, self._latencies = "", Pace()
+        self._written_about = ""
+        self._latencies = Pace()
         self.kubelet_log = open_log(settings)
         if self.kubelet_log:
             self.kubelet_log.on_entry = lambda entry: self._append(recording.LOG, redacted_entry(entry))

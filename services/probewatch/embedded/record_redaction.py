@@ -52,7 +52,8 @@ def redacted_entry(entry: str) -> str:
     quoted = _STRUCTURED_MESSAGE.match(entry, start)
     if quoted is None:
         return entry[:start] + _redacted_message(entry[start:])
-    pieces, at = [entry[: quoted.end()]], quoted.end()
+    pieces = [entry[: quoted.end()]]
+    at = quoted.end()
     for pair in PAIR.finditer(entry, at):
         pieces.append(redact(entry[at : pair.start()]))
         if pair[1] in _COMMANDS:  # Old kubelets do not quote its words, so it is not known where it ends.

@@ -35,7 +35,8 @@ def read_batches(
     zone: tzinfo | None = None,
 ) -> Iterator[Batch]:
     """The batches that an agent and a collector would have sent."""
-    batching, name = None, ""
+    batching = None
+    name = ""
     with open_inputs(path, settings.labels, skipped, progress, zone) as inputs:
         node = None if inputs.are_saved_events else settings.node or inputs.kubelet_node
         for item in inputs.items:
@@ -70,7 +71,8 @@ class Folds:
     """Each node has a fold of its own, as the bound on the nodes of one partition has no meaning here."""
 
     def __init__(self, settings: Settings) -> None:
-        self._folds, self._policy = defaultdict[str, Fold](Fold), settings.policy
+        self._folds = defaultdict[str, Fold](Fold)
+        self._policy = settings.policy
 
     def apply(self, batch: Batch) -> list[Output]:
         if batch.node not in self._folds and len(self._folds) >= MAX_NODES:
@@ -85,7 +87,8 @@ def fold(batches: Iterator[Batch], settings: Settings) -> Iterator[Output]:
 
 
 async def send(batches: Iterator[Batch], settings: Settings) -> int:
-    sent, waiting = 0, []
+    sent = 0
+    waiting = []
     async with Producer(settings) as producer:
         for sent, batch in enumerate(batches, 1):
             waiting.append(Message("transitions", batch.key(), batch.encode()))

@@ -49,7 +49,10 @@ class Pipeline:
         state: PipelineState | None = None,
     ) -> None:
         self.state = state or PipelineState(Fold(), CorrelationState(settings.cluster))
-        self._settings, self._namespace, self._show, self._fold = settings, namespace, show, self.state.fold
+        self._settings = settings
+        self._namespace = namespace
+        self._show = show
+        self._fold = self.state.fold
         self.assessment = Assessment(self.state.correlation, API_SOURCE, None)
         self.assessment.limits.append(LIVE_LIMIT)
         self.has_listed = False
@@ -63,7 +66,8 @@ class Pipeline:
             self._batching.follow(self._known_nodes(), line["at"])
         self._feed(lambda: pod_observation(line, self._settings.labels, log_skipped))
         if line["type"] == "LISTED":
-            self.has_listed, self.assessment.faults = True, []
+            self.has_listed = True
+            self.assessment.faults = []
         elif line["type"] == "DISCONNECTED":
             self.assessment.faults = [f"The API server has not answered since {to_datetime(line['at']):%H:%M:%S} UTC."]
 

@@ -20,8 +20,10 @@ class _Place(Struct):
 class Progress:
     def __init__(self, settings: Settings, producer: Producer) -> None:
         self._snapshots = Snapshots(settings, producer, "service-state", f"exporter:{settings.cluster}")
-        self._interval, self._saving = settings.snapshot_interval, asyncio.Lock()
-        self._place, self._position = _Place(), 0
+        self._interval = settings.snapshot_interval
+        self._saving = asyncio.Lock()
+        self._place = _Place()
+        self._position = 0
         self._saved = msgpack.encode(self._place)
 
     @property

@@ -65,8 +65,11 @@ class _Reply(NamedTuple):
 
 class Receiver:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession) -> None:
-        self._settings, self._session, self._url = settings, session, _logs_url(settings.otlp_endpoint)
-        self._where, self._dependency = without_secrets(str(self._url), keep_path=False), Dependency("otlp")
+        self._settings = settings
+        self._session = session
+        self._url = _logs_url(settings.otlp_endpoint)
+        self._where = without_secrets(str(self._url), keep_path=False)
+        self._dependency = Dependency("otlp")
         self._tls = client_context(settings.otlp_ca, settings.otlp_cert, settings.otlp_key)
         login_headers(settings)  # A mistake in the files shows at once.
         metrics.DROPPED.labels("refused_change")
@@ -109,7 +112,8 @@ class Receiver:
         partial = ExportLogsPartialSuccess()
         with suppress(DecodeError):
             partial = ExportLogsServiceResponse.FromString(reply.body).partial_success
-        rejected, reason = min(max(0, partial.rejected_log_records), sent), clean_message(partial.error_message)
+        rejected = min(max(0, partial.rejected_log_records), sent)
+        reason = clean_message(partial.error_message)
         metrics.EXPORTED.inc(sent - rejected)
         metrics.DROPPED.labels("refused_change").inc(rejected)
         if rejected:

@@ -39,8 +39,11 @@ class _Entry(NamedTuple):
 
 class Exporter:
     def __init__(self, settings: Settings, producer: Producer, receiver: Receiver) -> None:
-        self._settings, self._producer, self._receiver = settings, producer, receiver
-        self._progress, self._recent = Progress(settings, producer), RecentIds(REMEMBERED_IDS)
+        self._settings = settings
+        self._producer = producer
+        self._receiver = receiver
+        self._progress = Progress(settings, producer)
+        self._recent = RecentIds(REMEMBERED_IDS)
 
     async def run(self) -> None:
         await self._producer.dependency.retry(self._progress.load)
@@ -115,7 +118,8 @@ def _batches(records: list[Stored]) -> Iterator[list[Stored]]:
         length = len(record.value or b"")
         if batch and (len(batch) == MAX_BATCH_RECORDS or size + length > MAX_BATCH_BYTES):
             yield batch
-            batch, size = [], 0
+            batch = []
+            size = 0
         batch.append(record)
         size += length
     if batch:

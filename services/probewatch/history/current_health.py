@@ -33,8 +33,10 @@ class Notes(Struct):
 
 class CurrentHealth:
     def __init__(self, assessment: Assessment, notes: Notes | None = None) -> None:
-        self.assessment, self.notes = assessment, notes or Notes()
-        self.cluster, self.health = assessment.cluster, assessment.health
+        self.assessment = assessment
+        self.notes = notes or Notes()
+        self.cluster = assessment.cluster
+        self.health = assessment.health
         self.unreviewed: set[str] = set()  # These workloads have evidence that is newer than their findings.
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
@@ -63,11 +65,13 @@ class CurrentHealth:
 
     def begins_a_rollout(self, change: Change) -> bool:
         """Whether it is about the first pod of a revision, in a workload that has run another."""
-        key, revision = f"{change.namespace}/{change.workload}", change.workload_revision
+        key = f"{change.namespace}/{change.workload}"
+        revision = change.workload_revision
         before = self.notes.revisions.get(key)
         if not (change.workload and revision) or revision == before:
             return False
-        pod, at = self.health.pod(change.pod_uid or ""), change.time.timestamp()
+        pod = self.health.pod(change.pod_uid or "")
+        at = change.time.timestamp()
         # An old revision's pods go on changing during a rollout, and a list finds old pods in no order.
         if pod is None or (before and (pod.first_seen_at != began_at(change) or at - began_at(change) > FIRST_MINUTE)):
             return False
@@ -85,7 +89,8 @@ class CurrentHealth:
         self._unranked |= self.health.take_touched(now)
         while self._unranked:
             key = self._unranked.pop()
-            workload, ranks = self.health.workloads.get(key), []
+            workload = self.health.workloads.get(key)
+            ranks = []
             if workload:
                 for reason, members in members_by_reason(self.health, workload, now).items():
                     ranks.append(rank_of(self.cluster, workload, reason, members))

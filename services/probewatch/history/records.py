@@ -52,7 +52,8 @@ def summaries(database: Database, selection: Selection, most: int, after: Place 
 
 def changes_of_nodes(database: Database, selection: Selection, most: int, after: Place | None = None) -> Found[Change]:
     """Those that are about a node itself. A gap that began before the span is among them, if it reaches into it."""
-    wanted, (since, until) = filter_for(selection), span_of("changes", selection)
+    wanted = filter_for(selection)
+    (since, until) = span_of("changes", selection)
     rows = database.sql.execute(
         f"""SELECT time, row, record FROM changes INDEXED BY changes_of_nodes
         WHERE pod IS NULL AND ends >= ? AND (time, row) < (?, ?) {wanted.where} ORDER BY time DESC, row DESC LIMIT ?""",
@@ -105,7 +106,8 @@ def hours_between(database: Database, table: Table, since: int, until: int) -> I
 def _rows(
     database: Database, table: Table, selection: Selection, most: int, after: Place | None
 ) -> list[tuple[int, int, bytes]]:
-    wanted, (since, until) = filter_for(selection), span_of(table, selection)
+    wanted = filter_for(selection)
+    (since, until) = span_of(table, selection)
     before = min(after or Place(until, 0), Place(until, 0))
     # The records are fetched last, because many can have the same time, and all of those must be sorted.
     in_hour = "" if wanted.indexed_by == "time" else "AND hour = ?"

@@ -14,7 +14,9 @@ class Retention:
     """Without `days`, only the size is bounded."""
 
     def __init__(self, database: Database, days: float | None, most_bytes: int) -> None:
-        self._database, self._days, self._most_bytes = database, days, most_bytes
+        self._database = database
+        self._days = days
+        self._most_bytes = most_bytes
         self.cut_at = database.load("cut_at", float) or 0.0  # What is older than this may have been deleted.
 
     def due_before(self, now: float) -> int | None:
@@ -29,7 +31,9 @@ class Retention:
 
     def delete_some(self, before: int, last_rows: dict[str, int]) -> int:
         """Rows after `last_rows` stay, as the present would be built from them. Returns how many it has deleted."""
-        sql, deleted, latest = self._database.sql, 0, 0
+        sql = self._database.sql
+        deleted = 0
+        latest = 0
         for table, last_row in last_rows.items():
             times = sql.execute(
                 f"""DELETE FROM {table} WHERE row IN (

@@ -40,7 +40,9 @@ class HistoryWriter:
     """With `assessment`, the input keeps one cluster's health itself. Otherwise it is kept here, for any cluster."""
 
     def __init__(self, database: Database, retention: Retention, source: str, assessment: Assessment | None) -> None:
-        self.database, self.retention, self.source = database, retention, source
+        self.database = database
+        self.retention = retention
+        self.source = source
         self.save_input: Callable[[], None] = lambda: None  # It is called before each commit.
         self.faults: list[str] = []  # These say why no cluster's present may be true.
         self.incident_faults: list[str] = []  # These say the same of the incidents alone.
@@ -48,13 +50,15 @@ class HistoryWriter:
         self.is_live = True
         self._keeps_health = assessment is None
         saved = database.load("present", _Snapshot) or _Snapshot({"changes": 0, "summaries": 0})
-        self._saved_rows, self._unsaved = saved.last_rows, 0
+        self._saved_rows = saved.last_rows
+        self._unsaved = 0
         assessments = [assessment] if assessment else [Assessment(s, source, None) for s in saved.correlations.values()]
         self.presents = {each.cluster: CurrentHealth(each, saved.notes.get(each.cluster)) for each in assessments}
         self._catch_up()
 
     def _catch_up(self) -> None:
-        sql, rows = self.database.sql, self._saved_rows
+        sql = self.database.sql
+        rows = self._saved_rows
         for (record,) in sql.execute("SELECT record FROM changes WHERE row > ? ORDER BY row", (rows["changes"],)):
             change = Change.model_validate_json(record)
             if present := self._present_of(change.cluster):
@@ -126,7 +130,8 @@ class HistoryWriter:
             if self._keeps_health:
                 snapshot.correlations[cluster] = present.assessment.state
         self.database.save("present", snapshot)
-        self._saved_rows, self._unsaved = snapshot.last_rows, 0
+        self._saved_rows = snapshot.last_rows
+        self._unsaved = 0
 
     def tidy(self) -> bool:
         """Does one small step towards the bounds. Returns whether there is more to do."""

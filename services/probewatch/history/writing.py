@@ -24,14 +24,16 @@ def add_change(database: Database, change: Change, record: bytes) -> bool:
 
 def add_summary(database: Database, summary: Summary) -> bool:
     """Returns whether it is new. An addition is kept beside the hour that it adds to."""
-    at, revision = milliseconds(summary.hour.timestamp()), _bounded(summary.revision)
+    at = milliseconds(summary.hour.timestamp())
+    revision = _bounded(summary.revision)
     key = digest(summary.cluster, summary.pod_uid, summary.container, summary.probe, summary.addition and summary.id)
     known = database.value("SELECT revision FROM summaries WHERE time = ? AND id = ?", at, key)
     if known is not None:
         if known >= revision:
             return False
         database.sql.execute("DELETE FROM summaries WHERE time = ? AND id = ?", (at, key))
-    latency, settings = summary.latency, (summary.probes or {}).get(summary.probe or "")
+    latency = summary.latency
+    settings = (summary.probes or {}).get(summary.probe or "")
     timing = (latency.calls, latency.seconds, slowest_bound(latency)) if latency else (None, None, None)
     values = (
         *_place(summary, at),
@@ -46,7 +48,8 @@ def add_summary(database: Database, summary: Summary) -> bool:
 def add_incident(database: Database, incident: Incident) -> None:
     began = milliseconds(incident.began.timestamp())
     ended = milliseconds(incident.ended.timestamp()) if incident.ended else None
-    revision, pods = _bounded(incident.revision), _bounded(incident.pods_affected)
+    revision = _bounded(incident.revision)
+    pods = _bounded(incident.pods_affected)
     database.sql.execute(
         """INSERT INTO incidents VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
         ON CONFLICT DO UPDATE SET revision = ?3, began = ?4, ended = ?5, pods = ?6, record = ?7 WHERE revision <= ?3""",
@@ -56,7 +59,8 @@ def add_incident(database: Database, incident: Incident) -> None:
 
 def add_former_pod(database: Database, change: Change) -> None:
     """A restart can be announced after the pod has gone, so the end of a pod is replaced only by another end."""
-    owner, at = workload_name(change.workload, change.pod), milliseconds(change.time.timestamp())
+    owner = workload_name(change.workload, change.pod)
+    at = milliseconds(change.time.timestamp())
     database.sql.execute(
         """INSERT INTO former_pods VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
         ON CONFLICT DO UPDATE SET owner = ?4, node = ?5, time = ?6, kind = ?7

@@ -20,7 +20,8 @@ from probewatch.core.problems import conditions
 from probewatch.core.schedule import Schedule
 from probewatch.publisher.queue import PodQueue, Urgency
 
-POD_BURST, POD_RATE = 30, 1 / 20
+POD_BURST = 30
+POD_RATE = 1 / 20
 MAX_PODS = 200_000
 KILL_RESERVE = 20_000  # Kills may take this many more.
 MAX_EVENTS_PER_POD = 32
@@ -78,9 +79,11 @@ def is_worth_an_event(change: Change) -> bool:
 
 class PendingEvents:
     def __init__(self, reminder_interval: float, remind_for: float) -> None:
-        self._interval, self._remind_for = reminder_interval, remind_for
+        self._interval = reminder_interval
+        self._remind_for = remind_for
         self._pods: dict[str, PodEvents] = {}
-        self._queue, self._reviews = PodQueue(), Schedule()
+        self._queue = PodQueue()
+        self._reviews = Schedule()
         self._recovered = OrderedDict[str, None]()  # These pods have only reminders of problems that have ended.
         self.dropped = Counter[str]()
 
@@ -104,7 +107,8 @@ class PendingEvents:
 
     def apply(self, change: Change, now: float, stored_at: float | None = None) -> None:
         """`stored_at` is when the change was written to Kafka. A node's own clock may be wrong."""
-        uid, stored_at = change.pod_uid or "", now if stored_at is None else stored_at
+        uid = change.pod_uid or ""
+        stored_at = now if stored_at is None else stored_at
         if change.kind == "gone":
             self.forget(uid)
             return

@@ -26,10 +26,14 @@ THROTTLED_FOR_A_PAUSE = 3
 
 class Publisher:
     def __init__(self, settings: Settings, api: Api, pending: PendingEvents) -> None:
-        self._api, self._pending, self._spacing = api, pending, 1 / settings.event_rate
-        self._dependency, self._free_writers = Dependency("api_server"), asyncio.Semaphore(WRITERS)
+        self._api = api
+        self._pending = pending
+        self._spacing = 1 / settings.event_rate
+        self._dependency = Dependency("api_server")
+        self._free_writers = asyncio.Semaphore(WRITERS)
         self._refusals = Dependency("api_server_namespaces")
-        self._refused_at, self._paused_until = 0.0, 0.0
+        self._refused_at = 0.0
+        self._paused_until = 0.0
         self._throttled: set[str] = set()
 
     async def run(self) -> None:
@@ -66,7 +70,8 @@ class Publisher:
             self._pending.written(write, time.time())
 
     def _handle_failure(self, write: Write, error: UnavailableError | RefusedError) -> None:
-        now, status = time.time(), error.status if isinstance(error, StatusError) else None
+        now = time.time()
+        status = error.status if isinstance(error, StatusError) else None
         if status == 409:  # An earlier try has written this Event.
             self._pending.written(write, now)
         elif status in (400, 404, 413, 422) or "being terminated" in str(error):
@@ -89,7 +94,8 @@ class Publisher:
                 # An admission plugin can limit one namespace's Events. Several in a row show an overloaded server.
                 self._throttled.add(write.namespace)
                 if len(self._throttled) >= THROTTLED_FOR_A_PAUSE:
-                    self._paused_until, self._throttled = now + retry_after, set()
+                    self._paused_until = now + retry_after
+                    self._throttled = set()
             self._pending.failed(write, now, retry_after)
 
 

@@ -30,7 +30,8 @@ from probewatch.settings import Settings
 
 SOURCE = "Kafka"
 LONGEST_SILENCE = 90.0  # An agent, or the collector for it, reports at least once a minute.
-READ_EVERY, CHECK_EVERY = 2.0, 30.0
+READ_EVERY = 2.0
+CHECK_EVERY = 30.0
 
 
 class _Present:
@@ -40,7 +41,9 @@ class _Present:
         self, settings: Settings, namespace: str | None, state: FoldState, since: float | None, *, correlates: bool
     ) -> None:
         cluster = settings.cluster
-        self._settings, self._fold, self._correlates = settings, IncidentFold(state), correlates
+        self._settings = settings
+        self._fold = IncidentFold(state)
+        self._correlates = correlates
         self.assessment = Assessment(state.clusters.get(cluster) or CorrelationState(cluster), SOURCE, since)
         self._cluster_prefix = f"{cluster}/".encode()
         self._prefixes = (f"{cluster}/{namespace}/".encode(), f"{cluster}//".encode()) if namespace else (b"",)
@@ -58,11 +61,13 @@ class _Present:
                 self._offsets[partition] = min(offset, self._offsets[partition])
 
     async def catch_up(self, reader: Reader) -> None:
-        asked_at, ends = time.time(), await reader.ends()
+        asked_at = time.time()
+        ends = await reader.ends()
         async for records in reader.read_in_order(self._offsets, ends):
             for record in filter(self._is_wanted, records):
                 self._add(record)
-        self._offsets, self.assessment.now = ends, asked_at
+        self._offsets = ends
+        self.assessment.now = asked_at
 
     def _is_wanted(self, record: Stored) -> bool:
         """One finding rests on whether other workloads failed too, whatever their namespace."""
@@ -72,7 +77,8 @@ class _Present:
         return key.startswith(self._prefixes) or b'"kind":"failed"' in (record.value or b"")
 
     def _add(self, record: Stored) -> None:
-        change, assessment = decode_or_skip(record), self.assessment
+        change = decode_or_skip(record)
+        assessment = self.assessment
         if not isinstance(change, Change) or change.cluster != assessment.cluster:
             return
         if assessment.advice_since is not None and self._evidence_ids.is_new(change.id):

@@ -28,8 +28,10 @@ class Server:
     """Without `cluster`, it asks about the only one that the server has."""
 
     def __init__(self, settings: Settings, cluster: str | None) -> None:
-        self._url, self.cluster = (settings.server or "").rstrip("/"), cluster or settings.cluster
-        self._where, self._is_cluster_named = without_secrets(self._url), cluster is not None
+        self._url = (settings.server or "").rstrip("/")
+        self.cluster = cluster or settings.cluster
+        self._where = without_secrets(self._url)
+        self._is_cluster_named = cluster is not None
         token = read_secret(settings.web_token, settings.web_token_file)
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
 
@@ -114,7 +116,8 @@ class Server:
         url = f"{self._url}/api/v1/{route}"
         try:
             async with self._session.get(url, params=query, proxy=proxy_for(url), allow_redirects=False) as reply:
-                status, body = reply.status, await reply.read()
+                status = reply.status
+                body = await reply.read()
         except (aiohttp.ClientError, TimeoutError) as error:
             reason = getattr(error, "strerror", None) or type(error).__name__
             raise UnavailableError(f"cannot reach {self._where}: {reason}. Check --server.") from None

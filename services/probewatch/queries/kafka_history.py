@@ -37,7 +37,9 @@ async def _read(reader: Reader, history: History, keys: list[str] | None, prefix
     wanted = {key.encode() for key in keys or ()}
     partitions = {partition_of(key, len(reader.partitions)) for key in wanted} or set(reader.partitions)
     starts = await reader.offsets_at((history.selection.since or 0) - CLOCK_SLACK, partitions)
-    oldest, ends, recent = await reader.starts(partitions), await reader.ends(partitions), RecentIds()
+    oldest = await reader.starts(partitions)
+    ends = await reader.ends(partitions)
+    recent = RecentIds()
     # Where reading begins at the oldest record that is left, Kafka's retention may have deleted part of the span.
     cut = {partition: time.time() for partition in partitions if 0 < oldest[partition] == starts[partition]}
     async for records in reader.read(starts, ends):
@@ -51,7 +53,8 @@ async def _read(reader: Reader, history: History, keys: list[str] | None, prefix
 
 
 async def tail(settings: Settings, selection: Selection, show: Callable[[Output], None], *, follow: bool) -> None:
-    recent, offsets = RecentIds(), dict[int, int]()
+    recent = RecentIds()
+    offsets = dict[int, int]()
     if selection.until is not None:
         follow = False
     since = selection.since if follow or selection.since else 0

@@ -60,7 +60,9 @@ class Axis:
         start = min([changes[0].time.timestamp(), *(each.time for each in rollouts)])
         end = max(changes[-1].time.timestamp(), until or 0)
         margin = max(5, (end - start) * 0.02)
-        self.start, self.end, self.last = start - margin, end + margin, end
+        self.start = start - margin
+        self.end = end + margin
+        self.last = end
 
     def place(self, at: float) -> int:
         return round(WIDTH * (min(at, self.end) - self.start) / (self.end - self.start))
@@ -118,7 +120,8 @@ def lay_out(changes: list[Change], axis: Axis) -> tuple[list[Lane], int]:
 
 
 def _spans(changes: list[Change], axis: Axis, end: float) -> Iterator[Span]:
-    shade, since = None, 0.0
+    shade = None
+    since = 0.0
     for change in changes:
         at = change.time.timestamp()
         if change.kind == "gap":

@@ -59,7 +59,8 @@ def style_sheet() -> str:
 
 
 def render(history: History) -> str:
-    changes, remarks = history.changes, list(history.remarks)
+    changes = history.changes
+    remarks = list(history.remarks)
     if len(changes) > MAX_ROWS:
         remarks.append(f"The timeline has the last {MAX_ROWS} of {len(changes)} changes.")
     return (

@@ -37,19 +37,25 @@ def basis_of(assessment: Assessment, unsure: list[str]) -> Basis:
 
 
 def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
-    basis, health = basis_of(assessment, assessment.reasons_to_be_unsure()), assessment.health
+    basis = basis_of(assessment, assessment.reasons_to_be_unsure())
+    health = assessment.health
     if scope == Scope():
-        basis.pods, basis.workloads, basis.nodes = health.pod_count, len(health.workloads), health.node_count
+        basis.pods = health.pod_count
+        basis.workloads = len(health.workloads)
+        basis.nodes = health.node_count
         return basis
     workloads = scope.among(health.workloads.values())
     pods = [pod for workload in workloads for pod in workload.pods.values()]
-    basis.pods, basis.workloads, basis.nodes = len(pods), len(workloads), len({pod.node for pod in pods if pod.node})
+    basis.pods = len(pods)
+    basis.workloads = len(workloads)
+    basis.nodes = len({pod.node for pod in pods if pod.node})
     return basis
 
 
 def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[str]) -> Basis:
     """`troubled` has the keys of the workloads that there is evidence about. Some may have no pod left."""
-    basis, keys = basis_of(assessment, assessment.faults), assessment.health.workloads.keys() | set(troubled)
+    basis = basis_of(assessment, assessment.faults)
+    keys = assessment.health.workloads.keys() | set(troubled)
     basis.workloads = len(scope.keys_among(keys))
     return basis
 

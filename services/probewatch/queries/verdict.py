@@ -167,13 +167,15 @@ def _about_readiness(changes: list[Change]) -> Iterator[str]:
 
 
 def advice(history: History) -> list[str]:
-    changes, found = history.changes, {}
+    changes = history.changes
+    found = {}
     ran = {(s.pod_uid, s.container, s.probe) for s in history.summaries if s.failures or s.successes}
     ran |= {(c.pod_uid, c.container, c.probe) for c in changes if c.kind in ("failing", "passed", "recovered")}
     for change in changes:
         which = f"The {change.probe} probe" if change.probe else "A probe"
         probe = f"{which} of {change.container or change.pod}"
-        used, allowed = change.failures or 0, change.threshold
+        used = change.failures or 0
+        allowed = change.threshold
         if (change.kind, change.probe) == ("passed", "startup") and allowed and used >= NEARLY_EXHAUSTED * allowed:
             text = f"{probe} nearly used its budget: {used} of {allowed} failures. Raise failureThreshold."
         elif change.kind == "warning" and "redirect" in (change.message or ""):

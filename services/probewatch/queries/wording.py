@@ -18,7 +18,8 @@ def source_and_time(basis: Basis) -> str:
 
 
 def looked_at(basis: Basis) -> str:
-    pods, workloads = counted(basis.pods or 0, "pod"), counted(basis.workloads or 0, "workload")
+    pods = counted(basis.pods or 0, "pod")
+    workloads = counted(basis.workloads or 0, "workload")
     return f"{pods} of {workloads} on {counted(basis.nodes or 0, 'node')}"
 
 

@@ -20,7 +20,8 @@ class Dependency:
     troubles: ClassVar[dict[str, str]] = {}  # Those of the whole process, by name, for `/status`.
 
     def __init__(self, name: str) -> None:
-        self.name, self.has_worked = name, False
+        self.name = name
+        self.has_worked = False
         self.trouble: str | None = None
         self._logged_at = 0.0
 
@@ -30,13 +31,15 @@ class Dependency:
         if self.trouble or not self.has_worked:
             metrics.DEPENDENCY_UP.labels(self.name).set(1)
             self.troubles.pop(self.name, None)
-        self.trouble, self.has_worked = None, True
+        self.trouble = None
+        self.has_worked = True
 
     def fails(self, error: Exception | str) -> None:
         metrics.DEPENDENCY_UP.labels(self.name).set(0)
         self.troubles[self.name] = str(error)
         if str(error) != self.trouble or time.monotonic() - self._logged_at > _REPEAT_AFTER:
-            self.trouble, self._logged_at = str(error), time.monotonic()
+            self.trouble = str(error)
+            self._logged_at = time.monotonic()
             log.warning("%s", error)
 
     def forget(self) -> None:

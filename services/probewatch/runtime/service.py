@@ -20,10 +20,12 @@ log = logging.getLogger("probewatch")
 class _Formatter(logging.Formatter):
     def __init__(self, service: str, *, as_json: bool) -> None:
         super().__init__()
-        self._service, self._as_json = service, as_json
+        self._service = service
+        self._as_json = as_json
 
     def format(self, record: logging.LogRecord) -> str:
-        when, message = rfc3339(to_datetime(record.created)), record.getMessage()
+        when = rfc3339(to_datetime(record.created))
+        message = record.getMessage()
         if not self._as_json:
             return f"{when} {record.levelname.lower():7} {printable(message)}"
         line = {"time": when, "level": record.levelname.lower(), "service": self._service, "message": message}

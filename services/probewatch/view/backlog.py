@@ -51,10 +51,12 @@ class Backlog:
         """A node keeps its place in the line when it gets a later snapshot. Waits while the backlog is full."""
         try:
             heading = _HEADING.decode(record.value or b"")
-            place, version = (heading.cluster, heading.node), heading.version
+            place = (heading.cluster, heading.node)
+            version = heading.version
         except (DecodeError, UnicodeError, RecursionError):
             # An unreadable record gets a place of its own, so that it reaches dead letters.
-            place, version = (str(record.partition), f"\0{record.offset}"), 0
+            place = (str(record.partition), f"\0{record.offset}")
+            version = 0
         async with self._changed:
             if self._bytes >= MAX_BYTES:
                 self._drop_earlier_snapshots()

@@ -26,8 +26,11 @@ CLAIM_LIFE = 2.0
 
 class View:
     def __init__(self, settings: Settings, writer: ViewWriter, producer: Producer) -> None:
-        self._settings, self._writer, self._producer = settings, writer, producer
-        self._redis, self._backlog = Dependency("redis"), Backlog()
+        self._settings = settings
+        self._writer = writer
+        self._producer = producer
+        self._redis = Dependency("redis")
+        self._backlog = Backlog()
         self._being_written: list[float] = []  # This has the `since` of each group that a writer has taken.
         # Other replicas have claimed these. Each has when to look again, and a node's later snapshot replaces it.
         self._left_to_others = OrderedDict[Place, tuple[float, Waiting]]()

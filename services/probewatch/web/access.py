@@ -56,8 +56,11 @@ def _token(settings: Settings) -> str | None:
 
 class Access:
     def __init__(self, app: ASGIApp, settings: Settings, host: str) -> None:
-        self._app, self._settings, self._prefix = app, settings, settings.path_prefix.rstrip("/")
-        self._checks_host, self._own_host = is_loopback(host), urlsplit(settings.page_url or "").hostname
+        self._app = app
+        self._settings = settings
+        self._prefix = settings.path_prefix.rstrip("/")
+        self._checks_host = is_loopback(host)
+        self._own_host = urlsplit(settings.page_url or "").hostname
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:

@@ -44,7 +44,8 @@ class Filters(BaseModel):
         return {name: value for name, value in stripped.items() if value != ""}
 
     def selection(self, writer: HistoryWriter) -> Selection:
-        since, until = _moment("since", self.since, writer.now), _moment("until", self.until, writer.now)
+        since = _moment("since", self.since, writer.now)
+        until = _moment("until", self.until, writer.now)
         if since is None:
             since = max(0, (writer.now if until is None else until) - DEFAULT_SPAN) if writer.is_live else 0
         if until is not None and until < since:

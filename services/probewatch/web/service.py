@@ -76,7 +76,8 @@ async def serve(
 ) -> None:
     return_large_buffers()
     collect_garbage_rarely()
-    problems, findings = Problems(writer), Findings(writer)
+    problems = Problems(writer)
+    findings = Findings(writer)
     host, port = listener.getsockname()[:2]
     app = access.Access(make_app(settings, writer, problems, findings), settings, host)
     shown = f"[{host}]" if ":" in host else host

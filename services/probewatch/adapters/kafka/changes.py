@@ -75,14 +75,18 @@ class ChangeFeed:
     """`caught_up` is set once the handler has seen the whole topic, so that it never acts on half of a history."""
 
     def __init__(self, settings: Settings, name: str, handler: ChangeHandler) -> None:
-        self._settings, self._handler = settings, handler
+        self._settings = settings
+        self._handler = handler
         self._producer = Producer(settings)
         self._snapshots = Snapshots(settings, self._producer, "service-state", f"{name}:{settings.cluster}")
         self._offsets: dict[int, int] = {}
         self._latest_times: dict[int, float] = {}
-        self._position, self._recent, self._saving = 0, RecentIds(), asyncio.Lock()
+        self._position = 0
+        self._recent = RecentIds()
+        self._saving = asyncio.Lock()
         self._letters: asyncio.Queue[Message] = asyncio.Queue(MAX_UNSENT_LETTERS)
-        self._is_first_run, self._answered_at = True, time.time()
+        self._is_first_run = True
+        self._answered_at = time.time()
         self.caught_up = asyncio.Event()
         self.known_until = 0.0  # The handler has seen every change that was written before this.
         self.last_outage: Outage | None = None
@@ -106,8 +110,10 @@ class ChangeFeed:
 
         if saved := await self._producer.dependency.retry(load):
             checkpoint = msgpack.decode(saved.content, type=Checkpoint)
-            self._offsets, self._latest_times = checkpoint.offsets, checkpoint.latest_times
-            self._position, self._is_first_run = saved.position, False
+            self._offsets = checkpoint.offsets
+            self._latest_times = checkpoint.latest_times
+            self._position = saved.position
+            self._is_first_run = False
             del saved
             self._handler.restore(checkpoint.state)
 
@@ -175,7 +181,8 @@ class ChangeFeed:
         """Keeps asking where the topic ends. Once that has been read, the time of the question is `known_until`."""
         goal: _End | None = None
         while True:
-            asked_at, offsets_before = time.time(), dict(self._offsets)
+            asked_at = time.time()
+            offsets_before = dict(self._offsets)
             ends = await reader.ends()
             self._note_answer(time.time())
             if any(ends[partition] < offset for partition, offset in offsets_before.items()):

@@ -95,7 +95,8 @@ async def _explain(settings: Settings, error: Exception) -> ProbewatchError:
 
 
 def _worded(settings: Settings, error: Exception) -> ProbewatchError:
-    where, reason = f"Kafka at {settings.kafka}", _reason(error)
+    where = f"Kafka at {settings.kafka}"
+    reason = _reason(error)
     if isinstance(error, _LOGIN):
         what = named("kafka_sasl", "kafka_user", "kafka_password_file")
         if settings.kafka_sasl == "AWS_MSK_IAM":

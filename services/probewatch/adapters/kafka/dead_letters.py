@@ -32,7 +32,8 @@ def reason_for(error: Exception) -> str:
 def dead_letter(topic: str, record: Stored, reason: str) -> Message:
     value = record.value or b""
     if len(value) > MAX_VALUE_BYTES:
-        value, reason = b"", f"{reason}; its {len(value)} bytes are too many to keep, so read them at this offset"
+        reason = f"{reason}; its {len(value)} bytes are too many to keep, so read them at this offset"
+        value = b""
     letter = DeadLetter(
         id=digest(topic, record.partition, record.offset, record.time),
         topic=topic,
@@ -50,7 +51,8 @@ def dead_letter(topic: str, record: Stored, reason: str) -> Message:
 async def waiting(settings: Settings) -> AsyncIterator[DeadLetter]:
     """The letters that have not been fed back. A record with no value marks its key's letter as done."""
     async with Reader(settings, TOPIC) as reader:
-        starts, ends = await reader.starts(), await reader.ends()
+        starts = await reader.starts()
+        ends = await reader.ends()
         done = {r.key async for records in reader.read(starts, ends) for r in records if r.value is None}
         async for records in reader.read(starts, ends):
             for record in records:

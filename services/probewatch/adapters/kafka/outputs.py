@@ -17,7 +17,9 @@ class RecentIds:
     """Recognises a repeat of any of the last `size` records, at least. It keeps hashes, which take less memory."""
 
     def __init__(self, size: int = 500_000) -> None:
-        self._size, self._newer, self._older = size, set[int](), set[int]()
+        self._size = size
+        self._newer = set[int]()
+        self._older = set[int]()
 
     def is_new(self, record_id: str) -> bool:
         if not record_id:
@@ -26,7 +28,8 @@ class RecentIds:
         if short in self._newer or short in self._older:
             return False
         if len(self._newer) >= self._size:
-            self._older, self._newer = self._newer, set()
+            self._older = self._newer
+            self._newer = set()
         self._newer.add(short)
         return True
 

@@ -41,7 +41,8 @@ class Producer:
 
     def __init__(self, settings: Settings) -> None:
         connection.client_options(settings)  # A mistake in the settings shows at once.
-        self._settings, self.dependency = settings, Dependency("kafka")
+        self._settings = settings
+        self.dependency = Dependency("kafka")
         self._client: Any = None
         self._partitions: dict[str, int] = {}
         self._sending = asyncio.Lock()
@@ -67,13 +68,15 @@ class Producer:
             await self.dependency.retry(lambda: self.send(messages))
 
     async def close(self) -> None:
-        client, self._client = self._client, None
+        client = self._client
+        self._client = None
         if client:
             await connection.stop(client)
 
     async def _send(self, messages: Iterable[Message]) -> None:
         if self._client is None:
-            self._client, self._partitions = self._new_client(), {}
+            self._client = self._new_client()
+            self._partitions = {}
             await asyncio.wait_for(self._client.start(), connection.TIMEOUT)
         queues: dict[tuple[str, int], list[Message]] = defaultdict(list)
         for message in messages:

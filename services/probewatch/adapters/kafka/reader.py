@@ -26,7 +26,8 @@ class Stored(NamedTuple):
 
 class Reader:
     def __init__(self, settings: Settings, topic: str, *, prefixed: bool = True) -> None:
-        self._settings, self._label = settings, topic
+        self._settings = settings
+        self._label = topic
         self.topic = settings.topic(topic) if prefixed else topic
         self.partitions: list[int] = []
         self._client: Any = None

@@ -30,8 +30,11 @@ class _SnapshotId(NamedTuple):
 
 class Snapshots:
     def __init__(self, settings: Settings, producer: Producer, topic: str, name: str, partition: int = 0) -> None:
-        self._settings, self._producer = settings, producer
-        self._topic, self._name, self._partition = topic, name, partition
+        self._settings = settings
+        self._producer = producer
+        self._topic = topic
+        self._name = name
+        self._partition = partition
         self._stored: dict[bytes, int] = {}  # This holds the position of each key's snapshot.
 
     async def load(self) -> SavedSnapshot | None:
@@ -57,7 +60,8 @@ class Snapshots:
             chunks.pop(int(index), None)
             self._stored.pop(key, None)
         else:
-            chunks[int(index)], self._stored[key] = value, int(position)
+            chunks[int(index)] = value
+            self._stored[key] = int(position)
 
     async def save(self, position: int, *parts: bytes) -> None:
         """Saves the parts as one content. `position` must rise. Older snapshots go only once this one is stored."""

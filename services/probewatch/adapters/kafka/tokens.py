@@ -20,7 +20,8 @@ class OAuthTokens(AbstractTokenProvider):  # type: ignore[misc]
 
     async def token(self) -> str:
         settings = self._settings
-        url, secret = settings.kafka_oauth_url, read_secret(settings.kafka_password, settings.kafka_password_file) or ""
+        url = settings.kafka_oauth_url
+        secret = read_secret(settings.kafka_password, settings.kafka_password_file) or ""
         if not url:
             return secret
         form = {"grant_type": "client_credentials", "client_id": settings.kafka_user or "", "client_secret": secret}
@@ -45,7 +46,8 @@ class MskTokens(AbstractTokenProvider):  # type: ignore[misc]
             from aws_msk_iam_sasl_signer import MSKAuthTokenProvider  # It is large, and few need it.
         except ImportError as error:
             raise ProbewatchError("AWS_MSK_IAM needs AWS's signer: install `probewatch[msk]`") from error
-        self._sign, self._region = MSKAuthTokenProvider.generate_auth_token, settings.kafka_aws_region
+        self._sign = MSKAuthTokenProvider.generate_auth_token
+        self._region = settings.kafka_aws_region
 
     async def token(self) -> str:
         from botocore.exceptions import BotoCoreError, ClientError

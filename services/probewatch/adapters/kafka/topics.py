@@ -130,7 +130,8 @@ async def _verify(admin: Any, topic: Topic, partitions: int) -> Outcome:
 
 async def _create(admin: Any, topics: list[Topic], replication: int | None) -> list[Outcome]:
     replicas = replication or min(REPLICAS, len((await admin.describe_cluster())["brokers"]))
-    outcomes, accepted = [], []
+    outcomes = []
+    accepted = []
     for topic in topics:
         config = dict(topic.config)
         if "min.insync.replicas" not in topic.overridden:
@@ -149,7 +150,8 @@ async def _create(admin: Any, topics: list[Topic], replication: int | None) -> l
 
 async def _acceptable(admin: Any, topic: Any) -> tuple[Any, tuple[str, ...]]:
     """Leaves out as little tuning as the broker needs. Its refusal need not name the setting, so choices are tried."""
-    config, refusals = topic.topic_configs, []
+    config = topic.topic_configs
+    refusals = []
     for left_out in islice(_fewest_first([key for key in config if key not in ESSENTIAL]), MAX_TRIALS):
         kept = {key: value for key, value in config.items() if key not in left_out}
         trial = NewTopic(topic.name, topic.num_partitions, topic.replication_factor, None, kept)

@@ -35,7 +35,8 @@ class Credentials(NamedTuple):
 class StatusError(UnavailableError):
     def __init__(self, message: str, status: int, retry_after: float = 1) -> None:
         super().__init__(message)
-        self.status, self.retry_after = status, retry_after
+        self.status = status
+        self.retry_after = retry_after
 
 
 class NoWebSocketError(Exception):
@@ -51,7 +52,8 @@ def find_credentials(settings: Settings) -> Credentials:
         # A plain HTTP server, such as `kubectl proxy`, is sent no credentials.
         return Credentials(settings.api_server or "", None, None, None, lambda: None)
     token = settings.service_account_dir / "token"
-    host, port = os.environ.get("KUBERNETES_SERVICE_HOST"), os.environ.get("KUBERNETES_SERVICE_PORT", "443")
+    host = os.environ.get("KUBERNETES_SERVICE_HOST")
+    port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if settings.kubeconfig or not token.exists() or not (settings.api_server or host):
         return _from_kubeconfig(settings)
     if host and ":" in host:
@@ -98,7 +100,8 @@ def kubelet_credentials(settings: Settings, cluster: Credentials, url: str) -> C
 
 class Api:
     def __init__(self, credentials: Credentials, label: str = "the API server") -> None:
-        self.credentials, self.where = credentials, f"{label} at {credentials.server}"
+        self.credentials = credentials
+        self.where = f"{label} at {credentials.server}"
         self._tls = client_context(credentials.ca, credentials.cert, credentials.key, verify=credentials.verify)
         self._headers: dict[str, str] = {}
         self._headers_at = -HEADERS_LIFE
@@ -184,7 +187,8 @@ class Api:
     async def _authorized(self) -> dict[str, str]:
         if time.monotonic() - self._headers_at >= HEADERS_LIFE:
             value = await asyncio.get_running_loop().run_in_executor(self._token_reader, self.credentials.authorization)
-            self._headers, self._headers_at = {"Authorization": value} if value else {}, time.monotonic()
+            self._headers = {"Authorization": value} if value else {}
+            self._headers_at = time.monotonic()
         return self._headers
 
     async def _refusal(self, reply: aiohttp.ClientResponse, request: str) -> ProbewatchError:

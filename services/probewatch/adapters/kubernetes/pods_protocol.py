@@ -7,12 +7,18 @@ from google.protobuf import json_format
 from probewatch.adapters.kubernetes import pods_pb2
 
 LIST, GET, WATCH = (f"/v1alpha1.Pods/{method}" for method in ("ListPods", "GetPod", "WatchPods"))
-ADDED, MODIFIED, DELETED, INITIAL_SYNC_COMPLETE = 1, 2, 3, 4
+ADDED = 1
+MODIFIED = 2
+DELETED = 3
+INITIAL_SYNC_COMPLETE = 4
 EVENT_TYPES = {ADDED: "ADDED", MODIFIED: "MODIFIED", DELETED: "DELETED", INITIAL_SYNC_COMPLETE: "INITIAL_SYNC_COMPLETE"}
 
-ListPodsRequest, ListPodsResponse = pods_pb2.ListPodsRequest, pods_pb2.ListPodsResponse
-GetPodRequest, GetPodResponse = pods_pb2.GetPodRequest, pods_pb2.GetPodResponse
-WatchPodsRequest, WatchPodsEvent = pods_pb2.WatchPodsRequest, pods_pb2.WatchPodsEvent
+ListPodsRequest = pods_pb2.ListPodsRequest
+ListPodsResponse = pods_pb2.ListPodsResponse
+GetPodRequest = pods_pb2.GetPodRequest
+GetPodResponse = pods_pb2.GetPodResponse
+WatchPodsRequest = pods_pb2.WatchPodsRequest
+WatchPodsEvent = pods_pb2.WatchPodsEvent
 
 
 def decode_pod(encoded: bytes) -> dict[str, Any]:

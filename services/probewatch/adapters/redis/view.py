@@ -49,7 +49,9 @@ class ViewWriter:
     """It connects anew after any error: after a failover, a connection that still works leads to a replica."""
 
     def __init__(self, settings: Settings, lease: float, role: Literal["agent", "view"] = "view") -> None:
-        self._settings, self._lease, self._role = settings, lease, role
+        self._settings = settings
+        self._lease = lease
+        self._role = role
         self.url = settings.redis or ""
         # On a new node the Redis writes the password, and it may start after the agent.
         self._awaits_password = role == "agent" and settings.redis_password_file is not None
@@ -60,11 +62,13 @@ class ViewWriter:
     def for_url(self, url: str) -> "ViewWriter":
         """A writer to another Redis that has the same login."""
         other = copy(self)
-        other.url, other._clients = url, []  # noqa: SLF001 - it is of this class
+        other.url = url
+        other._clients = []  # noqa: SLF001 - it is of this class
         return other
 
     async def aclose(self) -> None:
-        clients, self._clients = self._clients, []
+        clients = self._clients
+        self._clients = []
         for client in clients:
             await client.aclose()
 
@@ -80,7 +84,8 @@ class ViewWriter:
 
     def _reopen(self) -> None:
         try:
-            self._options, self._awaits_password = redis_options(self._settings), False
+            self._options = redis_options(self._settings)
+            self._awaits_password = False
         except ProbewatchError as error:
             # A password that was read before is kept: a new agent may have been given the file, as another user.
             if self._awaits_password:
@@ -92,7 +97,8 @@ class ViewWriter:
 
         Returns `written`, `stale` (Redis has a later one) or `empty` (Redis needs a whole one).
         """
-        keys, lease = Keys(snapshot.cluster), self._lease - ahead_by
+        keys = Keys(snapshot.cluster)
+        lease = self._lease - ahead_by
         valid_until = min((entry.confirmed for entry in snapshot.entries), default=snapshot.sent) + lease
         update = {
             "version": str(snapshot.version),
@@ -142,7 +148,8 @@ class _StoredPod(Struct, array_like=True, gc=False):
 
 
 def _stored(entry: Entry, keys: Keys, expires: float) -> _StoredPod:
-    answer, uid = entry.answer, entry.answer.pod_uid or ""
+    answer = entry.answer
+    uid = entry.answer.pod_uid or ""
     content = answer.__pydantic_serializer__.to_json(answer, exclude=_RENEWED).decode()
     own_keys = [keys.uid(uid), keys.pod(answer.namespace or "", answer.pod or "")]
     if entry.owns_ips:

@@ -26,7 +26,8 @@ RESEND_RESOLVED_FOR = 300.0
 
 def alertmanager_login(settings: Settings) -> dict[str, Any]:
     """The options of a request. The files are read each time, so that a renewed secret is used at once."""
-    token, password = read_secret(None, settings.alert_token_file), read_secret(None, settings.alert_password_file)
+    token = read_secret(None, settings.alert_token_file)
+    password = read_secret(None, settings.alert_password_file)
     if (settings.alert_user is None) != (password is None):
         raise ProbewatchError(f"basic authentication needs both {named('alert_user', 'alert_password_file')}")
     if token and settings.alert_user:
@@ -55,11 +56,13 @@ class Alertmanager(Receiver):
     def __init__(self, settings: Settings, index: int, session: aiohttp.ClientSession, tracker: AlertTracker) -> None:
         url = f"{settings.alertmanagers[index].rstrip('/')}/api/v2/alerts"
         super().__init__(f"alertmanager_{index}", url, session, tracker)
-        self._settings, self.tls_remedy = settings, f" Check {named('alert_ca', 'alert_cert')}."
+        self._settings = settings
+        self.tls_remedy = f" Check {named('alert_ca', 'alert_cert')}."
         self._refused_at = 0.0
 
     async def _send(self, keys: list[str]) -> dict[str, float]:
-        now, known = time.time(), self._tracker.alerts
+        now = time.time()
+        known = self._tracker.alerts
         alerts = {key: known[key] for key in keys if key in known}
         if alerts:
             await self._post_alerts(list(alerts.values()), now)

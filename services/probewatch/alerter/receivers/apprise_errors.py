@@ -32,7 +32,8 @@ _lines: ContextVar[deque[str]] = ContextVar("lines")
 
 class _Collector(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        lines, line = _lines.get(None), record.getMessage()
+        lines = _lines.get(None)
+        line = record.getMessage()
         # Other lines quote the message, and so a probe's own errors.
         if lines is not None and (record.levelno >= logging.WARNING or re.match(r"[\w/ ]*Exception: ", line)):
             lines.append(line)
@@ -40,7 +41,8 @@ class _Collector(logging.Handler):
 
 def take_over_log() -> None:
     logger = logging.getLogger("apprise")
-    logger.handlers, logger.propagate = [_Collector()], False
+    logger.handlers = [_Collector()]
+    logger.propagate = False
     logger.setLevel(logging.DEBUG)
     logging.getLogger("urllib3.connection").setLevel(logging.ERROR)  # Its warning of a bad header quotes the URL.
 

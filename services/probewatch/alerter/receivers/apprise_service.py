@@ -28,7 +28,8 @@ class AppriseService:
     def __init__(self, url: str, index: int) -> None:
         take_over_log()
         scheme = re.match(r"([a-zA-Z0-9]{1,32})://", url)
-        self.id, self.name = digest(url), f"notify_{index}"
+        self.id = digest(url)
+        self.name = f"notify_{index}"
         self.title = f"{self.name} ({scheme[1].lower()})" if scheme else self.name
         self._plugin = plugin = self._plugin_for(url)
         if plugin.socket_read_timeout == URLBase.socket_read_timeout:

@@ -45,9 +45,13 @@ class Receiver(ABC):
     tls_remedy = ""
 
     def __init__(self, name: str, url: str, session: aiohttp.ClientSession, tracker: AlertTracker) -> None:
-        self._url, self._session, self._tracker = url, session, tracker
-        self._where, self._dependency = without_secrets(url, keep_path=False), Dependency(name)
-        self._queue, self._has_news = DeliveryQueue(), asyncio.Event()
+        self._url = url
+        self._session = session
+        self._tracker = tracker
+        self._where = without_secrets(url, keep_path=False)
+        self._dependency = Dependency(name)
+        self._queue = DeliveryQueue()
+        self._has_news = asyncio.Event()
         metrics.ALERTS_WAITING.labels(name).set_function(lambda: self._queue.news_count)
 
     def tell(self, key: str, alert: Alert) -> None:
@@ -90,7 +94,8 @@ class Receiver(ABC):
                 self._url, json=body, proxy=proxy_for(self._url), allow_redirects=False, **options
             )
             async with request as reply:
-                status, wait = reply.status, reply.headers.get("Retry-After", "")
+                status = reply.status
+                wait = reply.headers.get("Retry-After", "")
         except aiohttp.ClientConnectorCertificateError as error:
             reason = str(getattr(error.certificate_error, "verify_message", "it is not trusted")).rstrip(".")
             raise ReceiverError(f"cannot verify the certificate of {self._where}: {reason}.{self.tls_remedy}") from None

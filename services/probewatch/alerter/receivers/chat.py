@@ -51,8 +51,12 @@ class Chat:
     def __init__(
         self, service: "AppriseService", notices: Notices, page_url: str | None, on_sent: Callable[[], None]
     ) -> None:
-        self._service, self._notices, self._page_url, self._on_sent = service, notices, page_url, on_sent
-        self._dependency, self._has_news = Dependency(service.name), asyncio.Event()
+        self._service = service
+        self._notices = notices
+        self._page_url = page_url
+        self._on_sent = on_sent
+        self._dependency = Dependency(service.name)
+        self._has_news = asyncio.Event()
         self._attempts: dict[str, _Attempts] = {}  # The key is the id of a notice that is owed.
         metrics.ALERTS_WAITING.labels(service.name).set_function(self._waiting_count)
         metrics.CHAT_MESSAGES.labels(service.name)
@@ -79,12 +83,14 @@ class Chat:
 
     def _next(self) -> Notice | None:
         """Of those that have failed least, beginnings go before ends."""
-        receiver, owed = self._service.id, self._notices.owed_to(self._service.id)
+        receiver = self._service.id
+        owed = self._notices.owed_to(self._service.id)
         self._attempts = attempts = {notice.id: self._attempts.get(notice.id) or _Attempts() for notice in owed}
         return min(owed, key=lambda notice: (attempts[notice.id].failures, notice.sent[receiver]), default=None)
 
     async def _send(self, notice: Notice) -> bool:
-        service, attempts = self._service, self._attempts[notice.id]
+        service = self._service
+        attempts = self._attempts[notice.id]
         word = chat_wording.ending if notice.sent[service.id] else chat_wording.beginning
         sending = service.send(word(notice, self._page_url), attempts.reached)
         # A thread cannot be stopped. To try again beside it could repeat the message, so it is waited for.

@@ -23,7 +23,8 @@ class Webhook(Receiver):
         self, url: str, index: int, session: aiohttp.ClientSession, tracker: AlertTracker, on_sent: Callable[[], None]
     ) -> None:
         super().__init__(f"webhook_{index}", url, session, tracker)
-        self._id, self._on_sent = digest(url), on_sent
+        self._id = digest(url)
+        self._on_sent = on_sent
         self._back_offs: dict[str, float] = {}  # This is the last wait of each alert that has been refused.
 
     def tell(self, key: str, alert: Alert) -> None:

@@ -32,7 +32,8 @@ from probewatch.settings.configuration import Configuration
 if TYPE_CHECKING:
     from probewatch.core.assessment import Assessment
 
-EXIT_REPORTED, EXIT_UNSURE = 1, 3
+EXIT_REPORTED = 1
+EXIT_UNSURE = 3
 workload_argument = click.argument("workload", metavar="[KIND/NAME]", required=False)
 
 

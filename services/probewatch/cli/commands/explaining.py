@@ -110,5 +110,6 @@ def _from_records(
         history = first_with_records(histories)
         history.add_findings(assessment.findings())
         if not (is_from_kafka or recording):
-            history.until, history.remarks = assessment.now, [*history.remarks, *assessment.faults, *assessment.limits]
+            history.until = assessment.now
+            history.remarks = [*history.remarks, *assessment.faults, *assessment.limits]
     return history

@@ -122,7 +122,8 @@ def ready(config: Configuration, pod: str | None, uid: str | None, ip: str | Non
     namespace, _, name = (pod or "").partition("/")
     if sum(map(bool, (pod, uid, ip))) != 1 or (pod and not (namespace and name)):
         raise ProbewatchError("name one pod: as NAMESPACE/POD, with --uid or with --ip")
-    settings, options = config.settings, redis_options(config.settings)
+    settings = config.settings
+    options = redis_options(config.settings)
     cluster = settings.cluster if "cluster" in config.origins else None
     try:
         with Client(settings.redis or "", cluster, **options) as client:

@@ -100,7 +100,8 @@ def demo(config: Configuration, everything: bool, serve: str | None, output: str
     from probewatch.embedded import demo, playback
     from probewatch.runtime.service import run_service
 
-    settings, kubelet_log = config.settings, config.settings.kubelet_log
+    settings = config.settings
+    kubelet_log = config.settings.kubelet_log
     if serve is None:
         report(demo.records(settings), demo.records_from_events(settings), output, everything=everything)
         if output == "text":

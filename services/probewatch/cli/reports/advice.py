@@ -14,7 +14,8 @@ from probewatch.queries.wording import patch_command, source_and_time
 
 
 def print_findings(reply: Reply[Finding], scope: Scope, output: str) -> None:
-    findings, basis = reply.items, reply.basis
+    findings = reply.items
+    basis = reply.basis
     if output == "json":
         for finding in findings:
             print_json(finding)

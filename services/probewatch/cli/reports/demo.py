@@ -35,7 +35,8 @@ def report(records: list[Output], from_events: list[Output], output: str, *, eve
 
 def report_answers(assessment: Assessment) -> None:
     """One line for each problem and finding, and for each incident that is more than one workload's own."""
-    problems, now = assessment.problems(), assessment.now
+    problems = assessment.problems()
+    now = assessment.now
     incidents = [each for each in assessment.incidents(since=0) if each.scope != "workload"]
     print(f"\nAnother real node has {len(assessment.health.workloads)} workloads, and some of them have a fault.\n")
     print_table(

@@ -11,7 +11,9 @@ from probewatch.queries.verdict import advice, verdict
 
 
 def report(history: History, output: str) -> None:
-    lines, hints, title = verdict(history), advice(history), history.selection.title
+    lines = verdict(history)
+    hints = advice(history)
+    title = history.selection.title
     if output == "json":
         print_json(
             {"schema": "explanation.v1", "target": title, "verdict": lines, "advice": hints, "remarks": history.remarks}

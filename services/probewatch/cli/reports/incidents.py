@@ -15,7 +15,8 @@ from probewatch.queries.wording import how_long, source_and_time, subject_of, wo
 
 
 def print_incidents(reply: Reply[Incident], scope: Scope, output: str) -> None:
-    found, basis = reply.items, reply.basis
+    found = reply.items
+    basis = reply.basis
     if output == "json":
         for incident in found:
             print_json(incident)

@@ -17,7 +17,9 @@ from probewatch.contracts.wording import describe, tone
 STYLES = {"bad": "red", "good": "green", "doubtful": "yellow", "plain": "dim"}
 WORST = 10
 MAX_TRACKED = 20_000
-KIND_WIDTH, SUBJECT_WIDTH, WIDEST_SUBJECT = 13, 40, 72
+KIND_WIDTH = 13
+SUBJECT_WIDTH = 40
+WIDEST_SUBJECT = 72
 ROOM_FOR_TEXT = 40
 _UNKNOWN = "No failure was counted, but probes may have failed."
 
@@ -66,7 +68,9 @@ class Printer:
 
     def __init__(self, output: str, *, live: bool = False, shows_found: bool = False) -> None:
         self._shows_found = shows_found
-        self._as_json, self._live, self._console = output == "json", live, console()
+        self._as_json = output == "json"
+        self._live = live
+        self._console = console()
         self._day = ""
         self._width = SUBJECT_WIDTH
         self._hours: dict[tuple[object, ...], Summary] = {}
@@ -99,7 +103,8 @@ class Printer:
         if (day := f"{change.time:%Y-%m-%d} UTC") != self._day:
             self._day = day
             self._console.print(Text(day, style="bold"))
-        kind, subject = f"{printable(change.kind):{KIND_WIDTH}}", printable(subject_of(change))
+        kind = f"{printable(change.kind):{KIND_WIDTH}}"
+        subject = printable(subject_of(change))
         self._width = min(max(self._width, len(subject)), WIDEST_SUBJECT)
         subject = subject.ljust(max(0, self._width + KIND_WIDTH - len(kind)))
         line = Text.assemble(

@@ -28,7 +28,8 @@ def print_problems(reply: Reply[Problem], scope: Scope, output: str) -> None:
 
 
 def _lines(reply: Reply[Problem], scope: Scope) -> list[Text]:
-    problems, basis = reply.items, reply.basis
+    problems = reply.items
+    basis = reply.basis
     looked_at = f"{wording.looked_at(basis)}{scope.in_words}, {wording.source_and_time(basis)}"
     if not (problems or basis.unsure):
         return [line(" ".join([f"All is well: no problem in {looked_at}.", *basis.limits]), "green")]
@@ -56,7 +57,8 @@ class LiveStatus:
     """A terminal is redrawn. A file or a pipe gets the whole report again whenever it changes."""
 
     def __init__(self, scope: Scope, output: str) -> None:
-        self._scope, self._output = scope, output
+        self._scope = scope
+        self._output = output
         self._live = Live(console=console(), auto_refresh=False) if output == "text" and sys.stdout.isatty() else None
         self._last: object = None
 
@@ -70,7 +72,8 @@ class LiveStatus:
             self._live.stop()
 
     def update(self, reply: Reply[Problem]) -> None:
-        problems, unsure = reply.items, reply.basis.unsure
+        problems = reply.items
+        unsure = reply.basis.unsure
         if self._live:
             self._live.update(Group(*_lines(reply, self._scope)), refresh=True)
         elif self._last != (problems, unsure):

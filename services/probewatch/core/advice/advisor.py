@@ -83,11 +83,15 @@ class Advisor:
     """`health` must be given the same changes."""
 
     def __init__(self, cluster: str, health: ClusterHealth, bounds: Bounds, state: AdviceState | None = None) -> None:
-        self._cluster, self._health, self._bounds, self.state = cluster, health, bounds, state or AdviceState()
+        self._cluster = cluster
+        self._health = health
+        self._bounds = bounds
+        self.state = state or AdviceState()
         self.has_dropped_evidence = False
 
     def add_change(self, change: Change) -> None:
-        at, uid = change.time.timestamp(), change.pod_uid or ""
+        at = change.time.timestamp()
+        uid = change.pod_uid or ""
         key = workload_key(change.namespace, change.workload, change.pod)
         if change.kind in POD_ENDS and key in self.state.workloads:
             for history in self.state.workloads[key].containers.values():
@@ -127,7 +131,8 @@ class Advisor:
             throttled_share=summary.throttled_share,
         )
         if latency := summary.latency:
-            hour.timed_calls, hour.timed_seconds = latency.calls, latency.seconds
+            hour.timed_calls = latency.calls
+            hour.timed_seconds = latency.seconds
             hour.slowest_bound = slowest_bound(latency)
         key = f"{hour.pod} {hour.probe} {hour.hour}"
         if key not in history.hours or hour.revision >= history.hours[key].revision:
@@ -155,7 +160,8 @@ class Advisor:
     def _history(
         self, place: "Change | Summary | _Place", revision: str | None, container: str, settings: ContainerSettings
     ) -> ContainerHistory:
-        key, workloads = workload_key(place.namespace, place.workload, place.pod), self.state.workloads
+        key = workload_key(place.namespace, place.workload, place.pod)
+        workloads = self.state.workloads
         name = workload_name(place.workload, place.pod)
         workload = workloads[key] = workloads.pop(key, WorkloadHistory(place.namespace or "", name))
         self._trim(workloads, self._bounds.workloads)
@@ -197,7 +203,8 @@ class Advisor:
     def doubts(self, key: str, now: float) -> list[Doubt]:
         found = []
         for history in self._current_histories(key):
-            workload, instances = self.state.workloads[key], instances_of(history)
+            workload = self.state.workloads[key]
+            instances = instances_of(history)
             if starts.killed_starts(history, instances):
                 sentence = (
                     f"Container {history.name} was killed before it first passed, and there is too little history to "
@@ -215,7 +222,8 @@ class Advisor:
         return found
 
     def _current_histories(self, key: str) -> list[ContainerHistory]:
-        workload, live = self.state.workloads.get(key), self._health.workloads.get(key)
+        workload = self.state.workloads.get(key)
+        live = self._health.workloads.get(key)
         revisions = {pod.revision for pod in live.pods.values()} if live else set()
         histories = workload.containers.values() if workload else ()
         return [each for each in histories if not revisions or each.revision in revisions]
@@ -228,7 +236,8 @@ class Advisor:
                 for other, times in self.state.turned_unready.items()
             )
 
-        live, instances = self._health.workloads.get(key), instances_of(history)
+        live = self._health.workloads.get(key)
+        instances = instances_of(history)
         pods = live.pods.values() if live else ()
         was_ready = any(pod.has_been_ready and pod.revision == history.revision for pod in pods)
         throttled = timeouts.cpu_throttled(history, instances)

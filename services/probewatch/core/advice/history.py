@@ -100,7 +100,8 @@ class Instance(Struct):
     @property
     def was_ready_before_its_kill(self) -> bool:
         """A start can also end while the container is being stopped."""
-        kill, passed = self.kill, self.first_pass("readiness")
+        kill = self.kill
+        passed = self.first_pass("readiness")
         return bool(kill and passed and passed.at <= kill.at)
 
     def last_class(self, probe: str | None) -> str | None:
@@ -116,7 +117,8 @@ def earliest_kill_by(probe: ProbeSettings) -> float:
 
 
 def was_killed_before_passing(history: ContainerHistory, instance: Instance) -> bool:
-    kill, liveness = instance.kill, history.probe("liveness")
+    kill = instance.kill
+    liveness = history.probe("liveness")
     if kill is None or instance.started_at is None:
         return False
     if kill.probe == "startup":

@@ -61,7 +61,8 @@ def never_passes(history: ContainerHistory, instances: list[Instance], now: floa
 
 
 def _wrong_path(kind: str, probe: ProbeSettings, other: ProbeSettings | None, never: str) -> Advice:
-    change, backtest = None, "Which path is right cannot be known from the history."
+    change = None
+    backtest = "Which path is right cannot be known from the history."
     if other and other.handler_is_complete and other.path and other.port == probe.port and other.path != probe.path:
         change = {f"{kind}Probe": {"httpGet": {"path": other.path}}}
         backtest = f"Its calls would have passed, as another probe's do on {other.path}. That path may check less."

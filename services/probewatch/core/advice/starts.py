@@ -66,7 +66,8 @@ def _start_times(history: ContainerHistory, instances: list[Instance], now: floa
 
 
 def slow_start(history: ContainerHistory, instances: list[Instance], now: float) -> Advice | None:
-    killed, starts = killed_starts(history, instances), _start_times(history, instances, now)
+    killed = killed_starts(history, instances)
+    starts = _start_times(history, instances, now)
     kill = killed[-1].kill if killed else None
     killer = history.probe(kill.probe) if kill else None
     if not (kill and killer and starts) or (kills := _count_kills(history, instances, killed)) < FEWEST_KILLS:
@@ -75,11 +76,13 @@ def slow_start(history: ContainerHistory, instances: list[Instance], now: float)
     budget = max(SHORTEST_BUDGET, START_MARGIN * max(oldest_killed, *starts))
     period = int(killer.period_seconds) if kill.probe == "startup" else STARTUP_PERIOD
     threshold = math.ceil(budget / period)
-    allowed, longest = spoken_duration(threshold * period), spoken_duration(max(1, *starts))
+    allowed = spoken_duration(threshold * period)
+    longest = spoken_duration(max(1, *starts))
     timing = {"periodSeconds": period, "failureThreshold": threshold}
     change: dict[str, Any]
     if kill.probe == "startup":
-        remedy, change = f"let its startup probe allow {allowed}", {"startupProbe": timing}
+        remedy = f"let its startup probe allow {allowed}"
+        change = {"startupProbe": timing}
     elif handler := _handler_of(killer):
         remedy = f"give it a startup probe that allows {allowed}"
         change = {"startupProbe": handler | timing | {"timeoutSeconds": int(killer.timeout_seconds)}}
@@ -141,7 +144,8 @@ def _failed_again(history: ContainerHistory, kill: Fact, way: str) -> bool:
 
 def _dependency_advice(history: ContainerHistory, at: float, way: str, pods: int, others: int, kills: int) -> Advice:
     liveness = history.probe("liveness")
-    change, backtest = None, "No setting can be proposed, because the probe has no port."
+    change = None
+    backtest = "No setting can be proposed, because the probe has no port."
     if liveness and liveness.port and liveness.handler in ("httpGet", "grpc"):
         change = {"livenessProbe": {liveness.handler: None, "tcpSocket": {"port": liveness.port}}}
         backtest = f"It would have avoided {kills} of {kills} such kills, since the port answered."

@@ -82,7 +82,8 @@ def _throttled_share(history: ContainerHistory, probe: str) -> float | None:
 
 def cpu_throttled(history: ContainerHistory, instances: list[Instance]) -> Advice | None:
     for probe in (*_PROBES, "startup"):
-        share, verdicts = _throttled_share(history, probe), _verdicts_by_timeout(instances, probe)
+        share = _throttled_share(history, probe)
+        verdicts = _verdicts_by_timeout(instances, probe)
         if share is None or share < HEAVY_THROTTLING or not (verdicts or _is_spread(history, probe)):
             continue
         limit = history.settings.cpu_limit
@@ -116,12 +117,17 @@ def _slowest_mean(history: ContainerHistory, probe: str) -> tuple[float, int]:
 
 
 def tight_timeout(history: ContainerHistory, instances: list[Instance]) -> Advice | None:
-    evidence, timeouts_by_probe, timed_out, verdicts = [], {}, 0, 0
+    evidence = []
+    timeouts_by_probe = {}
+    timed_out = 0
+    verdicts = 0
     for probe in _PROBES:
-        settings, (mean, calls) = history.probe(probe), _slowest_mean(history, probe)
+        settings = history.probe(probe)
+        (mean, calls) = _slowest_mean(history, probe)
         if settings is None:
             continue
-        timeout, is_spread = settings.timeout_seconds, _is_spread(history, probe)
+        timeout = settings.timeout_seconds
+        is_spread = _is_spread(history, probe)
         if not (is_spread or mean > SLOW_SHARE * timeout):
             continue
         if is_spread:

@@ -23,7 +23,8 @@ WHOLE = 0.9  # A large workload always has a few pods that are starting, or whos
 
 class Correlation:
     def __init__(self, state: CorrelationState, *, keeps_messages: bool = True) -> None:
-        self.state, self.health = state, ClusterHealth(state.health, keeps_messages=keeps_messages)
+        self.state = state
+        self.health = ClusterHealth(state.health, keeps_messages=keeps_messages)
         self._touched: dict[str, None] = {}
 
     def apply(self, change: Change) -> None:
@@ -62,7 +63,8 @@ class Correlation:
             for name, recovered_at in (undecided | nodes).items():
                 self._follow_node(name, recovered_at, elsewhere, now)
         self._decide_workloads(now)
-        touched, self._touched = self._touched, {}
+        touched = self._touched
+        self._touched = {}
         changed = [records.next_revision(state.cluster, state.incidents[each]) for each in touched]
         for incident_id in touched:
             if not state.incidents[incident_id].open_outages:
@@ -71,19 +73,22 @@ class Correlation:
 
     def _failing_pods_of(self, key: str, now: float) -> list[Failing]:
         """Those that no node's incident explains."""
-        workload, nodes = self.health.workloads.get(key), self.state.nodes
+        workload = self.health.workloads.get(key)
+        nodes = self.state.nodes
         pods = workload.pods.values() if workload else ()
         unexplained = (pod for pod in pods if pod.node not in nodes or nodes[pod.node].incident_id is None)
         return outages.failing_among(self.health, ((key, pod) for pod in unexplained), now)
 
     def _follow_workload(self, key: str, recovered_at: float, now: float) -> None:
-        workload, outage = self.health.workloads.get(key), self.state.workloads.get(key)
+        workload = self.health.workloads.get(key)
+        outage = self.state.workloads.get(key)
         failing = self._failing_pods_of(key, now)
         if outage is None:
             if not failing:
                 return
             outage = self.state.workloads[key] = WorkloadOutage(failing[0].began_at)
-        outage.failing, outage.recovered_at = len(failing), max(outage.recovered_at, recovered_at)
+        outage.failing = len(failing)
+        outage.recovered_at = max(outage.recovered_at, recovered_at)
         if not (workload and failing):
             # Pods that replace the failing ones are no problem while they start, but nor have they ended the incident.
             if outage.incident_id is None or workload is None or workload.ready:
@@ -105,7 +110,8 @@ class Correlation:
             self._add_pods(self.state.incidents[outage.incident_id], failing)
 
     def _follow_node(self, name: str, recovered_at: float, elsewhere: Elsewhere, now: float) -> None:
-        state, outage = self.state, self.state.nodes.get(name)
+        state = self.state
+        outage = self.state.nodes.get(name)
         failing = outages.failing_among(self.health, self.health.pods_on(name), now)
         fault = outages.node_not_ready(self.health, name, failing)
         if outage and outage.incident_id:
@@ -125,7 +131,8 @@ class Correlation:
         outage = state.nodes[name] = outage or NodeOutage(fault.began_at, now)
         # In a storm the records come late and node by node, so the first nodes look as if they failed alone.
         if fault.failing_replicas > outage.failing_replicas:
-            outage.failing_replicas, outage.spread_at = fault.failing_replicas, now
+            outage.failing_replicas = fault.failing_replicas
+            outage.spread_at = now
         if now - max(outage.spread_at, min(outage.noticed_at, fault.began_at + TOGETHER)) >= SETTLE:
             incident = self._incident_to_join("node", outage.began_at, None) or self._open(
                 "node", name, outage.began_at

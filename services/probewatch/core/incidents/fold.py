@@ -19,7 +19,8 @@ from probewatch.errors import ProbewatchError
 MAX_CLUSTERS = 1000
 # A compactor that crashes repeats what it wrote since its last snapshot. At least the fewest ids are remembered, and
 # those of the last hour up to the most.
-FEWEST_IDS, MOST_IDS = 10_000, 300_000
+FEWEST_IDS = 10_000
+MOST_IDS = 300_000
 
 
 class Position(Struct, gc=False):
@@ -90,11 +91,14 @@ class IncidentFold:
         self.state.positions[partition] = Position(offset, max(time, known.latest_time if known else 0))
 
     def _remember_id(self, change_id: str, now: float) -> bool:
-        state, short = self.state, int(digest(change_id)[:15], 16)
+        state = self.state
+        short = int(digest(change_id)[:15], 16)
         if short in state.newer_ids or short in state.older_ids:
             return False
         if len(state.newer_ids) >= (FEWEST_IDS if now - state.newer_ids_since > HOUR else MOST_IDS):
-            state.older_ids, state.newer_ids, state.newer_ids_since = state.newer_ids, set(), now
+            state.older_ids = state.newer_ids
+            state.newer_ids = set()
+            state.newer_ids_since = now
         state.newer_ids.add(short)
         return True
 

@@ -103,7 +103,8 @@ def node_fails(health: ClusterHealth, name: str, failing: list[Failing], elsewhe
     probed = sum(pod.probed for _, pod in pods_here)
     if 2 * len(together) <= probed:
         return None
-    here, failing_here = Counter(key for key, _ in pods_here), Counter(each.workload for each in failing)
+    here = Counter(key for key, _ in pods_here)
+    failing_here = Counter(each.workload for each in failing)
     replicas = sum(len(health.workloads[key].pods) - here[key] for key in workloads)
     failing_replicas = sum(elsewhere.failing_pods_of(key) - failing_here[key] for key in workloads)
     span = spoken_duration(max(1, together[-1].began_at - together[0].began_at))
@@ -120,7 +121,8 @@ def node_fails(health: ClusterHealth, name: str, failing: list[Failing], elsewhe
 
 def _largest_group(failing: list[Failing]) -> list[Failing]:
     """The most that began within `TOGETHER` of each other."""
-    best, first = slice(0, 0), 0
+    best = slice(0, 0)
+    first = 0
     for last, each in enumerate(failing):
         while each.began_at - failing[first].began_at > TOGETHER:
             first += 1

@@ -59,7 +59,8 @@ def end_run(probe: ProbeState, time: float) -> None:
 
 
 def _receive_verdict(ledger: Ledger, probe: ProbeState, transition: Transition) -> None:
-    time, kind = transition.time, transition.kind
+    time = transition.time
+    kind = transition.kind
     _pass_on_with_event_message(ledger, probe, transition)
     # The kubelet kills a container whose startup or liveness probe has failed, which ends the run.
     # It keeps calling a readiness probe that has failed, so that run lasts until a pass.
@@ -105,7 +106,8 @@ def _event_is_of_this_run(probe: ProbeState, transition: Transition) -> bool:
 
 
 def _detect_flapping(ledger: Ledger, probe: ProbeState, transition: Transition) -> None:
-    policy, time = ledger.policy, transition.time
+    policy = ledger.policy
+    time = transition.time
     settle(ledger, transition.pod_uid, f"{transition.container}/readiness", probe, time)
     recent = [at for at in probe.flips[-policy.flap_changes :] if time - at <= policy.flap_seconds]
     probe.flips = (*recent, time)

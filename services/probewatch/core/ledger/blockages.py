@@ -22,7 +22,8 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
         return
     blocking = pod.blocking = pod.blocking or Blocking()
     blocking.reported = transition.blockage.encode() if transition.blockage else None
-    blocking.reported_at, blocking.is_being_set_up = transition.time, transition.is_being_set_up
+    blocking.reported_at = transition.time
+    blocking.is_being_set_up = transition.is_being_set_up
     _reconcile(ledger, transition.pod_uid, pod, transition.time)
     if not ledger.state.node:  # No `gone` ever comes for a pod without a node.
         pod.gone_at = None if transition.blockage else transition.time
@@ -55,7 +56,8 @@ def probe_kill(ledger: Ledger, pod_uid: str, pod: PodState, kill: EventKill) -> 
 
 def _best_explanation(blocking: Blocking, at: float) -> Blockage | None:
     blockage = Blockage.model_validate_json(blocking.reported) if blocking.reported else None
-    setup, kill = blocking.setup, blocking.probe_kill
+    setup = blocking.setup
+    kill = blocking.probe_kill
     if blocking.is_being_set_up and setup and (blockage is None or blockage.reason in ("volume", "sandbox")):
         if setup.step == "pulling":
             return None
@@ -66,8 +68,10 @@ def _best_explanation(blocking: Blocking, at: float) -> Blockage | None:
         is_of_last_life = kill.at >= life_began_at
         may_go_on = kill.at >= life_began_at - OLDEST_KILL and blockage.exit_code in EXIT_CODES_OF_A_KILL
         if kill.container == blockage.container and (is_of_last_life or may_go_on):
-            blockage.reason, blockage.probe = kill.cause, kill.cause.removesuffix("_probe")
-            blockage.presumed, blockage.evidence = not is_of_last_life, (f"Event: {kill.evidence}",)
+            blockage.reason = kill.cause
+            blockage.probe = kill.cause.removesuffix("_probe")
+            blockage.presumed = not is_of_last_life
+            blockage.evidence = (f"Event: {kill.evidence}",)
     return blockage
 
 

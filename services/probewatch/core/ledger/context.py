@@ -30,7 +30,9 @@ class Policy(NamedTuple):
 
 class Ledger:
     def __init__(self, state: LedgerState, policy: Policy, outputs: list[Draft]) -> None:
-        self.state, self.policy, self.outputs = state, policy, outputs
+        self.state = state
+        self.policy = policy
+        self.outputs = outputs
 
     def identity(self, name: PodIdentity | None) -> dict[str, Any]:
         fields: dict[str, Any] = {"cluster": self.state.cluster, "node": self.state.node or None}
@@ -56,7 +58,8 @@ class Ledger:
         pod = self.state.pods.get(fields.get("pod_uid") or "")
         fields = BLANK_CHANGE | fields
         fields |= self.identity(pod.name if pod else None)
-        fields["time"], fields["replayed"] = rfc3339(to_datetime(time)), self.state.replay
+        fields["time"] = rfc3339(to_datetime(time))
+        fields["replayed"] = self.state.replay
         self.outputs.append(ChangeDraft(fields))
 
 

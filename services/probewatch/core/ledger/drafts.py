@@ -18,7 +18,8 @@ class ChangeDraft:
     __slots__ = ("fields", "id")
 
     def __init__(self, fields: dict[str, Any]) -> None:
-        self.fields, self.id = fields, ""
+        self.fields = fields
+        self.id = ""
 
     def key(self) -> bytes:
         fields = self.fields

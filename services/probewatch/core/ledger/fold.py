@@ -69,7 +69,8 @@ class Fold(Struct):
     def note_downtime(self, since: float, until: float, policy: Policy) -> list[Output]:
         """For a process that both watches and folds. While it was down, it saw no node."""
         outputs: list[Draft] = []
-        lasted, message = round(max(0, until - since), 3), "probewatch was not running"
+        lasted = round(max(0, until - since), 3)
+        message = "probewatch was not running"
         for state in self.ledgers.values():
             if state.node and state.deleted_at is None:
                 ledger = Ledger(state, policy, outputs)
@@ -96,6 +97,7 @@ def _give_up_hours(ledger: Ledger, now: float) -> None:
     """They hold something that cannot be summed up, such as a figure that an earlier release let in."""
     state = ledger.state
     since = min((now, *state.hours))
-    state.hours, state.waiting_restarts = {}, []
+    state.hours = {}
+    state.waiting_restarts = []
     message = "the compactor could not sum up this node's counts; see `probewatch dead-letters list`"
     ledger.announce("gap", since, duration_seconds=round(now - since, 3), cause="unusable_counts", message=message)

@@ -22,7 +22,8 @@ BACKLOG_AFTER = 60.0  # An hour that is this long overdue is taken to be part of
 
 
 def hour_at(ledger: Ledger, time: float, pod_uid: str) -> Hour:
-    state, start = ledger.state, hour_of(time)
+    state = ledger.state
+    start = hour_of(time)
     hour = state.hours.get(start)
     if hour is None:
         packed = state.packed_hours.pop(start, None)
@@ -43,11 +44,16 @@ def row_at(ledger: Ledger, time: float, key: RowKey) -> Row:
 
 def add_counts(ledger: Ledger, batch: Batch) -> None:
     """Most of the compactor's input is counts, so this loop does as little as it can."""
-    epoch, by_agent, sequence, pods = batch.epoch, batch.source == "agent", batch.sequence, ledger.state.pods
-    start, hour = None, None
+    epoch = batch.epoch
+    by_agent = batch.source == "agent"
+    sequence = batch.sequence
+    pods = ledger.state.pods
+    start = None
+    hour = None
     for count in batch.counts:
         if hour is None or count.hour != start:
-            start, hour = count.hour, hour_at(ledger, count.hour, count.pod_uid)
+            start = count.hour
+            hour = hour_at(ledger, count.hour, count.pod_uid)
         key = (count.pod_uid, count.container, count.probe)
         row = hour.rows.get(key)
         if row is None:
@@ -70,7 +76,8 @@ def add_counts(ledger: Ledger, batch: Batch) -> None:
             sequence,
         )
         if count.timing:
-            counts.timing, counts.is_slow = count.timing.encode(), count.timing.is_slow
+            counts.timing = count.timing.encode()
+            counts.is_slow = count.timing.is_slow
         row.epochs = _with_counts(row.epochs, counts)
 
 

@@ -107,7 +107,8 @@ def _learn_names(ledger: Ledger, batch: Batch) -> None:
 
 
 def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
-    state, kind = ledger.state, transition.kind
+    state = ledger.state
+    kind = transition.kind
     if transition.pod_uid is None:
         _apply_to_node(ledger, batch, transition)
         return
@@ -130,7 +131,8 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
             ledger.pass_on(transition)
     else:
         if kind == "pod_ready":
-            pod.ready, pod.ready_told_at = True, transition.time
+            pod.ready = True
+            pod.ready_told_at = transition.time
         elif kind == "pod_unready" or pod.ready is None:
             pod.ready = False
         ledger.pass_on(transition)

@@ -36,7 +36,9 @@ def _receive_recovery(ledger: Ledger, probe: ProbeState, transition: Transition)
     # 0.1.0 did not note a stall, so a recovery from one is passed on unless an error stood in for it.
     if probe.stalled_at is not None or (transition.cause == "stalled" and probe.errored_at is None):
         ledger.pass_on(transition, cause="stalled")
-    probe.errored_at, probe.stalled_at, probe.errors_ended_at = None, None, transition.time
+    probe.errored_at = None
+    probe.stalled_at = None
+    probe.errors_ended_at = transition.time
 
 
 def end_if_counted(ledger: Ledger, batch: Batch) -> None:
@@ -54,7 +56,8 @@ def end_if_counted(ledger: Ledger, batch: Batch) -> None:
             has_no_event = probe.event_at < counted_from
             if has_results or (count.observed_seconds >= QUIET_SECONDS and count.exact and has_no_event):
                 _announce_recovery(ledger, batch, count, "errored", probe.errored_at)
-                probe.errored_at, probe.errors_ended_at = None, batch.watermark
+                probe.errored_at = None
+                probe.errors_ended_at = batch.watermark
 
 
 def _announce_recovery(

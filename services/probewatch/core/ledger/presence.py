@@ -91,7 +91,8 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
 
     That is announced only if it contradicts what was announced before, or if the pod is new to the ledger.
     """
-    was_ready, pod.ready = pod.ready, transition.ready
+    was_ready = pod.ready
+    pod.ready = transition.ready
     if was_ready is None:
         if not pod.ready and transition.cause != "finished" and not (transition.terminating or transition.routine):
             ledger.pass_on(transition, kind="found_unready")
@@ -125,7 +126,8 @@ def node_condition(ledger: Ledger, transition: Transition) -> None:
     """The collector repeats each Node's condition with every list."""
     state = ledger.state
     if transition.kind == "node_not_ready" and state.not_ready_since is None:
-        state.not_ready_since, state.deleted_at = transition.time, None
+        state.not_ready_since = transition.time
+        state.deleted_at = None
         ledger.pass_on(transition)
     elif transition.kind == "node_ready" and state.not_ready_since is not None:
         ledger.pass_on(transition, duration_seconds=round(max(0, transition.time - state.not_ready_since), 3))
@@ -135,7 +137,9 @@ def node_condition(ledger: Ledger, transition: Transition) -> None:
 def node_deleted(ledger: Ledger, time: float) -> None:
     state = ledger.state
     if state.deleted_at is None:
-        state.deleted_at, state.silent, state.not_ready_since = time, False, None
+        state.deleted_at = time
+        state.silent = False
+        state.not_ready_since = None
         end_pods(ledger, time, "its Node was deleted")
         ledger.announce("gone", time, cause="node_deleted")
 

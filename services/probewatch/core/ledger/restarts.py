@@ -27,7 +27,8 @@ def receive(ledger: Ledger, transition: Transition) -> None:
 def release(ledger: Ledger, *, everything: bool = False) -> None:
     """Announces the waiting restarts whose cause has come or whose time is up."""
     state = ledger.state
-    waiting, state.waiting_restarts = state.waiting_restarts, []
+    waiting = state.waiting_restarts
+    state.waiting_restarts = []
     for restart in waiting:
         out_of_time = everything or restart.deadline <= state.clock or len(waiting) > MAX_WAITING
         if not _try_to_announce(ledger, Transition.model_validate_json(restart.encoded), out_of_time=out_of_time):

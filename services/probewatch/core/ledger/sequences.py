@@ -18,7 +18,8 @@ class TooOldError(ProbewatchError):
 
 def accept_once(state: LedgerState, batch: Batch) -> bool:
     """Records the batch's sequence number, and returns whether it is new."""
-    sender, number = _sender(batch), batch.sequence
+    sender = _sender(batch)
+    number = batch.sequence
     last = state.sequences.get(sender, -1)
     if number <= last:
         return _accept_if_missing(state, sender, number)

@@ -31,7 +31,8 @@ def publish(ledger: Ledger, start: int, hour: Hour, *, final: bool, addition: bo
     open_epoch = None if final else ledger.state.agent_epoch
     probed_containers = {(uid, container) for uid, container, _ in hour.rows}
     for (uid, container, probe), row in hour.rows.items():
-        name, before = hour.names[uid], row.published
+        name = hour.names[uid]
+        before = row.published
         figures = row.published = _figures(row, hour.restarts.get((uid, container or ""), 0), open_epoch)
         amounts = _increase(figures, before) if addition and before else figures
         if not (row.revision or _is_notable(figures) or any(counts.is_slow for counts in row.epochs)):
@@ -102,7 +103,8 @@ def _is_exact(epochs: list[EpochCounts], open_epoch: str | None) -> bool:
 
 
 def _figures(row: Row, restarts: int, open_epoch: str | None) -> Figures:
-    epochs, events = _best_counts(row), row.events or _NO_EVENTS
+    epochs = _best_counts(row)
+    events = row.events or _NO_EVENTS
     figures = Figures(changes=row.changes, restarts=restarts)
     for counts in epochs:
         figures.failures += counts.failures
@@ -120,7 +122,8 @@ def _figures(row: Row, restarts: int, open_epoch: str | None) -> Figures:
 
 
 def _failure_details(row: Row, figures: Figures) -> dict[str, Any]:
-    epochs, events = _best_counts(row), row.events or _NO_EVENTS
+    epochs = _best_counts(row)
+    events = row.events or _NO_EVENTS
     classes: Counter[str] = Counter()
     for counts in epochs:
         classes.update(counts.classes or {})

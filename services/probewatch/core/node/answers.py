@@ -32,7 +32,8 @@ class Evidence(NamedTuple):
 
 
 def evidence(node: Node, pod: Pod, patience: Patience) -> Evidence:
-    sources, now = node.sources, node.state.now
+    sources = node.sources
+    now = node.state.now
     if pod.view is None:
         return Evidence(now, None, "not synced: the pod's status has not been seen")
     if pod.view.finished:
@@ -40,7 +41,8 @@ def evidence(node: Node, pod: Pod, patience: Patience) -> Evidence:
     if now - sources.kubelet.seen_at > patience.kubelet_grace:
         return Evidence(now, None, "the kubelet is not answering")
     confirmed, source = _last_vouched(node, pod)
-    confirmed, oldest_allowed = min(confirmed, sources.kubelet.seen_at), now - patience.lease + RENEWAL_MARGIN
+    confirmed = min(confirmed, sources.kubelet.seen_at)
+    oldest_allowed = now - patience.lease + RENEWAL_MARGIN
     if confirmed < oldest_allowed:
         return Evidence(now, None, "no source can see this pod change")
     contradicted_since = _contradicted_since(node, pod)
@@ -56,7 +58,8 @@ def _status_source(node: Node) -> Source:
 
 def _last_vouched(node: Node, pod: Pod) -> tuple[float, Source]:
     """When a source last vouched for the pod, and which."""
-    status, log = node.sources.status, node.sources.log
+    status = node.sources.status
+    log = node.sources.log
     # The first list after an API outage is stale, so it vouches only for a pod that has been updated since.
     is_fresh = status.seen_at >= status.settles_at or pod.status_at > (status.listed_at or 0)
     by_status = status.seen_at if is_fresh else 0
@@ -108,7 +111,9 @@ def _contradicted_since(node: Node, pod: Pod) -> float:
 
 def _probe_contradicted_since(ref: ProbeRef) -> float:
     node, pod, container, probe = ref
-    verdict, crosscheck, claim = probe.verdict, probe.crosscheck, probe.crosscheck.claim
+    verdict = probe.verdict
+    crosscheck = probe.crosscheck
+    claim = probe.crosscheck.claim
     log_would_show_it = node.log_shows_probes_of(pod)
     if verdict.state is ProbeState.UNKNOWN and container.running:
         return verdict.changed.earliest
@@ -165,7 +170,8 @@ def _fill_in(answer: Answer, pod: Pod, view: PodView, blockage: Blockage | None)
         reasons.append("the pod is terminating")
     answer.state = "not ready" if reasons else "ready"
     answer.reason = "; ".join(reasons) or "every container is ready"
-    answer.serving, answer.resize = not found, view.resize
+    answer.serving = not found
+    answer.resize = view.resize
     answer.conditions = {name: condition.holds for name, condition in view.conditions.items()}
     answer.conditions["ContainersReady"] = all(obstacle.cause == "readiness_gate" for obstacle in found)
     answer.conditions["Ready"] = not found

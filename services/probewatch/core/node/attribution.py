@@ -28,7 +28,8 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
     # In exact mode, the success that earned a verdict is logged just before it.
     succeeded = [ref for ref in refs if _has_just_succeeded(ref, at) and _could_have_passed(ref, at)]
     for ref in succeeded if node.log_shows_probes_of(pod) and succeeded else refs:
-        container, verdict = ref.container, ref.probe.verdict
+        container = ref.container
+        verdict = ref.probe.verdict
         could_have_passed = _could_have_passed(ref, at)
         # The line may have waited behind that of the container's death. A replacement that runs is the likelier owner.
         if at - container.stopped_at <= USUAL_VERDICT_DELAY and not (container.running and could_have_passed):
@@ -140,10 +141,12 @@ def _last_failure_at(pod: Pod, name: str, kind: ProbeKind | None) -> float:
 
 def _give(pod: Pod, line: Unattributed, owner: Candidate, swappable: list[Unattributed]) -> Owned:
     """It owns one of `swappable`, and nothing says which. So each of those may stand for any other."""
-    earliest, latest = min(each.when.earliest for each in swappable), max(each.when.latest for each in swappable)
+    earliest = min(each.when.earliest for each in swappable)
+    latest = max(each.when.latest for each in swappable)
     everyone = sorted({candidate for each in swappable for candidate in each.candidates})
     for each in swappable:
-        each.when, each.candidates = Moment.between(earliest, latest, each.logged_at), list(everyone)
+        each.when = Moment.between(earliest, latest, each.logged_at)
+        each.candidates = list(everyone)
         if len(swappable) > 1:
             each.container_id = None
     pod.unattributed = [other for other in pod.unattributed if other is not line]
@@ -174,7 +177,9 @@ def exclude_if_no_success(ref: ProbeRef, scraped_from: float) -> None:
 
 def count_failure(ref: ProbeRef) -> None:
     """A container that had passed and then kept failing would have had a verdict of its own by now."""
-    name, run, spec = ref.container.name, ref.probe.run, ref.probe.spec
+    name = ref.container.name
+    run = ref.probe.run
+    spec = ref.probe.spec
     for line in lines_of(ref):
         line.failures_since[name] = line.failures_since.get(name, 0) + 1
         if run and spec and line.failures_since[name] > spec.threshold and run.streak >= line.failures_since[name]:
@@ -255,7 +260,8 @@ def success_just_logged(node: Node, pod: Pod, kind: ProbeKind, at: float) -> tup
     """In exact mode, the success that earned a verdict is logged with its container just before it."""
     found = []
     for ref in node.probes_of(pod, kind):
-        logged, spec = ref.probe.logged, ref.probe.spec
+        logged = ref.probe.logged
+        spec = ref.probe.spec
         has_earned_it = logged.success_streak == (spec.success_threshold if spec else 1)
         if has_earned_it and at - logged.result_at <= LONGEST_VERDICT_DELAY:
             # With no verdict and no failures before, it may just be the first success that was seen.

@@ -13,7 +13,8 @@ SETUP_FAILURE_LIFE = 300.0  # The kubelet logs one that lasts at least every 2 m
 
 
 def find(node: Node, pod: Pod) -> Blockage | None:
-    view, status = pod.view, node.sources.status
+    view = pod.view
+    status = node.sources.status
     if view is None or pod.terminating:
         return None
     # Time must not end a loop while status cannot show the next crash.
@@ -44,7 +45,8 @@ def _never_passed(node: Node, pod: Pod, view: PodView, now: float) -> Blockage |
     if node.sources.has_counted:
         return None
     for reported in view.containers:
-        spec, probe = reported.probes.get("readiness"), pod.containers[reported.name].probes.get("readiness")
+        spec = reported.probes.get("readiness")
+        probe = pod.containers[reported.name].probes.get("readiness")
         if spec and probe and probe.verdict.state is ProbeState.WAITING and reported.started and not reported.ready:
             running = now - (reported.started_at or now)
             startup = pod.containers[reported.name].probes.get("startup")

@@ -24,7 +24,8 @@ def death_logged(node: Node, pod: Pod, container_id: str, at: float) -> None:
             source_health.doubt_log_about(node, pod)
         attribution.forget_start(pod, container_id)
         return
-    container.id, container.death_logged_at = container_id, at
+    container.id = container_id
+    container.death_logged_at = at
     if not container.running:
         return
     was_killed = _was_killed(container)
@@ -92,7 +93,8 @@ def status_arrived(node: Node, pod: Pod, view: PodView, status: ContainerView, a
     if status.id not in pod.dead_ids and status.id != container.id:
         _follow_new_instance(node, pod, container, view, status, at)
     if status.id == container.id:
-        container.is_in_status, container.image = True, status.image
+        container.is_in_status = True
+        container.image = status.image
     if status.restart_count > container.restart_count:
         restarts.report(node, pod, container, view, status, at)
     container.restart_count = status.restart_count
@@ -162,5 +164,7 @@ def review(node: Node, pod: Pod) -> None:
         elif not reported.running:
             container.id = None
             containers.stop(node, pod, container, now)
-            container.id, container.is_in_status, container.logged_starts = reported.id, True, []
+            container.id = reported.id
+            container.is_in_status = True
+            container.logged_starts = []
         pod_readiness.announce_change(node, pod, now)

@@ -35,7 +35,8 @@ def learn_spec(node: Node, pod: Pod, reported: ContainerView, *, is_new: bool) -
 def take_baseline(node: Node, pod: Pod, view: PodView, reported: ContainerView, at: float) -> None:
     """The container was there before watching began."""
     container = pod.containers[reported.name]
-    container.id, container.restart_count = reported.id, reported.restart_count
+    container.id = reported.id
+    container.restart_count = reported.restart_count
     if reported.id:
         container.life = Life.RUNNING if reported.running else Life.STOPPED
     container.changed = Moment.exactly(min(reported.started_at or 0, at))
@@ -60,7 +61,8 @@ def stop(node: Node, pod: Pod, container: Container, when: Moment) -> None:
     attribution.retire_candidate(pod, container.name, stopped=when)
     for probe in container.probes.values():
         ref = ProbeRef(node, pod, container, probe)
-        probe.crosscheck.claim, probe.crosscheck.claim_is_ahead = None, False
+        probe.crosscheck.claim = None
+        probe.crosscheck.claim_is_ahead = False
         probe.logged.success_streak = 0
         if probe.verdict.changed.earliest > when.latest:
             continue
@@ -71,13 +73,15 @@ def stop(node: Node, pod: Pod, container: Container, when: Moment) -> None:
         else:
             probe_table.begin_instance(ref, when)
     container.last_life = Moment.between(container.changed.earliest, when.latest)
-    container.life, container.changed = Life.STOPPED, when
+    container.life = Life.STOPPED
+    container.changed = when
     node.touched.add(pod.uid)
 
 
 def start(node: Node, pod: Pod, container: Container, when: Moment, container_id: str | None) -> None:
     for probe in container.probes.values():
-        ref, verdict = ProbeRef(node, pod, container, probe), probe.verdict
+        ref = ProbeRef(node, pod, container, probe)
+        verdict = probe.verdict
         waiting = probe.crosscheck.counted_change
         if waiting and waiting.passing and waiting.when.earliest < when.earliest - LOG_DELAY:
             _reset_crosscheck(ref, when)  # That pass may be an earlier instance's.
@@ -89,7 +93,10 @@ def start(node: Node, pod: Pod, container: Container, when: Moment, container_id
                 probe_table.forget(ref, verdict.changed)
             else:
                 probe_table.begin_instance(ref, when)
-    container.life, container.changed, container.id, container.is_in_status = Life.RUNNING, when, container_id, True
+    container.life = Life.RUNNING
+    container.changed = when
+    container.id = container_id
+    container.is_in_status = True
     attribution.forget_start_candidate(pod, container.name, container_id)
     node.touched.add(pod.uid)
 
@@ -110,7 +117,9 @@ def start_unnamed(node: Node, pod: Pod, container: Container, passed: Moment) ->
         start_as_logged(node, pod, container, owned.when, owned.line.container_id)
         return
     container.changed = Moment.between(container.changed.earliest, passed.latest, passed.at)
-    container.life, container.id, container.is_in_status = Life.RUNNING, None, False
+    container.life = Life.RUNNING
+    container.id = None
+    container.is_in_status = False
 
 
 def _reset_crosscheck(ref: ProbeRef, when: Moment) -> None:

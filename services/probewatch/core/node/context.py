@@ -127,7 +127,8 @@ class ProbeRef(NamedTuple):
     probe: Probe
 
     def emit(self, kind: TransitionKind, time: float, **details: Any) -> None:
-        spec, container = self.probe.spec, self.container
+        spec = self.probe.spec
+        container = self.container
         if kind in BAD or kind in DOUBTFUL:
             details |= self.settings()
         if container.running and container.changed.at and time >= container.changed.earliest:

@@ -31,7 +31,8 @@ def find_owner(node: Node, pod: Pod, kind: ProbeKind, at: float) -> OwnedFailure
         return OwnedFailure(min(sure, key=lambda ref: ref.probe.logged.result_at), guessed=False, presumed=False)
     owner = max(candidates, key=lambda ref: ref.probe.logged.result_at)
     others = [ref for ref in refs if ref.container is not owner.container]
-    guessed, presumed = len(candidates) > 1, any(_may_log_an_initial_value(ref) for ref in others)
+    guessed = len(candidates) > 1
+    presumed = any(_may_log_an_initial_value(ref) for ref in others)
     if _may_have_been_replaced_unseen(owner):
         presumed = True  # The line may then be about its own death, or be its replacement's initial value.
     if kind == "readiness" and owner.probe.verdict.state not in (ProbeState.PASSING, ProbeState.UNKNOWN):
@@ -51,7 +52,8 @@ def _may_have_been_replaced_unseen(ref: ProbeRef) -> bool:
 
 def _is_first_verdict_of_kubelet(ref: ProbeRef) -> bool:
     """From 1.35 a restarted kubelet logs its first verdict even if that is no change."""
-    run, spec = ref.probe.run, ref.probe.spec
+    run = ref.probe.run
+    spec = ref.probe.spec
     if run is None or spec is None or ref.probe.verdict.changed.latest > ref.node.sources.kubelet.restarted_at:
         return False
     return run.failures - run.before_restart <= spec.threshold
@@ -68,7 +70,8 @@ def is_initial_value(node: Node, pod: Pod, kind: ProbeKind) -> bool:
 
 def _may_have_earned_failure(ref: ProbeRef, at: float) -> bool:
     node, pod, container, probe = ref
-    run, spec = probe.run, probe.spec
+    run = probe.run
+    spec = probe.spec
     if run is None or run.last_failure.at != probe.logged.result_at or container.changed.at > run.last_failure.at:
         return False
     if container.life is Life.STOPPED:

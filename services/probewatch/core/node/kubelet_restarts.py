@@ -26,7 +26,8 @@ def announced_by_event(node: Node, started_at: float) -> None:
 
 def note(node: Node, at: float, evidence: str) -> None:
     sources = node.sources
-    sources.kubelet.restarted_at, sources.kubelet.restart_noted_at = at, node.state.now
+    sources.kubelet.restarted_at = at
+    sources.kubelet.restart_noted_at = node.state.now
     sources.kubelet.restart_is_logged = False
     node.emit("kubelet_restarted", at, evidence=(evidence,))
     if not node.log_counts_failures:  # The old kubelet's last counts have died with it.
@@ -35,12 +36,14 @@ def note(node: Node, at: float, evidence: str) -> None:
         message = "pod status is unreliable after a kubelet restart, and no other source was available"
         node.emit("gap", at, duration_seconds=FLICKER, cause="kubelet_restart", message=message)
     for pod in node.state.pods.values():
-        pod.known_to_kubelet, pod.log_overtaken_at = False, max(pod.log_overtaken_at, at)
+        pod.known_to_kubelet = False
+        pod.log_overtaken_at = max(pod.log_overtaken_at, at)
     suspect(node, at)
     for ref in node.all_probes():
         log_evidence.begin_anew(ref)
         if run := ref.probe.run:
-            run.streak, run.before_restart = 0, run.failures
+            run.streak = 0
+            run.before_restart = run.failures
 
 
 def suspect(node: Node, at: float) -> None:

@@ -139,7 +139,9 @@ class NodeMachine(Node):
             transitions=self.transitions,
             counts=self.counts,
         )
-        self.transitions, self.counts, self.mentioned = [], [], {}
+        self.transitions = []
+        self.counts = []
+        self.mentioned = {}
         return batch
 
     def _queue_counts(self, *, closing: bool) -> None:
@@ -188,7 +190,8 @@ class NodeMachine(Node):
             pod_updates.end_doubt_if_status_agrees(self, pod)
 
     def _forget_when_all_is_counted(self, pod: Pod) -> None:
-        log, counters = self.sources.log, self.sources.counters
+        log = self.sources.log
+        counters = self.sources.counters
         if pod.gone_at is not None:
             waited = self.state.now - pod.gone_at
             log_may_be_late = log.state is not LogState.ABSENT and log.line_at < pod.gone_at

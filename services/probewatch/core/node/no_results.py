@@ -21,7 +21,8 @@ def errored(ref: ProbeRef, at: float, message: str) -> None:
     probe.last_error_at = at
     if probe.errored_at is None:
         accrue(ref, at)
-        probe.errored_at, probe.stalled_at = at, None
+        probe.errored_at = at
+        probe.stalled_at = None
         ref.emit("errored", at, message=message, episode_id=_episode(ref, at))
 
 
@@ -46,7 +47,8 @@ def review(node: Node, pod: Pod) -> None:
 
 def _review_probe(ref: ProbeRef) -> None:
     node, _, container, probe = ref
-    sources, spec = node.sources, probe.spec
+    sources = node.sources
+    spec = probe.spec
     if spec is None:
         return
     patience = MISSED_PERIODS * spec.period + ATTEMPTS * spec.timeout + STALL_SLACK
@@ -74,7 +76,8 @@ def _review_probe(ref: ProbeRef) -> None:
 
 def _when_every_result_showed(ref: ProbeRef) -> tuple[float, float] | None:
     """From when until when a success would have been seen: in the counters, or in a log that shows other probes'."""
-    counters, log = ref.node.sources.counters, ref.node.sources.log
+    counters = ref.node.sources.counters
+    log = ref.node.sources.log
     if counters.live and counters.scraped_at:
         return counters.live_since, counters.scraped_at
     if ref.node.log_shows_successes:

@@ -50,7 +50,8 @@ def announce_change(node: Node, pod: Pod, when: Moment) -> None:
     when = when.not_before(pod.changed_at + 0.001)
     timing = {"duration_seconds": when.at - pod.changed_at if pod.changed_at else None}
     timing["time_error_seconds"] = when.error
-    pod.ready, pod.changed_at = is_ready, when.at
+    pod.ready = is_ready
+    pod.changed_at = when.at
     if is_ready:
         node.emit("pod_ready", when.at, pod, **timing)
         return
@@ -71,14 +72,16 @@ def announce_change(node: Node, pod: Pod, when: Moment) -> None:
 
 def take_baseline(node: Node, pod: Pod, since: float, at: float) -> None:
     """The pod was there before watching began, so its condition is no change."""
-    pod.ready, pod.changed_at = not _obstacles_in_the_api(pod), since
+    pod.ready = not _obstacles_in_the_api(pod)
+    pod.changed_at = since
     restate(node, pod, at, routine=False)
 
 
 def restate(node: Node, pod: Pod, at: float, *, routine: bool) -> None:
     """Says how the pod is. The ledger compares that with what it has been told."""
     assert pod.view is not None
-    found, blockage = _obstacles_in_the_api(pod), blockages.find(node, pod)
+    found = _obstacles_in_the_api(pod)
+    blockage = blockages.find(node, pod)
     pod.reported_blockage = blockages.summed_up(pod, blockage)
     if blockage and not routine:  # It began before watching did.
         since = min(blockage.life_began_at or at, at if pod.ready else pod.changed_at)

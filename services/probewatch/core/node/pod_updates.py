@@ -32,9 +32,11 @@ LONG_AGO = 10.0
 
 
 def listed(node: Node, listing: seen.PodsListed) -> None:
-    status, at = node.sources.status, listing.at
+    status = node.sources.status
+    at = listing.at
     release_held(node)
-    is_first, last_seen_at = status.listed_at is None, status.seen_at
+    is_first = status.listed_at is None
+    last_seen_at = status.seen_at
     source_health.pods_listed(node, listing)
     listed_uids = {view.uid for view in listing.pods}
     for pod in node.state.pods.values():
@@ -66,7 +68,8 @@ def receive(node: Node, view: PodView, at: float, *, deleted: bool) -> None:
 
 
 def release_held(node: Node, until: float = math.inf) -> None:
-    held, sources = node.state.held, node.sources
+    held = node.state.held
+    sources = node.sources
     if not held:
         return
     # With no other source, only the reports themselves can betray a restart. Those after a known one, or after an API
@@ -97,7 +100,8 @@ def introduce(node: Node, view: PodView) -> Pod | None:
         containers.learn_spec(node, pod, reported, is_new=pod.view is None)
     if pod.view is None and is_watched_from_birth:
         pod.view = replace(view, phase="Pending", conditions={}, containers=(), resize=None)
-        pod.ready, pod.changed_at = False, min(view.created_at, node.state.now)
+        pod.ready = False
+        pod.changed_at = min(view.created_at, node.state.now)
     return pod
 
 
@@ -118,7 +122,9 @@ def _apply(node: Node, view: PodView, at: float, *, deleted: bool) -> None:
         # A kubelet that was not listening has reported, so it has probably just started.
         if node.sources.kubelet.restarted_at < refused_since - LOG_DELAY and at > node.sources.status.flicker.at:
             kubelet_restarts.suspect(node, refused_since)
-    pod.mentioned_at, pod.status_at, pod.mirror_lost_at = at, at, None
+    pod.mentioned_at = at
+    pod.status_at = at
+    pod.mirror_lost_at = None
     node.touched.add(pod.uid)
     if pod.view is None:
         _take_baseline(node, pod, view, at)
@@ -133,7 +139,9 @@ def _apply(node: Node, view: PodView, at: float, *, deleted: bool) -> None:
 
 
 def _take_baseline(node: Node, pod: Pod, view: PodView, at: float) -> None:
-    pod.view, pod.terminating, pod.unattributed = view, view.deleted_at is not None, []
+    pod.view = view
+    pod.terminating = view.deleted_at is not None
+    pod.unattributed = []
     for reported in view.containers:
         containers.take_baseline(node, pod, view, reported, at)
     pod.marked_by_controller = _is_marked_by_controller(None, view)
@@ -161,9 +169,11 @@ def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> 
         pod.marked_by_controller = True
     pod.view = view
     if all(reported.running and reported.id == pod.containers[reported.name].id for reported in view.containers):
-        pod.sandbox_lost, pod.unnamed_start_at = False, None
+        pod.sandbox_lost = False
+        pod.unnamed_start_at = None
     reconcile_lines.settle_lines(node, pod)
-    when, since = Moment.exactly(at), view.since("Ready")
+    when = Moment.exactly(at)
+    since = view.since("Ready")
     if view.holds("Ready") != pod.ready and since and since > pod.changed_at:
         when = Moment.in_second(since, at)
     pod_readiness.announce_change(node, pod, when)
@@ -194,7 +204,8 @@ def _note_reasons_to_restart(pod: Pod, before: PodView, view: PodView, at: float
     earlier = {reported.name: reported for reported in before.containers}
     has_new_address = before.ips and view.ips and before.ips != view.ips and not view.host_network
     for reported in view.containers:
-        old, kills = earlier.get(reported.name), pod.containers[reported.name].kills
+        old = earlier.get(reported.name)
+        kills = pod.containers[reported.name].kills
         if old is None or old.id is None:
             continue
         ended = reported.previous_exit if reported.id != old.id else reported.exit

@@ -162,7 +162,8 @@ def _announce_passed(ref: ProbeRef, basis: Basis) -> None:
 def _announce_failed(ref: ProbeRef, basis: Basis) -> None:
     _, _, container, probe = ref
     run = probe.run or runs.begin(ref, basis.when.at, exact=False)
-    run.crossed, run.pauses = True, []
+    run.crossed = True
+    run.pauses = []
     failures = run.failures
     if probe.spec and not basis.presumed:
         failures = max(failures, probe.spec.threshold)
@@ -178,7 +179,8 @@ def _announce_failed(ref: ProbeRef, basis: Basis) -> None:
 
 
 def _announce_never_ready(ref: ProbeRef, basis: Basis) -> None:
-    at, error = basis.when.at, basis.when.error
+    at = basis.when.at
+    error = basis.when.error
     if ref.probe.run is None:
         ref.emit("never_ready", at, failures=0, exact=False, evidence=(basis.source,), time_error_seconds=error)
         return

@@ -46,7 +46,8 @@ class Cause(NamedTuple):
 
 def report(node: Node, pod: Pod, container: Container, view: PodView, status: ContainerView, at: float) -> None:
     """One status can stand for several restarts. Those that the log showed are reported one by one."""
-    started_at, ended = status.started_at or at, status.previous_exit or Exit()
+    started_at = status.started_at or at
+    ended = status.previous_exit or Exit()
     skipped = status.restart_count - container.restart_count - 1
     logged = [start for start in container.logged_starts if start.latest < started_at][-skipped:] if skipped else []
     unseen = skipped - len(logged)
@@ -66,7 +67,8 @@ def report(node: Node, pod: Pod, container: Container, view: PodView, status: Co
     cause = _find_cause(node, container, life)
     if unseen:
         cause = cause._replace(evidence=(*cause.evidence, f"{unseen} earlier restarts were not seen one by one"))
-    container.restart_cause, container.restart_cause_is_sure = cause.cause, cause.is_sure
+    container.restart_cause = cause.cause
+    container.restart_cause_is_sure = cause.is_sure
     node.emit(
         "restarted",
         started_at,

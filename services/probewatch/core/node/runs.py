@@ -36,7 +36,9 @@ def add_logged_failure(ref: ProbeRef, at: float, message: str) -> None:
     run = probe.run or begin(ref, at, exact=is_seen_whole)
     run.failures += 1
     run.streak += 1
-    run.last_failure, run.message, run.failure_class = Moment.exactly(at), message, failure_class
+    run.last_failure = Moment.exactly(at)
+    run.message = message
+    run.failure_class = failure_class
     if failure_class == "timeout":
         probe.may_have_timed_out_at = at
     if run.failures == 1:
@@ -53,7 +55,8 @@ def add_counted_failures(ref: ProbeRef, failures: int, first: Moment, last: Mome
     run = probe.run or begin(ref, first.at, exact=False)
     is_new = run.failures == 0 and not run.crossed
     run.failures += failures
-    run.exact, run.last_failure = False, last
+    run.exact = False
+    run.last_failure = last
     probe.may_have_timed_out_at = last.at
     run.streak = run.streak + failures if are_in_a_row else 0
     if is_new:
@@ -130,9 +133,14 @@ def attach_as_new_run(ref: ProbeRef, later: Run, passed: Moment) -> None:
     last = later.last_failure.at
     began = Moment.between(passed.earliest, last, last - (later.failures - 1) * period).not_before(passed.at + 0.001)
     run = begin(ref, began.at, exact=later.exact and passed.width == 0)
-    run.failures, run.message, run.failure_class, run.classes = 1, later.message, later.failure_class, later.classes
+    run.failures = 1
+    run.message = later.message
+    run.failure_class = later.failure_class
+    run.classes = later.classes
     ref.emit_with_run("failing", began.at, time_error_seconds=began.error if later.failures > 1 else None)
-    run.failures, run.streak, run.last_failure = later.failures, later.streak, later.last_failure
+    run.failures = later.failures
+    run.streak = later.streak
+    run.last_failure = later.last_failure
 
 
 def _next_result(ref: ProbeRef, run: Run) -> Moment:
@@ -158,7 +166,8 @@ def _must_have_succeeded(ref: ProbeRef, run: Run, now: float) -> bool:
 
 def _look_for_hidden_success(ref: ProbeRef, at: float, failure_class: str) -> None:
     node, pod, _, probe = ref
-    run, spec = probe.run, probe.spec
+    run = probe.run
+    spec = probe.spec
     if run is None or spec is None or node.sources.log.success_line_at > run.last_failure.at:
         return  # A log that shows successes hides none.
     # Calls begin a period apart, and one that times out is logged that much later.
@@ -193,12 +202,19 @@ def _split_if_no_verdict_came(ref: ProbeRef, now: float) -> None:
 def _split_at_first_pause(ref: ProbeRef, old: Run) -> None:
     """That pause did hide a success, so what follows it is a run of its own."""
     pause, *later_pauses = old.pauses
-    remaining, old.failures = old.failures - pause.failures_before, pause.failures_before
+    remaining = old.failures - pause.failures_before
+    old.failures = pause.failures_before
     _report_flake(ref, old, Moment.between(2 * pause.success_at - pause.resumed_at, pause.resumed_at, pause.success_at))
     run = begin(ref, pause.resumed_at, exact=old.exact or ref.probe.covered_from < pause.resumed_at)
-    run.failures, run.message, run.failure_class, run.classes = 1, old.message, old.failure_class, old.classes[-1:]
+    run.failures = 1
+    run.message = old.message
+    run.failure_class = old.failure_class
+    run.classes = old.classes[-1:]
     ref.emit_with_run("failing", pause.resumed_at)
-    run.failures, run.streak, run.last_failure, run.pauses = remaining, old.streak, old.last_failure, later_pauses
+    run.failures = remaining
+    run.streak = old.streak
+    run.last_failure = old.last_failure
+    run.pauses = later_pauses
     run.before_restart = max(0, old.before_restart - pause.failures_before)
     for each in later_pauses:
         each.failures_before -= pause.failures_before

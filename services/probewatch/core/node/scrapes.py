@@ -28,7 +28,8 @@ def receive(node: Node, scrape: Scrape) -> None:
         pod = node.pod(uid, series.namespace, series.pod, scrape.at if is_first else 0)
         if pod is None:
             continue
-        pod.mentioned_at, pod.known_to_kubelet = scrape.at, True
+        pod.mentioned_at = scrape.at
+        pod.known_to_kubelet = True
         ref = node.probe(pod, container, kind)
         if is_first and pod.covered_from:
             _take_baseline(ref, series, scrape.at)
@@ -50,8 +51,10 @@ def _look_for_ended_series(node: Node, pod: Pod, scrape: Scrape, since: float) -
 
 
 def _look_for_restart(node: Node, scrape: Scrape) -> None:
-    kubelet, started_at = node.sources.kubelet, scrape.kubelet_started_at
-    previous, kubelet.process_started_at = kubelet.process_started_at, started_at
+    kubelet = node.sources.kubelet
+    started_at = scrape.kubelet_started_at
+    previous = kubelet.process_started_at
+    kubelet.process_started_at = started_at
     if started_at is None:
         return
     if node.log_is_live and node.sources.log.line_at < started_at - LOG_DELAY:
@@ -114,7 +117,8 @@ def _follow(ref: ProbeRef, series: Series, since: float, until: float) -> None:
 
 def _just_goes_on_passing(ref: ProbeRef, series: Series) -> bool:
     """Nearly every series of nearly every scrape is so, and nothing needs to be weighed for it."""
-    probe, crosscheck = ref.probe, ref.probe.crosscheck
+    probe = ref.probe
+    crosscheck = ref.probe.crosscheck
     if series.failures != probe.counted.failures or probe.logged.failures_ahead or ref.pod.unattributed:
         return False
     if probe.errored_at is not None or probe.stalled_at is not None or not probe.is_at_rest:
@@ -126,7 +130,8 @@ def _just_goes_on_passing(ref: ProbeRef, series: Series) -> bool:
 def _count_unlogged(ref: ProbeRef, unlogged: Unlogged, results: NewResults | None) -> None:
     """The counters stand in for a log that is absent, late or lossy."""
     node, _, container, probe = ref
-    failures, when = unlogged.failures, unlogged.when
+    failures = unlogged.failures
+    when = unlogged.when
     source_health.log_lacks(node, Moment.between(when.earliest, unlogged.counted_at))
     if node.sources.log.state is LogState.LATE:
         probe.logged.failures_owed += failures
@@ -141,6 +146,7 @@ def _count_unlogged(ref: ProbeRef, unlogged: Unlogged, results: NewResults | Non
     first = last = when
     are_in_a_row = False
     if results and results.failures >= failures:
-        first, last = results.moment_of(failures - 1), results.moment_of(0)
+        first = results.moment_of(failures - 1)
+        last = results.moment_of(0)
         are_in_a_row = not results.successes and container.changed.latest <= results.since
     runs.add_counted_failures(ref, failures, first, last, are_in_a_row=are_in_a_row)

@@ -18,7 +18,8 @@ def add_latencies(node: Node, latencies: Latencies) -> None:
         if pod is None or container is None or kind not in container.probes:
             continue
         probe = container.probes[kind]
-        before, probe.histogram = probe.histogram, histogram
+        before = probe.histogram
+        probe.histogram = histogram
         if before is None and pod.covered_from:
             continue  # These calls may be from before watching began.
         if before and before.calls <= histogram.calls:  # Otherwise the series has begun anew.
@@ -49,7 +50,8 @@ def add_throttling(node: Node, throttling: Throttling) -> None:
         container = pod.containers.get(container_name) if pod else None
         if pod is None or container is None:
             continue
-        before, container.cpu_sample = container.cpu_sample, sample
+        before = container.cpu_sample
+        container.cpu_sample = sample
         if before is None or sample.at - before.at > OLDEST_SAMPLE or before.at < container.changed.earliest:
             continue
         if sample.periods > before.periods and sample.throttled >= before.throttled:
@@ -59,7 +61,8 @@ def add_throttling(node: Node, throttling: Throttling) -> None:
 
 
 def _add_periods(ref: ProbeRef, before: CpuSample, after: CpuSample, at: float) -> None:
-    tally, periods = urgent_tally_at(ref, at), after.periods - before.periods
+    tally = urgent_tally_at(ref, at)
+    periods = after.periods - before.periods
     tally.cpu_periods += periods
     tally.throttled_periods += min(periods, after.throttled - before.throttled)
     share = tally.throttled_periods / tally.cpu_periods

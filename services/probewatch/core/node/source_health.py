@@ -20,15 +20,19 @@ MOST_MISSED_CONTAINERS = 3
 
 
 def log_line_arrived(node: Node, line: seen.LogLine) -> None:
-    log, kubelet, level = node.sources.log, node.sources.kubelet, seen.verbosity_of(line)
+    log = node.sources.log
+    kubelet = node.sources.kubelet
+    level = seen.verbosity_of(line)
     if log.state is LogState.LATE:
         if line.at <= log.state_since:
             _set_log_state(node, LogState.LIVE)  # This is its backlog, so it has lost nothing.
         else:
             log_left_out_lines(node, log.overdue_since)
-    log.line_at, kubelet.seen_at = max(log.line_at, line.at), max(kubelet.seen_at, line.at)
+    log.line_at = max(log.line_at, line.at)
+    kubelet.seen_at = max(kubelet.seen_at, line.at)
     if isinstance(line, seen.ProbeSucceeded):
-        log.success_line_at, log.successes_since = line.at, log.successes_since or line.at
+        log.success_line_at = line.at
+        log.successes_since = log.successes_since or line.at
     if level is not LogLevel.QUIET:
         log.probe_line_at = line.at
     if level is LogLevel.CONTAINERS:
@@ -56,7 +60,8 @@ def log_reader_lost_lines(node: Node) -> None:
 def kubelet_logged_its_start(node: Node, at: float) -> None:
     """Its verbosity may have changed. Its first lines show the new one, or the counters that it has none."""
     log = node.sources.log
-    log.level, log.successes_since = min(log.level, LogLevel.PROBES), 0
+    log.level = min(log.level, LogLevel.PROBES)
+    log.successes_since = 0
     node.sources.kubelet.restarted_at = min(at, node.sources.kubelet.restarted_at)
 
 
@@ -103,7 +108,8 @@ def doubt_log_about(node: Node, pod: Pod) -> None:
 
 def _raise_log_level(node: Node, level: LogLevel) -> None:
     log = node.sources.log
-    log.level, log.complete_since = level, node.state.now
+    log.level = level
+    log.complete_since = node.state.now
     if log.state is LogState.ABSENT:
         if node.sources.uncounted_since is not None:
             mark_all_inexact(node, node.sources.uncounted_since)
@@ -132,15 +138,19 @@ def _resume_log(node: Node) -> None:
 
 
 def _set_log_state(node: Node, state: LogState, lost_at: float | None = None) -> None:
-    node.sources.log.state, node.sources.log.state_since = state, node.state.now
+    node.sources.log.state = state
+    node.sources.log.state_since = node.state.now
     _review_coverage(node, lost_at)
 
 
 def scrape_arrived(node: Node, scrape: seen.Scrape) -> None:
     counters = node.sources.counters
     if not counters.live:
-        counters.live, counters.live_since = True, scrape.at
-    counters.asked_at, counters.scraped_at, counters.refused_since = scrape.asked_at, scrape.at, None
+        counters.live = True
+        counters.live_since = scrape.at
+    counters.asked_at = scrape.asked_at
+    counters.scraped_at = scrape.at
+    counters.refused_since = None
     node.sources.kubelet.seen_at = scrape.at
     _review_coverage(node)
 
@@ -161,10 +171,13 @@ def _lose_counters(node: Node) -> None:
 
 def pods_listed(node: Node, listing: seen.PodsListed) -> None:
     status = node.sources.status
-    status.settles_at, status.seen_before_list_at = listing.at, status.seen_at
+    status.settles_at = listing.at
+    status.seen_before_list_at = status.seen_at
     if status.interrupted and not listing.local:
         status.settles_at += STATUS_LAG
-    status.live, status.local, status.interrupted = True, listing.local, False
+    status.live = True
+    status.local = listing.local
+    status.interrupted = False
     status.was_local |= listing.local
     _review_coverage(node)
     status_arrived(node, listing.at)
@@ -177,7 +190,8 @@ def status_arrived(node: Node, at: float) -> None:
 
 
 def status_lost(node: Node) -> None:
-    node.sources.status.live, node.sources.status.interrupted = False, True
+    node.sources.status.live = False
+    node.sources.status.interrupted = True
     _review_coverage(node)
 
 
@@ -185,7 +199,8 @@ def agent_resumed(node: Node, *, log_continues: bool) -> None:
     sources = node.sources
     sources.status.live = sources.counters.live = False
     if not log_continues and sources.log.state is not LogState.ABSENT:  # The agent now reads another log, or none.
-        sources.log.level, sources.log.successes_since = LogLevel.QUIET, 0
+        sources.log.level = LogLevel.QUIET
+        sources.log.successes_since = 0
         _lose_log(node, LogState.ABSENT, node.state.now)
     _review_coverage(node)
 
@@ -199,7 +214,8 @@ def ignore_status_after_restart(node: Node, restarted_at: float) -> None:
 
 def review(node: Node) -> None:
     """Does what follows from time passing."""
-    sources, now = node.sources, node.state.now
+    sources = node.sources
+    now = node.state.now
     if sources.counters.live and now - (sources.counters.scraped_at or 0) > COUNTERS_OVERDUE:
         _lose_counters(node)
     if sources.log.state is LogState.LATE and now - sources.log.state_since > LONGEST_LATENESS:
@@ -209,7 +225,8 @@ def review(node: Node) -> None:
 
 
 def report_gap(node: Node) -> None:
-    since, now = node.sources.blind_since, node.state.now
+    since = node.sources.blind_since
+    now = node.state.now
     if since is not None and now - since >= SHORTEST_GAP:
         node.emit("gap", since, duration_seconds=now - since, cause="no_source", message="no source could see changes")
         node.sources.blind_since = now
@@ -217,14 +234,17 @@ def report_gap(node: Node) -> None:
 
 def _review_coverage(node: Node, lost_at: float | None = None) -> None:
     """A source has come or gone. `lost_at` is when the one that went last worked."""
-    sources, now = node.sources, node.state.now
+    sources = node.sources
+    now = node.state.now
     since = now if lost_at is None else lost_at
     is_counting = node.log_counts_failures or sources.counters.live
     if is_counting:
-        sources.has_counted, sources.uncounted_since = True, None
+        sources.has_counted = True
+        sources.uncounted_since = None
     elif sources.uncounted_since is None:
         sources.uncounted_since = since
-    is_seeing, was_seeing = is_counting or sources.status.live, sources.blind_since is None
+    is_seeing = is_counting or sources.status.live
+    was_seeing = sources.blind_since is None
     if is_seeing == was_seeing:
         return
     for ref in node.all_probes():

@@ -37,7 +37,8 @@ def mark_inexact(ref: ProbeRef, since: float) -> None:
         probe.run.exact = False
     for hour, tally in probe.tallies.items():
         if tally.exact and hour + HOUR > since:
-            tally.exact, tally.urgent = False, True
+            tally.exact = False
+            tally.urgent = True
 
 
 def mark_all_inexact(node: Node, since: float) -> None:
@@ -48,7 +49,8 @@ def mark_all_inexact(node: Node, since: float) -> None:
 def accrue(ref: ProbeRef, until: float) -> None:
     """Adds the time since the last call to the present state. Call it before that state changes."""
     node, pod, _, probe = ref
-    start, probe.accrued_to = max(probe.accrued_to, until - LONGEST_ACCRUAL), max(probe.accrued_to, until)
+    start = max(probe.accrued_to, until - LONGEST_ACCRUAL)
+    probe.accrued_to = max(probe.accrued_to, until)
     if pod.gone_at is not None or (pod.view and pod.view.finished):
         return
     state = _summary_state(probe)
@@ -124,7 +126,8 @@ def report(ref: ProbeRef, *, everything: bool, pod_has_ended: bool = False) -> N
 
 def _timing(ref: ProbeRef, tally: Tally) -> Timing | None:
     """A probe that neither fails nor is slow gets no summary of its own, so nothing would carry this."""
-    histogram, spec = tally.latency, ref.probe.spec
+    histogram = tally.latency
+    spec = ref.probe.spec
     is_slow = bool(histogram and spec and histogram.seconds / histogram.calls > SLOW_SHARE * spec.timeout)
     if not (tally.failures or is_slow):
         return None

@@ -88,7 +88,8 @@ def _name_loop(
         return None
     if cause == "liveness_probe" or cause == "startup_probe":
         loop = _loop(cause, container, ended)
-        loop.probe, loop.presumed = cause.removesuffix("_probe"), not is_sure
+        loop.probe = cause.removesuffix("_probe")
+        loop.presumed = not is_sure
         return loop
     loop = _loop("crash_loop", container, ended)
     loop.presumed = not is_sure and bool(container.probes.keys() & {"liveness", "startup"})

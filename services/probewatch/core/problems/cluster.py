@@ -40,13 +40,16 @@ class ClusterHealth:
     """Messages are its largest part, so a user that shows none can do without them."""
 
     def __init__(self, state: HealthState, *, keeps_messages: bool = True) -> None:
-        self.state, self._keeps_messages = state, keeps_messages
-        self.workloads, self.nodes = state.workloads, state.nodes
+        self.state = state
+        self._keeps_messages = keeps_messages
+        self.workloads = state.workloads
+        self.nodes = state.nodes
         self._workload_of = {uid: key for key, workload in state.workloads.items() for uid in workload.pods}
         self._uids_on: dict[str, dict[str, None]] = {}
         for workload in state.workloads.values():
             for uid, pod in workload.pods.items():
-                pod.node, pod.revision = _shared(pod.node), _shared(pod.revision)
+                pod.node = _shared(pod.node)
+                pod.revision = _shared(pod.revision)
                 if pod.node:
                     self._uids_on.setdefault(pod.node, {})[uid] = None
         self.dropped = 0
@@ -62,7 +65,8 @@ class ClusterHealth:
         return len(self._uids_on)
 
     def take_dropped(self) -> int:
-        dropped, self.dropped = self.dropped, 0
+        dropped = self.dropped
+        self.dropped = 0
         return dropped
 
     def pod(self, uid: str) -> PodHealth | None:
@@ -98,7 +102,8 @@ class ClusterHealth:
             key = self._workload_of[uid]
             self._note_change(key, self.workloads[key].pods[uid], 0)
         changed = state.changed_workloads, state.changed_nodes
-        state.changed_workloads, state.changed_nodes = {}, {}
+        state.changed_workloads = {}
+        state.changed_nodes = {}
         return changed
 
     def take_touched(self, now: float) -> set[str]:
@@ -108,7 +113,8 @@ class ClusterHealth:
         return touched | {self._workload_of[uid] for uid, due_at in self.state.due_at.items() if due_at <= now}
 
     def apply(self, change: Change) -> None:
-        uid, at = change.pod_uid, change.time.timestamp()
+        uid = change.pod_uid
+        at = change.time.timestamp()
         if uid is None:
             self._apply_to_node(change, at)
             return
@@ -139,14 +145,17 @@ class ClusterHealth:
             self.dropped += 1
             return None
         self._remove(uid, 0)
-        since, key = conditions.began_at(change), sys.intern(key)
+        since = conditions.began_at(change)
+        key = sys.intern(key)
         if pod is None or pod.node is None:
             pod = PodHealth(change.pod or "", None, None, since, changed_at=since)
-        pod.node, pod.revision = _shared(change.node), _shared(change.workload_revision)
+        pod.node = _shared(change.node)
+        pod.revision = _shared(change.workload_revision)
         if key not in self.workloads:
             name = workload_name(change.workload, change.pod)
             self.workloads[key] = WorkloadHealth(change.namespace or "", name, down_since=since)
-        self.workloads[key].pods[uid], self._workload_of[uid] = pod, key
+        self.workloads[key].pods[uid] = pod
+        self._workload_of[uid] = key
         _count_ready(self.workloads[key], int(pod.ready), since)
         if pod.node:
             self.nodes.setdefault(pod.node, NodeHealth())
@@ -172,7 +181,9 @@ class ClusterHealth:
         pod.probed |= bool(change.probed) or change.probe == "readiness"
         if change.kind not in ("found_ready", "found_unready", "pod_ready", "pod_unready"):
             return
-        was_ready, pod.ready, pod.changed_at = pod.ready, change.kind.endswith("_ready"), conditions.began_at(change)
+        was_ready = pod.ready
+        pod.ready = change.kind.endswith("_ready")
+        pod.changed_at = conditions.began_at(change)
         _count_ready(workload, pod.ready - was_ready, pod.changed_at)
         if change.kind != "found_unready":
             pod.has_been_ready = True
@@ -204,7 +215,8 @@ class ClusterHealth:
             trouble.due_at = change.time.timestamp() - (change.running_seconds or 0) + FIRST_MINUTE
         same = [each for each in pod.troubles if each.kind == kind and conditions.is_within(each, change)]
         if same and kind == "never_ready":  # The container has restarted, and has still not passed.
-            trouble.since, trouble.due_at = same[0].since, same[0].due_at
+            trouble.since = same[0].since
+            trouble.due_at = same[0].due_at
         others = [each for each in pod.troubles if each not in same]
         pod.troubles = (*others, trouble)[-MAX_TROUBLES_PER_POD:]
         if trouble.due_at:
@@ -215,7 +227,8 @@ class ClusterHealth:
         node = self.nodes.setdefault(name, NodeHealth())
         was_down = node.not_ready_since is not None
         if change.kind == "node_not_ready":
-            node.not_ready_since, node.message = at, change.message
+            node.not_ready_since = at
+            node.message = change.message
         elif change.kind == "node_silent":
             node.silent_since = at
         if "node_not_ready" in conditions.ends(change):
@@ -235,7 +248,8 @@ class ClusterHealth:
                 del self.nodes[name]
 
     def _note_change(self, key: str, pod: PodHealth, recovered_at: float) -> None:
-        workloads, nodes = self.state.changed_workloads, self.state.changed_nodes
+        workloads = self.state.changed_workloads
+        nodes = self.state.changed_nodes
         workloads[key] = max(workloads.get(key, 0), recovered_at)
         if self._touched is not None:
             self._touched.add(key)
@@ -269,7 +283,8 @@ def _follow_failures(pod: PodHealth, change: Change, message: str | None) -> Non
             pod.failure = Failure(at, change.container, None, None)
         pod.failure.failure_class = pod.failure.failure_class or _shared(change.failure_class)
         if message:
-            pod.failure.container, pod.failure.message = change.container, message
+            pod.failure.container = change.container
+            pod.failure.message = message
 
 
 def _end_troubles(pod: PodHealth, change: Change) -> float:

@@ -44,15 +44,18 @@ def members_by_reason(health: ClusterHealth, workload: WorkloadHealth, now: floa
 
 
 def rank_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Rank:
-    share, since = len(members) / len(workload.pods), min(trouble.since for _, trouble in members)
+    share = len(members) / len(workload.pods)
+    since = min(trouble.since for _, trouble in members)
     return Rank(reason in WARNINGS, -share, -len(members), since, workload.namespace, workload.name, reason, cluster)
 
 
 def problem_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Problem:
     pod, trouble = min(members, key=lambda member: (member[1].since, member[0].name))
-    container, message = trouble.container, trouble.message
+    container = trouble.container
+    message = trouble.message
     if reason == "readiness_probe" and pod.failure and pod.failure.message:
-        container, message = pod.failure.container or container, pod.failure.message
+        container = pod.failure.container or container
+        message = pod.failure.message
     revisions = {each.revision for each, _ in members}
     return Problem(
         cluster=cluster,

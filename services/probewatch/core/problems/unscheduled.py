@@ -21,7 +21,8 @@ class UnscheduledPods:
         self.dropped = Counter[str]()
 
     def listed(self, views: list[PodView], at: float) -> None:
-        self._pods, self._restated_at = {}, at
+        self._pods = {}
+        self._restated_at = at
         for view in views:
             self.seen(view, at, deleted=False, is_found=True)
         self._batcher.add_transition("", Transition(kind="listed", time=at))

@@ -43,7 +43,8 @@ def parse_event(event: Json) -> PodEvent | KubeletStart | None:
     reporter = source.get("component") or event.get("reportingComponent") or event.get("reportingController")
     if reporter not in (None, "", "kubelet", "kubernetes.io/kubelet"):
         return None
-    reason, kind = event.get("reason"), about.get("kind", "Pod")
+    reason = event.get("reason")
+    kind = about.get("kind", "Pod")
     if kind == "Node" and reason == "Starting" and reporter:
         return KubeletStart(name(about["name"]), _times(event).last)
     if not reason or (kind != "Pod" and reason == "Unhealthy"):
@@ -55,14 +56,16 @@ def parse_event(event: Json) -> PodEvent | KubeletStart | None:
     if meaning is None:
         return None
     metadata = event.get("metadata") or {}
-    namespace, pod = name(about.get("namespace") or metadata.get("namespace") or "default"), name(about["name"])
+    namespace = name(about.get("namespace") or metadata.get("namespace") or "default")
+    pod = name(about["name"])
     first, last = _times(event)
     count = (event.get("series") or {}).get("count") or event.get("count") or event.get("deprecatedCount")
     # An Event that expired is written again under its name, with its count but another UID.
     identity = name(metadata.get("name") or metadata.get("uid") or f"{reason} {about.get('fieldPath')} {first}")
     if not count and (first < last or last > (parse_time(metadata.get("creationTimestamp")) or 0)):
         # Some exporters drop the count and write the Event again at each repeat, so each time is one occurrence.
-        identity, first = name(f"{last} {identity}"), last
+        identity = name(f"{last} {identity}")
+        first = last
     report = EventReport(
         name=identity,
         pod_uid=name(about.get("uid") or f"{namespace}/{pod}"),

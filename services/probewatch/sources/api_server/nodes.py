@@ -40,6 +40,7 @@ def _parse_node(node: Json) -> NodeView:
     node_name = name(node["metadata"]["name"])
     for condition in (node.get("status") or {}).get("conditions") or ():
         if condition["type"] == "Ready":
-            since, message = parse_time(condition.get("lastTransitionTime")), text(condition.get("message") or "")
+            since = parse_time(condition.get("lastTransitionTime"))
+            message = text(condition.get("message") or "")
             return NodeView(node_name, condition["status"] == "True", since, clean_message(message) or None)
     return NodeView(node_name)

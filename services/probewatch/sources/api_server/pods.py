@@ -15,8 +15,11 @@ HANDLERS = ("httpGet", "tcpSocket", "grpc", "exec")
 
 
 def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
-    metadata, spec, status = pod["metadata"], pod.get("spec") or {}, pod.get("status") or {}
-    annotations, labels = metadata.get("annotations") or {}, metadata.get("labels") or {}
+    metadata = pod["metadata"]
+    spec = pod.get("spec") or {}
+    status = pod.get("status") or {}
+    annotations = metadata.get("annotations") or {}
+    labels = metadata.get("labels") or {}
     conditions = {name(each["type"]): each for each in status.get("conditions") or ()}
     reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     statuses = {each["name"]: each for each in reported}
@@ -76,7 +79,8 @@ def _workload(metadata: Json, labels: Json) -> str | None:
     owner = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
     if owner is None or owner["kind"] == "Node":
         return None
-    kind, owner_name = name(owner["kind"]), name(owner["name"])
+    kind = name(owner["kind"])
+    owner_name = name(owner["name"])
     suffix = f"-{labels.get('pod-template-hash')}"
     if kind == "ReplicaSet" and owner_name.endswith(suffix):
         return f"Deployment/{owner_name.removesuffix(suffix)}"
@@ -99,10 +103,12 @@ def _resize(status: Json, conditions: dict[str, Json]) -> str | None:
 def _container(spec: Json, status: Json, *, sidecar: bool) -> ContainerView:
     state = status.get("state") or {}
     container_id = _bare_id(status.get("containerID"))
-    current, last = _exit(state), _exit(status.get("lastState") or {})
+    current = _exit(state)
+    last = _exit(status.get("lastState") or {})
     if last and last.container_id == container_id and "running" not in state and not current:
         # While a container waits to restart, the kubelet reports its own exit under `lastState`.
-        current, last = last, None
+        current = last
+        last = None
     running = state.get("running") is not None
     started_at = parse_time(state["running"].get("startedAt")) if running else (current or Exit()).started_at
     return ContainerView(
@@ -130,7 +136,8 @@ def _container(spec: Json, status: Json, *, sidecar: bool) -> ContainerView:
 def _probe(probe: Json) -> ProbeSpec:
     handler = next((each for each in HANDLERS if each in probe), None)
     action = (probe[handler] if handler else None) or {}
-    port, path = action.get("port"), name(action.get("path") or "")
+    port = action.get("port")
+    path = name(action.get("path") or "")
     has_more = any(action.get(key) for key in ("host", "httpHeaders", "service"))
     is_path_whole = path == (action.get("path") or "") and "[redacted]" not in redact(path)
     return ProbeSpec(

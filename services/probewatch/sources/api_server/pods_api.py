@@ -72,7 +72,8 @@ async def _follow_local(socket: Path, receive: Receive) -> str:
         async with method.open() as stream:
             await stream.send_message(protocol.WatchPodsRequest(), end=True)
             async for event in stream:
-                kind, pod = protocol.EVENT_TYPES.get(event.type), protocol.decode_pod(event.pod)
+                kind = protocol.EVENT_TYPES.get(event.type)
+                pod = protocol.decode_pod(event.pod)
                 if kind == "INITIAL_SYNC_COMPLETE":
                     synced.set()
                     receive({"at": time.time(), "type": "LISTED", "items": list(initial.values()), "local": True})

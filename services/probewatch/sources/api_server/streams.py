@@ -28,7 +28,8 @@ class Sign(Enum):
 async def over_http(
     api: Api, path: str, query: dict[str, str], seconds: int, must_end: Callable[[], bool]
 ) -> AsyncGenerator[bytes | Sign]:
-    params, rest = query | {"timeoutSeconds": str(seconds)}, b""
+    params = query | {"timeoutSeconds": str(seconds)}
+    rest = b""
     async with api.request("GET", path, params=params, seconds=seconds + PATIENCE) as reply:
         while not must_end():
             yield Sign.IDLE
@@ -52,12 +53,14 @@ async def over_http(
 async def over_websocket(api: Api, path: str, query: dict[str, str], seconds: int) -> AsyncGenerator[bytes | Sign]:
     """Raises `NoWebSocketError` if the API server, or a proxy before it, does not open one."""
     async with api.websocket(path, query | {"timeoutSeconds": str(seconds)}, MAX_LINE) as socket:
-        pinged_at, awaits_pong = time.monotonic(), False
+        pinged_at = time.monotonic()
+        awaits_pong = False
         end = pinged_at + seconds + PATIENCE
         while time.monotonic() < end:
             yield Sign.IDLE
             if not awaits_pong and time.monotonic() - pinged_at >= PROOF_EVERY:
-                pinged_at, awaits_pong = time.monotonic(), True
+                pinged_at = time.monotonic()
+                awaits_pong = True
                 await socket.ping()
             due_in = pinged_at + (PATIENCE if awaits_pong else PROOF_EVERY) - time.monotonic()
             try:

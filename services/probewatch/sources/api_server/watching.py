@@ -50,18 +50,25 @@ class Watch:
         reduce: Callable[[Json], Json | None] = lambda item: item,
         only_fresh: bool = False,
     ) -> None:
-        self._only_fresh, self._awake_at = only_fresh, 0.0
-        self._api, self._path, self._needs_proof, self._reduce = api, path, needs_proof, reduce
+        self._only_fresh = only_fresh
+        self._awake_at = 0.0
+        self._api = api
+        self._path = path
+        self._needs_proof = needs_proof
+        self._reduce = reduce
         self._query = {"fieldSelector": selector} if selector else {}
         if labels:
             self._query["labelSelector"] = labels
-        self._version, self._heard_at, self._is_resuming = "", 0.0, False
+        self._version = ""
+        self._heard_at = 0.0
+        self._is_resuming = False
         self._websocket_refused_at = -math.inf
         self.dependency = Dependency(f"api_server_{path.rpartition('/')[2]}")
 
     async def lines(self, *, fatal: tuple[type[Exception], ...] = ()) -> AsyncGenerator[Json]:
         """An error among `fatal` is raised if it comes before the first list. Any other is waited out."""
-        delay, reported_outage = 0.25, False
+        delay = 0.25
+        reported_outage = False
         while True:
             try:
                 items = await self.list_all()
@@ -69,7 +76,8 @@ class Watch:
                 yield _line("LISTED", items=items)
                 del items
                 self.dependency.works()
-                delay, reported_outage = 0.25, False
+                delay = 0.25
+                reported_outage = False
                 async with aclosing(self._follow()) as changes:
                     async for line in changes:
                         yield line
@@ -108,7 +116,8 @@ class Watch:
             page = await self._api.json("GET", self._path, params=query)
             try:
                 items += filter(None, map(self._reduce, page["items"] or ()))
-                self._version, query["continue"] = page["metadata"]["resourceVersion"], page["metadata"].get("continue")
+                self._version = page["metadata"]["resourceVersion"]
+                query["continue"] = page["metadata"].get("continue")
             except MALFORMED as error:
                 raise UnavailableError(f"{self._api.where} did not answer {self._path} with a list") from error
             if not query["continue"]:
@@ -124,7 +133,8 @@ class Watch:
                     elif item is not Sign.IDLE:
                         line = _line("BOOKMARK") if isinstance(item, Sign) else self._read(item)
                         if self._version:
-                            self._heard_at, self._is_resuming = time.monotonic(), False
+                            self._heard_at = time.monotonic()
+                            self._is_resuming = False
                         if line:
                             yield line
                     if not self._version:
@@ -151,13 +161,15 @@ class Watch:
         return over_http(self._api, self._path, query, seconds, must_end=self._needs_proof)
 
     def _has_been_paused(self) -> bool:
-        awake_before, self._awake_at = self._awake_at, time.monotonic()
+        awake_before = self._awake_at
+        self._awake_at = time.monotonic()
         return self._only_fresh and self._awake_at - awake_before > LONGEST_PAUSE
 
     def _read(self, raw: bytes) -> Json | None:
         try:
             change = json.loads(raw)
-            kind, item = change["type"], change["object"]
+            kind = change["type"]
+            item = change["object"]
             if kind == "ERROR" and item.get("code") != 410:
                 raise UnavailableError(f"{self._api.where} ended the watch: {item.get('message')}")
             self._version = "" if kind == "ERROR" else item["metadata"]["resourceVersion"]
@@ -198,7 +210,8 @@ _SPEC_FIELDS = ("nodeName", "hostNetwork", "readinessGates", "restartPolicy")
 
 def _slim_pod(pod: Json) -> Json:
     """Leaves out what is large or may be secret: env, commands, headers and most annotations."""
-    metadata, spec = pod["metadata"], pod.get("spec") or {}
+    metadata = pod["metadata"]
+    spec = pod.get("spec") or {}
     metadata.pop("managedFields", None)
     annotations = metadata.get("annotations") or {}
     metadata["annotations"] = {

@@ -37,7 +37,8 @@ class Bundle:
     def _sort(self, path: Path, name: str) -> None:
         try:
             with open_text(path, Skipped(lambda _: None)) as file:
-                start, is_log = file.start, is_kubelet_log(file)
+                start = file.start
+                is_log = is_kubelet_log(file)
         except ProbewatchError as error:
             self.unreadable.append(str(error))
             return

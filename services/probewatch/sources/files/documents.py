@@ -13,7 +13,8 @@ _JSON = re.compile(r'^[ \t\x1e]*[{\[]|^(?!\w+:\s+\D| |-)[^\n{]{1,300}\{"', re.M)
 
 def read_entries(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]] | None:
     """Each entry with its line, or None if the file is in neither format."""
-    is_json, is_yaml = _JSON.search(file.start), _YAML.search(file.start)
+    is_json = _JSON.search(file.start)
+    is_yaml = _YAML.search(file.start)
     if is_yaml and not (is_json and is_json.start() < is_yaml.start()):
         return read_yaml(file, on_bad)
     return read_json(file, on_bad) if is_json else None

@@ -17,9 +17,12 @@ _CUT = re.compile(
     r'|\}, ?(?=\{"(?:apiVersion|kind|metadata)"(?![^{}]*"(?:fieldsV1|manager)"))'
 )
 _OPENS = re.compile(r"[{\]]|\[\s*(?:[\[\]{]|$)")  # A prefix such as `[INFO]` opens no array.
-_WITHIN_A_LINE, _AT_AN_OBJECT = 1 << 30, 1 << 31  # They stand for the indentation of a piece that begins no line.
+# They stand for the indentation of a piece that begins no line.
+_WITHIN_A_LINE = 1 << 30
+_AT_AN_OBJECT = 1 << 31
 # `kubectl cluster-info dump` prints each container's log between these.
-_LOG_START, _LOG_END = "==== START logs for ", "==== END logs for "
+_LOG_START = "==== START logs for "
+_LOG_END = "==== END logs for "
 
 
 class _Piece(NamedTuple):
@@ -30,9 +33,12 @@ class _Piece(NamedTuple):
 
 def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]]:
     """Yields each entry with its line."""
-    pieces, again = _without_logs(_pieces(file), on_bad), deque[_Piece]()
+    pieces = _without_logs(_pieces(file), on_bad)
+    again = deque[_Piece]()
     held: list[_Piece] = []  # These are the pieces since the last whole entry.
-    parser, size, line = JsonParser([]), 0, 1
+    parser = JsonParser([])
+    size = 0
+    line = 1
 
     def next_piece() -> _Piece | None:
         return again.popleft() if again else next(pieces, None)
@@ -40,9 +46,12 @@ def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[
     while (piece := next_piece()) or parser.depth:
         reason = "the file ends inside it"
         if piece:
-            line, text = piece.line, piece.text
+            line = piece.line
+            text = piece.text
             if not parser.depth:
-                held, size, text = [], 0, _without_prefix(piece, on_bad)
+                held = []
+                size = 0
+                text = _without_prefix(piece, on_bad)
             held.append(piece)
             size += len(text)
             check_size(size, file.label, held[0].line)
@@ -53,7 +62,8 @@ def read_json(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[
         if parser.entries and piece:
             yield from ((held[0].line, entry) for entry in parser.entries)
             parser.entries.clear()
-            held, size = [piece], 0
+            held = [piece]
+            size = 0
         if reason:
             # A cut entry takes the next ones for its own fields, so those are read again.
             damaged = held[0]
@@ -110,19 +120,26 @@ def _without_prefix(piece: _Piece, on_bad: Callable[[int, str], None]) -> str:
 
 
 def _pieces(file: Text) -> Iterator[_Piece]:
-    line, indent, rest = 1, 0, ""
+    line = 1
+    indent = 0
+    rest = ""
     for chunk in file.chunks():
-        text, at = rest + chunk.replace("\ufeff", "").replace("\x1e", ""), 0
+        text = rest + chunk.replace("\ufeff", "").replace("\x1e", "")
+        at = 0
         for cut in _CUT.finditer(text):
             next_indent = _indent_after(cut[0])
             if 0 < indent < next_indent and text[at] == "{" and cut.end() - at < START:
                 continue  # It is within an item, and a whole item is decoded much faster than its parts.
             yield _Piece(line, indent, text[at : cut.end()])
-            line, indent, at = line + text.count("\n", at, cut.end()), next_indent, cut.end()
+            line = line + text.count("\n", at, cut.end())
+            indent = next_indent
+            at = cut.end()
         rest = text[at:]
         if len(rest) > START:  # The end is kept, because a cut may begin in it.
             yield _Piece(line, indent, rest[:-256])
-            line, indent, rest = line + rest.count("\n", 0, -256), _WITHIN_A_LINE, rest[-256:]
+            line = line + rest.count("\n", 0, -256)
+            indent = _WITHIN_A_LINE
+            rest = rest[-256:]
     if rest:
         yield _Piece(line, indent, rest)
 

@@ -26,7 +26,8 @@ class JsonParser:
         self.entries: list[object] = []
         self.lists: list[bool] = []  # These arrays are open, and are never built. True is a List's `items`.
         self.depth = 0  # It is 0 between entries.
-        self._builder, self._events = ijson.ObjectBuilder(), ijson.sendable_list()
+        self._builder = ijson.ObjectBuilder()
+        self._events = ijson.sendable_list()
         self._parser = ijson.basic_parse_coro(self._events, multiple_values=True)
         self._previous: object = None
         self._is_rest_of_list = False
@@ -57,7 +58,9 @@ class JsonParser:
     def _take(self, event: str, value: object) -> None:
         if event == "start_array" and (not self.depth or (self.depth, self._previous) == (1, ("map_key", "items"))):
             self.lists.append(self.depth == 1)
-            self._builder, self.depth, self._is_rest_of_list = ijson.ObjectBuilder(), 0, False
+            self._builder = ijson.ObjectBuilder()
+            self.depth = 0
+            self._is_rest_of_list = False
         elif event == "end_array" and not self.depth:
             if self.lists.pop():
                 self._is_rest_of_list = True

@@ -50,7 +50,9 @@ class _Line(NamedTuple):
 
 class EntryFinder:
     def __init__(self, file: Text, on_bad: Callable[[int, str], None], on_other: Callable[[], None]) -> None:
-        self._file, self._on_bad, self._on_other = file, on_bad, on_other
+        self._file = file
+        self._on_bad = on_bad
+        self._on_other = on_other
         self._place: _Place = ()  # The last entry was here, so the lines of its value are too.
         self._joiner = EntryJoiner()
         self._open: Found | None = None
@@ -123,7 +125,8 @@ class EntryFinder:
         if line.text.startswith('{"ts"') or header:
             yield from self._close()
             prefix = line.text[: header.start()] if header else ""
-            self._open, self._prefix = Found(line.number, "", f"{line.times} {prefix}", 0), prefix
+            self._open = Found(line.number, "", f"{line.times} {prefix}", 0)
+            self._prefix = prefix
             value = self._reversed_value() if line.text.endswith("=<") else []
             self._give_up_unclaimed()
             for text in (line.text[len(prefix) :], *value):

@@ -24,7 +24,8 @@ class Skipped:
     """Reports the first few bad places, counts them all, and says at the end what was read."""
 
     def __init__(self, report: Callable[[str], None]) -> None:
-        self.report, self.count = report, 0
+        self.report = report
+        self.count = 0
         self.remarks: list[str] = []  # These go into the last line.
         self.shown_by: set[str] = set()  # These kinds of source were read, and can show a failed probe.
         self._tallies = defaultdict[tuple[str, str], Counter[bool]](Counter)
@@ -88,7 +89,10 @@ class _Bytes(io.RawIOBase):
     """Counts what is read, and takes a damaged gzip stream's end as the end."""
 
     def __init__(self, file: IO[bytes] | gzip.GzipFile, on_read: Callable[[int], None], on_cut: Callable[[], None]):
-        self._file, self._on_read, self._on_cut, self._cut = cast(io.BufferedReader, file), on_read, on_cut, False
+        self._file = cast(io.BufferedReader, file)
+        self._on_read = on_read
+        self._on_cut = on_cut
+        self._cut = False
 
     def readable(self) -> bool:
         return True
@@ -97,7 +101,8 @@ class _Bytes(io.RawIOBase):
         try:
             data = b"" if self._cut else self._file.read1(len(buffer))
         except (EOFError, zlib.error, gzip.BadGzipFile):
-            data, self._cut = b"", True
+            data = b""
+            self._cut = True
             self._on_cut()
         buffer[: len(data)] = data
         self._on_read(len(data))

@@ -22,8 +22,13 @@ from probewatch.sources.kubelet_metrics.counters import parse_scrape
 from probewatch.sources.kubelet_metrics.slow_calls import Pace, parse_latencies, parse_throttling
 from probewatch.sources.values import MALFORMED, Json, OnBad, describe, name, natural, text, unix_time
 
-PODS, EVENTS, PROBES, LOG, ABOUT = "pods.jsonl", "events.jsonl", "probes.jsonl", "kubelet.log", "recording.json"
-NODES, CADVISOR = "nodes.jsonl", "cadvisor.jsonl"
+PODS = "pods.jsonl"
+EVENTS = "events.jsonl"
+PROBES = "probes.jsonl"
+LOG = "kubelet.log"
+ABOUT = "recording.json"
+NODES = "nodes.jsonl"
+CADVISOR = "cadvisor.jsonl"
 ZONE_FIT = 120.0
 
 Input = Observation | EventsSeen | NodesSeen
@@ -44,7 +49,9 @@ class Recording:
     def __init__(
         self, folder: Path, skipped: Skipped, progress: Callable[[int], None], zone: tzinfo | None = None
     ) -> None:
-        self.files, self._skipped, self._progress = files_of(folder), skipped, progress
+        self.files = files_of(folder)
+        self._skipped = skipped
+        self._progress = progress
         self.node, recorded_zone = _about(folder / ABOUT)
         self._log: SavedLog | None = None
         self._log_offset = 0
@@ -150,7 +157,8 @@ def _lines(
 
 def _scrape(line: Json, latencies: Pace) -> list[Observation]:
     asked_at = unix_time(line["asked_at"]) if "asked_at" in line else None
-    at, body = unix_time(line["at"]), text(line.get("body") or "")
+    at = unix_time(line["at"])
+    body = text(line.get("body") or "")
     scrape = parse_scrape(at, natural(line["status"]), body, asked_at)
     if "probe_duration" in body and latencies.is_due(at):
         return [scrape, parse_latencies(at, body)]

@@ -40,7 +40,8 @@ def in_order(events: Iterable[PodEvent]) -> Iterator[PodEvent]:
 def read_saved_events(file: Text, skipped: Skipped, counted_as: str) -> Iterator[PodEvent]:
     """Raises `NoEventsError` for a file that holds something else."""
     tally = skipped.tally(counted_as, "item")
-    understood, others = tally[True], tally[False]
+    understood = tally[True]
+    others = tally[False]
 
     def on_bad(line: int, reason: str) -> None:
         tally[False] += 1

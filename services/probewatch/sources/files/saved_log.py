@@ -25,7 +25,8 @@ from probewatch.sources.values import MALFORMED, describe, unix_time
 
 # A prefix gives the zone if its time is this near to the kubelet's, on this share of the lines. A CI's prefix tells
 # when the log was printed, which fits only by chance.
-PREFIX_FIT, FITTING_SHARE = 20.0, 0.8
+PREFIX_FIT = 20.0
+FITTING_SHARE = 0.8
 DAY = 86400
 CLOCK_EVERY = 0.2  # Lines that only show the time are kept this far apart.
 _JSON_ENTRY = re.compile(r'\bts\\*"?: ?1[\d.]{9}')
@@ -59,10 +60,14 @@ class SavedLog:
     """`near` is a time within months of the log, for lines with no year. `zone` overrules the lines' prefixes."""
 
     def __init__(self, file: Text, skipped: Skipped, near: float, zone: tzinfo | None) -> None:
-        self.label, self._skipped, self._near, self._zone = file.label, skipped, near, zone
+        self.label = file.label
+        self._skipped = skipped
+        self._near = near
+        self._zone = zone
         self._tally = skipped.tally(file.label, "line")
         self._offsets = Counter[int | None]()  # None counts the dated lines that fit no zone.
-        self._level, self._kept_at = LogLevel.QUIET, 0.0
+        self._level = LogLevel.QUIET
+        self._kept_at = 0.0
         self._last_kept: tuple[float, bool, int | None] | None = None
         self._without_output = self._first_without_output = 0
         self._has_date = self.lacks_year = False
@@ -93,15 +98,19 @@ class SavedLog:
     def read(self, skipped: Skipped, offset: int = 0) -> Iterator[seen.Observation]:
         """`offset` is that of the lines whose zone is not known."""
         if (usual := self.offset_from_prefixes) is not None:
-            true_time, offset = "at - is_local * coalesce(offset, ?)", usual  # It changes when summer time does.
+            # The offset changes when summer time does.
+            true_time = "at - is_local * coalesce(offset, ?)"
+            offset = usual
         else:
             true_time = "at - is_local * ?"
         calls: set[seen.Observation] = set()
-        last_at, repeats = 0.0, 0
+        last_at = 0.0
+        repeats = 0
         for at, pickled in self._sorter.execute(f"SELECT {true_time}, line FROM lines ORDER BY 1, rowid", [offset]):
             line = replace(pickle.loads(pickled), at=at)
             if at != last_at or len(calls) > 1000:
-                last_at, calls = at, set()
+                last_at = at
+                calls = set()
             if line in calls:  # No probe is called twice in a microsecond, so this is from exports that overlap.
                 repeats += 1
                 continue
@@ -125,7 +134,8 @@ class SavedLog:
         offset = dated.offset if dated else None
         if dated and dated.has_zone and self._zone is None:
             self._offsets[offset] += 1
-        self._near, self._level = unix_time(line.at), max(self._level, seen.verbosity_of(line))
+        self._near = unix_time(line.at)
+        self._level = max(self._level, seen.verbosity_of(line))
         self._tally[True] += found.lines
         self._has_date |= bool(dated) or not is_text
         self.lacks_year |= not self._has_date

@@ -35,15 +35,18 @@ def _pieces(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[in
     first = size = 0
     lines = file.lines(on_bad)
     for number, line in lines:
-        marker, item = _MARKER.match(line), _ITEM.match(line)
+        marker = _MARKER.match(line)
+        item = _ITEM.match(line)
         if piece and (marker or _ends(piece[0], line, item)):
             yield first, "\n".join(piece)
-            piece, size = [], 0
+            piece = []
+            size = 0
         if marker and marker[1] == "START":  # `kubectl cluster-info dump` prints each container's log.
             if not any("==== END logs for " in each for _, each in lines):
                 on_bad(number, "the container's log that begins here has no end")
         elif not marker and (piece or (line.strip() and not line.lstrip().startswith("#"))):
-            first, size = first if piece else number, size + len(line) + 1
+            first = first if piece else number
+            size = size + len(line) + 1
             check_size(size, file.label, first)
             piece.append(line)
     if piece:

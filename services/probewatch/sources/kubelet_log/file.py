@@ -28,7 +28,9 @@ class LogFile(LiveLog):
         self._path = path
         self._file: BinaryIO | None = None
         self._later: list[Path] = []  # These rotated files are still to be read.
-        self._offset, self._rest, self._overlong = 0, b"", False
+        self._offset = 0
+        self._rest = b""
+        self._overlong = False
         self._read_at = 0.0
         self._watcher: Any = None
         if sys.platform == "linux":
@@ -90,12 +92,14 @@ class LogFile(LiveLog):
         lines = [line.decode(errors="replace") for line in history.split(b"\n")[:-1]]
         if start > 0:
             lines = lines[1:]  # Reading began in the middle of this line.
-        on_entry, self.on_entry = self.on_entry, lambda _: None
+        on_entry = self.on_entry
+        self.on_entry = lambda _: None
         for line in lines[-20:]:
             self._parse(line, now, status.st_mtime)
         relevant = (line for line in lines if "SyncLoop" in line or "Kubelet version" in line)
         found = [each for line in [*relevant, *lines[-20:]] for each in self._parse(line, now, None)]
-        self.on_entry, self.is_new = on_entry, False
+        self.on_entry = on_entry
+        self.is_new = False
         self._open(self._path, start + len(history))
         return self._verbosity(found)
 
@@ -118,7 +122,10 @@ class LogFile(LiveLog):
         file = path.open("rb", buffering=0)
         if self._file:
             self._file.close()
-        self._file, self._offset, self._rest, self._joiner = file, offset, b"", EntryJoiner()
+        self._file = file
+        self._offset = offset
+        self._rest = b""
+        self._joiner = EntryJoiner()
         self.position.offset = offset
         self._mark(file.fileno())
         if self._watcher:
@@ -127,7 +134,8 @@ class LogFile(LiveLog):
 
     def _mark(self, descriptor: int) -> None:
         start = os.pread(descriptor, MARK_BYTES, 0)
-        self.position.mark, self.position.mark_bytes = blake2b(start, digest_size=8).hexdigest(), len(start)
+        self.position.mark = blake2b(start, digest_size=8).hexdigest()
+        self.position.mark_bytes = len(start)
 
     def _is_marked(self, descriptor: int) -> bool:
         start = os.pread(descriptor, self.position.mark_bytes, 0)
@@ -157,5 +165,6 @@ class LogFile(LiveLog):
             if self._joiner.is_idle:
                 self.position.offset = position
         if len(self._rest) > MAX_LINE_BYTES:
-            self._rest, self._overlong = b"", True
+            self._rest = b""
+            self._overlong = True
         return found

@@ -32,8 +32,10 @@ class LogFollower:
     def __init__(
         self, source: LiveLog | None, receive: Callable[[list[seen.Observation]], None], wait_after_pause: float = 0
     ) -> None:
-        self._source, self._receive = source, receive
-        self._wait_after_pause, self._drained_at = wait_after_pause if source else 0, math.inf
+        self._source = source
+        self._receive = receive
+        self._wait_after_pause = wait_after_pause if source else 0
+        self._drained_at = math.inf
         self._waits_until: float | None = None
         self._descriptor: int | None = None
         self._failure: asyncio.Future[None] = asyncio.get_running_loop().create_future()
@@ -60,7 +62,8 @@ class LogFollower:
             return
         while self.step() is None:
             pass
-        self._waits_until, self._drained_at = None, time.monotonic()
+        self._waits_until = None
+        self._drained_at = time.monotonic()
         self._listen_to(self._source.descriptor() if self._source else None)
 
     async def run(self) -> None:

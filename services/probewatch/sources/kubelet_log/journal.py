@@ -43,7 +43,8 @@ class Journal(LiveLog):
         if self._links:
             self._command.append(f"--directory={self._links.folder}")
         self._process: subprocess.Popen[bytes] | None = None
-        self._rest, self._started_at = b"", 0.0
+        self._rest = b""
+        self._started_at = 0.0
         self._is_following = False
         self._history: list[seen.Observation] = []
         self._last_of_history: JournalEntry | None = None
@@ -101,7 +102,10 @@ class Journal(LiveLog):
         return [seen.LogPaused(0)]
 
     def _ask_for_history(self, now: float) -> None:
-        self._started_at, self._is_following, self._history, self._last_of_history = now, False, [], None
+        self._started_at = now
+        self._is_following = False
+        self._history = []
+        self._last_of_history = None
         self._stderr.truncate(0)
         self._stderr.seek(0)
         if self._links:
@@ -109,23 +113,28 @@ class Journal(LiveLog):
         self._run(f"--lines={1 if self.position.mark else HISTORY_LINES}")
 
     def _add_to_history(self, entries: list[JournalEntry], now: float) -> None:
-        on_entry, self.on_entry = self.on_entry, lambda _: None
+        on_entry = self.on_entry
+        self.on_entry = lambda _: None
         for entry in entries:
             self._history += self._parse(entry.text, now, entry.written_at)
             self._last_of_history = entry
         self.on_entry = on_entry
 
     def _follow(self) -> list[seen.Observation]:
-        last, history, self._history = self._last_of_history, self._history, []
+        last = self._last_of_history
+        history = self._history
+        self._history = []
         if last is None:
             raise OSError(self._error_text() or "it has no entry of that unit that this user may read")
         found = []
         if self.position.mark:
             self._backlog_end = last.written_at
         else:
-            self.position.mark, found = last.cursor, self._verbosity(history)
+            found = self._verbosity(history)
+            self.position.mark = last.cursor
         # From the cursor itself and not after it: if another entry comes first, the journal has dropped some.
-        self._is_following, self._resumes_at = True, self.position.mark
+        self._is_following = True
+        self._resumes_at = self.position.mark
         self._run("--follow", "--lines=all", f"--cursor={self.position.mark}")
         self.dependency.works()
         return found
@@ -133,7 +142,8 @@ class Journal(LiveLog):
     def _take(self, entry: JournalEntry | None, now: float) -> list[seen.Observation]:
         if entry is None:
             return [seen.LogLost(0)]
-        expected, self._resumes_at = self._resumes_at, None
+        expected = self._resumes_at
+        self._resumes_at = None
         if entry.written_at >= self._backlog_end:
             self._backlog_end = 0
         if entry.cursor == expected:
@@ -151,7 +161,9 @@ class Journal(LiveLog):
             [*self._command, *options], stdout=subprocess.PIPE, stderr=self._stderr, stdin=subprocess.DEVNULL
         )
         self._stop()
-        self._process, self._rest, self._joiner = process, b"", EntryJoiner()
+        self._process = process
+        self._rest = b""
+        self._joiner = EntryJoiner()
         os.set_blocking(self.descriptor() or 0, False)
 
     def _error_text(self) -> str:

@@ -49,7 +49,8 @@ class EntryJoiner:
         whole = []
         if self._lines and (HEADER.match(line) or line.startswith('{"ts"')):  # The value was never closed.
             whole.append("\n".join([*self._lines, " >"]))
-            self._lines, self._size = [], 0
+            self._lines = []
+            self._size = 0
         closes = not self._lines or line.startswith(" >") or line == ">"
         if not self._lines and not line.endswith("=<"):
             return [*whole, line]
@@ -63,7 +64,8 @@ class EntryJoiner:
             self._size += len(line) + 1
         if closes and not line.endswith("=<"):
             whole.append("\n".join(self._lines))
-            self._lines, self._size = [], 0
+            self._lines = []
+            self._size = 0
         return whole
 
 
@@ -93,7 +95,8 @@ def zone_offset(ahead_by: float) -> int:
 
 def _nearest(parts: list[int], near: float, zone: tzinfo) -> float:
     month, day, hour, minute, second, micro = parts
-    year, times = datetime.fromtimestamp(near, UTC).year, []
+    year = datetime.fromtimestamp(near, UTC).year
+    times = []
     for each in (year, year - 1, year + 1):
         for fold in (0, 1):  # An hour occurs twice when summer time ends.
             try:

@@ -53,7 +53,8 @@ def _probe_result(entry: Entry, fields: Json) -> seen.LogLine | None:
 
 
 def _verdict(entry: Entry, fields: Json) -> seen.LogLine | None:
-    probe, passing = probe_kind(fields["probe"]), fields["status"] in ("ready", "started")
+    probe = probe_kind(fields["probe"])
+    passing = fields["status"] in ("ready", "started")
     if probe is None or (probe == "startup" and not fields["status"]):  # That is a new container's undecided one.
         return None
     return seen.Verdict(entry.at, *_pod_name(fields["pod"]), None, probe, passing)
@@ -74,7 +75,8 @@ def _kill_reason(entry: Entry, fields: Json) -> seen.LogLine | None:
 
 
 def _kill(entry: Entry, fields: Json) -> seen.LogLine | None:
-    pod, container = _pod_name(fields["pod"]), name(fields["containerName"])
+    pod = _pod_name(fields["pod"])
+    container = name(fields["containerName"])
     return seen.ContainerKilled(entry.at, *pod, name(fields["podUID"]), container, None, "the kubelet killed it")
 
 

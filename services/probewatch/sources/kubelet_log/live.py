@@ -31,7 +31,8 @@ class Position(Struct):
 
 class LiveLog(ABC):
     def __init__(self, position: Position | None) -> None:
-        self.position, self.is_new = position or Position(), position is None
+        self.position = position or Position()
+        self.is_new = position is None
         self.on_entry: Callable[[str], None] = lambda _: None
         self.dependency = Dependency("kubelet_log")
         self.showed_successes = False  # Its old lines did, so the kubelet is in exact mode.
@@ -77,7 +78,8 @@ class LiveLog(ABC):
         level = LogLevel.QUIET
         for line in history:
             if isinstance(line, seen.KubeletStarted):
-                level, self.showed_successes = LogLevel.QUIET, False
+                level = LogLevel.QUIET
+                self.showed_successes = False
             level = max(level, seen.verbosity_of(line))
             self.showed_successes |= isinstance(line, seen.ProbeSucceeded)
         return [] if level is LogLevel.QUIET else [seen.LogVerbosity(history[-1].at, level)]

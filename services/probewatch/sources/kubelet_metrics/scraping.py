@@ -27,7 +27,8 @@ class Page(NamedTuple):
 
 class Scraper:
     def __init__(self, kubelet: Api) -> None:
-        self._kubelet, self.dependency = kubelet, Dependency("kubelet")
+        self._kubelet = kubelet
+        self.dependency = Dependency("kubelet")
 
     async def scrape(self) -> Page:
         asked_at = time.time()
@@ -78,7 +79,8 @@ class Scraper:
             await asyncio.sleep(READ_EVERY)
 
     async def _fetch_throttling(self) -> str:
-        kept, rest = bytearray(), b""
+        kept = bytearray()
+        rest = b""
         async with self._kubelet.request(
             "GET", "/metrics/cadvisor", seconds=CADVISOR_TIMEOUT, headers={"Accept-Encoding": "identity"}
         ) as reply:

@@ -21,7 +21,8 @@ def parse_latencies(at: float, body: str) -> Latencies:
     histograms: dict[tuple[str, str, ProbeKind], Histogram] = {}
     for raw_labels, values in by_labels.items():
         labels = labels_of(raw_labels)
-        probe, seconds = probe_kind(labels["probe_type"]), float(values.get("sum", "nan"))
+        probe = probe_kind(labels["probe_type"])
+        seconds = float(values.get("sum", "nan"))
         # A kubelet with other buckets gives no latency, and its counters are still read.
         if probe and values.keys() >= {"count", *LATENCY_BOUNDS} and math.isfinite(seconds):
             at_most = tuple(natural(float(values[bound])) for bound in LATENCY_BOUNDS)

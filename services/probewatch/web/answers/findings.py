@@ -24,9 +24,12 @@ from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.pods import live_pods
 from probewatch.web.parameters import Filters, from_cursor, to_cursor
 
-MAX_CHANGES, MAX_SUMMARIES = 3000, 1000
+MAX_CHANGES = 3000
+MAX_SUMMARIES = 1000
 TIME_PER_REQUEST = 0.05
-FRESH_FOR, RENEW_AFTER = 60.0, 300.0  # A finding also depends on the time, and on other workloads.
+# A finding also depends on the time, and on other workloads.
+FRESH_FOR = 60.0
+RENEW_AFTER = 300.0
 CHANGING_FOR = 5.0  # A page that is left open does not have a changing workload reviewed more often than this.
 PARTIAL = (
     f"A workload's findings rest on its last {MAX_CHANGES} changes and {MAX_SUMMARIES} summaries, and some had more."
@@ -61,9 +64,11 @@ class Findings:
 
     def page(self, filters: Filters, most: int, *, may_be_late: bool = False) -> Reply[Finding]:
         """A page ends early when its time is up. With `may_be_late` it goes on, with the reviews that it has."""
-        selection, deadline = filters.selection(self._writer), time.monotonic() + TIME_PER_REQUEST
+        selection = filters.selection(self._writer)
+        deadline = time.monotonic() + TIME_PER_REQUEST
         place = from_cursor(filters.cursor, _Place) or _Place("", "", 0)
-        reply, unreviewed = Reply[Finding](items=[], basis=self._basis(selection)), 0
+        reply = Reply[Finding](items=[], basis=self._basis(selection))
+        unreviewed = 0
         workloads = [each for each in self._workloads(selection) if each >= place[:2]]
         for count, workload in enumerate(workloads):
             has_time = not count or time.monotonic() < deadline
@@ -114,7 +119,8 @@ class Findings:
         return unsure_if_empty(basis, scope)
 
     def _workloads(self, selection: Selection) -> list[_Workload]:
-        scope, found = Scope(selection.namespace, selection.workload), []
+        scope = Scope(selection.namespace, selection.workload)
+        found = []
         for present in self._writer.presents_of(selection.cluster):
             keys = scope.keys_among(_troubled(present, selection))
             if keys and (selection.pod is not None or selection.node is not None):
@@ -151,7 +157,8 @@ class Findings:
         return review
 
     def _work_out(self, workload: _Workload, span: Selection) -> Review:
-        present, database = self._writer.presents[workload.cluster], self._writer.database
+        present = self._writer.presents[workload.cluster]
+        database = self._writer.database
         namespace, name = workload.key.split("/", 1)
         own = Selection(workload.cluster, namespace, workload=name, since=span.since, until=span.until)
         changes = records.changes(database, own._replace(kinds=_KINDS), MAX_CHANGES)

@@ -22,7 +22,8 @@ class LivePod(NamedTuple):
 
 
 def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]:
-    health, scope = present.health, Scope(selection.namespace, selection.workload)
+    health = present.health
+    scope = Scope(selection.namespace, selection.workload)
     pairs: Iterator[tuple[WorkloadHealth, PodHealth]]
     if selection.node is not None:
         on_node = ((health.workloads[key], pod) for key, pod in health.pods_on(selection.node))
@@ -34,7 +35,8 @@ def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]
 
 
 def live_pod(present: CurrentHealth, workload: WorkloadHealth, pod: PodHealth) -> LivePod:
-    trouble, node = present.health.problem_of(pod, present.assessment.now), present.health.nodes.get(pod.node or "")
+    trouble = present.health.problem_of(pod, present.assessment.now)
+    node = present.health.nodes.get(pod.node or "")
     return LivePod(
         cluster=present.cluster,
         namespace=workload.namespace,

@@ -17,7 +17,9 @@ from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.pods import live_pods
 from probewatch.web.parameters import ParameterError, from_cursor, to_cursor
 
-TIME_PER_REQUEST, TIME_PER_TURN, REST = 0.05, 0.01, 0.1
+TIME_PER_REQUEST = 0.05
+TIME_PER_TURN = 0.01
+REST = 0.1
 MAX_LISTINGS = 16
 UNRANKED = "Pods are changing faster than their problems are ranked, so some of the latest are missing."
 
@@ -44,10 +46,8 @@ class Problems:
         return all(are_done)
 
     def listing(self, selection: Selection) -> tuple[list[Rank], Basis]:
-        scope, is_ranked = (
-            Scope(selection.namespace, selection.workload),
-            self._rank(selection.cluster, TIME_PER_REQUEST),
-        )
+        scope = Scope(selection.namespace, selection.workload)
+        is_ranked = self._rank(selection.cluster, TIME_PER_REQUEST)
         basis = joined_basis(self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope))
         if not is_ranked:
             basis.unsure.append(UNRANKED)
@@ -66,16 +66,19 @@ class Problems:
             ranks = self._listings.pop(place.listing)
         else:
             raise ParameterError("cursor", "its listing is no longer kept. Ask for the first page again")
-        end, following = place.skipped + most, None
+        end = place.skipped + most
+        following = None
         if end < len(ranks):
-            self._listings[place.listing], following = ranks, to_cursor(place._replace(skipped=end))
+            self._listings[place.listing] = ranks
+            following = to_cursor(place._replace(skipped=end))
             if len(self._listings) > MAX_LISTINGS:
                 del self._listings[next(iter(self._listings))]
         return Reply[Problem](items=self.of(ranks[place.skipped : end]), next=following, basis=basis)
 
 
 def _ranks_of(present: CurrentHealth, selection: Selection) -> list[Rank]:
-    ranks, scope = list(present.ranks), Scope(selection.namespace, selection.workload)
+    ranks = list(present.ranks)
+    scope = Scope(selection.namespace, selection.workload)
     if scope.namespace is not None:
         ranks = [rank for rank in ranks if rank.namespace == scope.namespace]
     if scope.workload is not None:

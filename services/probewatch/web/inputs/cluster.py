@@ -47,13 +47,15 @@ class ClusterInput:
     """It is also the alerter's `Feed`."""
 
     def __init__(self, settings: Settings, database: Database, namespace: str | None) -> None:
-        self._settings, self._namespace = settings, namespace
+        self._settings = settings
+        self._namespace = namespace
         saved = database.load("cluster", _Saved)
         self._pipeline = Pipeline(settings, namespace, self._add, saved.pipeline if saved else None)
         self._saved_alerter, self.known_until = (saved.alerter, saved.watched_until) if saved else (b"", 0.0)
         self._watched_until = self.known_until
         assessment = self._pipeline.assessment
-        assessment.limits, assessment.now = [LIMIT], self.known_until or time.time()
+        assessment.limits = [LIMIT]
+        assessment.now = self.known_until or time.time()
         retention = Retention(database, settings.history_days, settings.history_bytes)
         self.writer = HistoryWriter(database, retention, API_SOURCE, assessment)
         self.writer.save_input = self._save_state
@@ -61,7 +63,8 @@ class ClusterInput:
         self.caught_up = asyncio.Event()
         self.last_outage: Outage | None = None
         self._alerter: ChangeHandler | None = None
-        self._dependency, self._has_news = Dependency("api_server"), False
+        self._dependency = Dependency("api_server")
+        self._has_news = False
         self._update_faults()
 
     async def run_with_alerter(self) -> None:
@@ -93,7 +96,8 @@ class ClusterInput:
     async def _keep_time(self) -> None:
         saved_at = 0.0
         while True:
-            began, now = time.monotonic(), time.time()
+            began = time.monotonic()
+            now = time.time()
             if self._pipeline.has_listed:
                 self._follow_the_clock(now)
             self._update_faults()

@@ -55,12 +55,14 @@ def fed_by(settings: Settings) -> str:
 
 class KafkaInput:
     def __init__(self, settings: Settings, database: Database) -> None:
-        self._settings, self._progress = settings, database.load("kafka", _Progress) or _Progress()
+        self._settings = settings
+        self._progress = database.load("kafka", _Progress) or _Progress()
         self.writer = HistoryWriter(
             database, Retention(database, settings.history_days, settings.history_bytes), SOURCE, None
         )
         self.writer.save_input = self._save_progress
-        self._dependency, self._clusters = Dependency("kafka"), set(settings.clusters)
+        self._dependency = Dependency("kafka")
+        self._clusters = set(settings.clusters)
         self._unread: dict[str, int] = {}
         self._uncommitted = 0
         self._update_clock()
@@ -131,7 +133,8 @@ class KafkaInput:
         """A busy topic has always moved on. So an earlier end stays the goal, and its time is known once it is read."""
         goals: list[tuple[float, dict[int, int]]] = []
         while True:
-            asked_at, before = time.time(), {partition: each.offset for partition, each in positions.items()}
+            asked_at = time.time()
+            before = {partition: each.offset for partition, each in positions.items()}
             ends = await reader.ends()
             if any(ends[partition] < offset for partition, offset in before.items()):
                 raise UnavailableError(f"the offsets of {reader.topic} have gone backwards")
@@ -146,7 +149,8 @@ class KafkaInput:
             await asyncio.sleep(ASK_EVERY)
 
     def _update_clock(self) -> None:
-        writer, progress = self.writer, self._progress
+        writer = self.writer
+        progress = self._progress
         read_until = [each.latest_time or 0 for each in progress.positions.get("changes", {}).values()]
         writer.advance(max(progress.known_until.get("changes", 0), min(read_until, default=0)) or time.time())
         writer.faults = []
@@ -189,7 +193,8 @@ class KafkaInput:
                 faults = await faults_by_cluster(self._settings, presents)
                 for cluster, own in faults.items():
                     presents[cluster].assessment.faults = own
-                checked, check_at = set(presents), time.monotonic() + CHECK_EVERY
+                checked = set(presents)
+                check_at = time.monotonic() + CHECK_EVERY
             await asyncio.sleep(ASK_EVERY)
 
 

@@ -34,7 +34,8 @@ def _struct_like(model: type[Model]) -> type[Struct]:
 
 
 def _type_like(annotation: Any) -> Any:
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Annotated:
         return _with_bounds(_type_like(arguments[0]), arguments[1])
     if origin in (Union, UnionType):

@@ -19,7 +19,8 @@ def read_recording(batches: Iterable[Batch], settings: Settings) -> HistoryWrite
     database = Database(None, "a recording")
     assessment = Assessment(CorrelationState(settings.cluster), RECORDING_SOURCE, None)
     writer = HistoryWriter(database, Retention(database, None, settings.history_bytes), RECORDING_SOURCE, assessment)
-    writer.is_live, count = False, 0
+    writer.is_live = False
+    count = 0
 
     def keep_within_bounds() -> None:
         writer.advance(assessment.now)

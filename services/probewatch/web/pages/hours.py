@@ -6,7 +6,8 @@ from typing import NamedTuple
 from probewatch.contracts.times import HOUR, to_datetime
 from probewatch.history.totals import ProbeHour
 
-TOP, BASE = 16, 86
+TOP = 16
+BASE = 86
 FEWEST_HOURS = 12
 MAX_PROBES = 12
 

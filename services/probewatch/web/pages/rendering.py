@@ -28,7 +28,8 @@ class Asset(NamedTuple):
 
 class Renderer:
     def __init__(self, writer: HistoryWriter) -> None:
-        self._writer, self._templates = writer, environment("probewatch.web")
+        self._writer = writer
+        self._templates = environment("probewatch.web")
         self.assets = {
             "page.css": Asset(style_sheet() + _static("page.css"), "text/css"),
             "page.js": Asset(_static("page.js"), "text/javascript"),

@@ -18,7 +18,8 @@ from probewatch.web.pages.rendering import Renderer
 
 Asked = Annotated[PageFilters, Query()]
 PAGE_SIZE = 50
-MOST_LASTING, MOST_LATEST = 10, 15
+MOST_LASTING = 10
+MOST_LATEST = 15
 _SPAN = ("since", "until", "cursor")
 _NEWS = tuple(kind for kind in KINDS if kind != "found_ready")
 
@@ -45,7 +46,8 @@ def unseen_nodes(writer: HistoryWriter, cluster: str | None) -> list[UnseenNode]
 
 
 def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, renderer: Renderer) -> APIRouter:
-    router, database = APIRouter(include_in_schema=False), writer.database
+    router = APIRouter(include_in_schema=False)
+    database = writer.database
 
     @router.get("/")
     async def now(asked: Asked) -> Response:
@@ -78,7 +80,8 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
             context = subjects.about_subject(writer, selection, filters.cursor)
             if view != "node":
                 context["findings"] = findings.page(filters.only(*names, "since", "until"), PAGE_SIZE, may_be_late=True)
-        context["problems"], context["problem_count"] = problems.of(ranks[:PAGE_SIZE]), len(ranks)
+        context["problems"] = problems.of(ranks[:PAGE_SIZE])
+        context["problem_count"] = len(ranks)
         context["unseen_nodes"] = [each for each in unseen_nodes(writer, filters.cluster) if each.node == filters.node]
         return renderer.view(view, filters, joined_basis(writer, filters.cluster), **context)
 
@@ -100,7 +103,8 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
         with database.time_limit():
             found = incidents.incident(database, filters.cluster or "", filters.id or "")
             timeline = subjects.timeline_of_incident(writer, found) if found else None
-        basis, status = joined_basis(writer, filters.cluster), 200 if found else 404
+        basis = joined_basis(writer, filters.cluster)
+        status = 200 if found else 404
         basis.unsure += writer.incident_faults
         return renderer.view(
             "incident", filters, basis, status, incident=found, timeline=timeline, findings_of=findings.known_of

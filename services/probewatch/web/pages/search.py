@@ -36,10 +36,12 @@ class Found(NamedTuple):
 
 def search(writer: HistoryWriter, text: str, within: Selection) -> Found:
     """Without a text, it lists the workloads. A pod can also be written as NAMESPACE/POD."""
-    text, found = text.lower(), Found([], [], [], [])
+    text = text.lower()
+    found = Found([], [], [], [])
     namespace, _, pod_text = text.rpartition("/")
     for present in writer.presents_of(within.cluster):
-        health, cluster = present.health, present.cluster
+        health = present.health
+        cluster = present.cluster
         own = {key: each for key, each in health.workloads.items() if within.namespace in (None, each.namespace)}
         for key in heapq.nsmallest(MOST + 1, (key for key in own if text in key.lower())):
             each = own[key]

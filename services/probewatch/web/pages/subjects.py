@@ -16,9 +16,13 @@ from probewatch.web.answers.pods import LivePod, live_pods
 from probewatch.web.pages.hours import hours_charts
 from probewatch.web.parameters import from_cursor, to_cursor
 
-MAX_CHANGES, MAX_SUMMARIES = 600, 200
-MAX_NODES, MAX_CHANGES_PER_NODE = 40, 10
-MAX_PODS, MAX_ROLLOUTS, MAX_INCIDENTS = 50, 50, 5
+MAX_CHANGES = 600
+MAX_SUMMARIES = 200
+MAX_NODES = 40
+MAX_CHANGES_PER_NODE = 10
+MAX_PODS = 50
+MAX_ROLLOUTS = 50
+MAX_INCIDENTS = 5
 MAX_MEMBERS = 10
 AROUND_INCIDENT = 120.0
 
@@ -34,10 +38,12 @@ class Timeline(NamedTuple):
 
 def about_subject(writer: HistoryWriter, selection: Selection, cursor: str | None) -> dict[str, Any]:
     """The parts that a workload, a pod and a node all have."""
-    database, after = writer.database, from_cursor(cursor, records.Place)
+    database = writer.database
+    after = from_cursor(cursor, records.Place)
     found = records.changes(database, selection, MAX_CHANGES, after)
     pods = [pod for present in writer.presents_of(selection.cluster) for pod in live_pods(present, selection)]
-    rollouts, former = [], []
+    rollouts = []
+    former = []
     if selection.workload:  # It may have been written in any way that kubectl takes.
         spellings = [*(each.workload for each in pods), *(each.workload for each in found.records)]
         selection = selection._replace(workload=next(filter(None, spellings), selection.workload))
@@ -69,7 +75,9 @@ def timeline_of_incident(writer: HistoryWriter, incident: Incident) -> Timeline:
     members = [whole._replace(namespace=each.namespace, workload=each.workload) for each in incident.workloads]
     if incident.scope == "node":
         members = [whole._replace(node=node) for node in incident.nodes]
-    history, shown, rollouts = History(whole), members[:MAX_MEMBERS], []
+    history = History(whole)
+    shown = members[:MAX_MEMBERS]
+    rollouts = []
     for member in shown:
         found = records.changes(writer.database, member, MAX_CHANGES // len(shown))
         history.add_newest_first(found.records)

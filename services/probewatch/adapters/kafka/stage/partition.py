@@ -37,10 +37,15 @@ def snapshots_of(settings: Settings, producer: Producer, state_topic: str, parti
 
 class Partition:
     def __init__(self, settings: Settings, producer: Producer, stage: Stage, number: int) -> None:
-        self._settings, self._producer, self._stage, self._number = settings, producer, stage, number
+        self._settings = settings
+        self._producer = producer
+        self._stage = stage
+        self._number = number
         self._snapshots = snapshots_of(settings, producer, stage.state_topic, number)
-        self.checkpoint, self.contents = Checkpoint(), stage.open_fold(None)
-        self._saved_offset, self._saved_at = 0, time.monotonic()
+        self.checkpoint = Checkpoint()
+        self.contents = stage.open_fold(None)
+        self._saved_offset = 0
+        self._saved_at = time.monotonic()
         self._place_checked_at = 0.0
         self._is_new: IsNew | None = None
         self._repeats_end_at = 0  # No other worker can have folded the record at this offset.
@@ -59,7 +64,8 @@ class Partition:
         """The last worker may have been 0.1.0's. It sent outputs beyond its checkpoint, and gave them other ids."""
         if self._stage.read_sent is None:
             return
-        number, first = self._number, None
+        number = self._number
+        first = None
         async with Reader(self._settings, self._stage.input_topic) as reader:
             start = max(self.checkpoint.offset, (await reader.starts([number]))[number])
             self._repeats_end_at = (await reader.ends([number]))[number]
@@ -70,7 +76,8 @@ class Partition:
 
     async def check_place(self) -> None:
         """Goes back, with a gap, if the topic has been created anew or cut."""
-        checkpoint, began_at = self.checkpoint, time.time()
+        checkpoint = self.checkpoint
+        began_at = time.time()
         async with Reader(self._settings, self._stage.input_topic) as reader:
             offset = await reader.resume_at(self._number, checkpoint.offset, checkpoint.latest_time)
         self._place_checked_at = began_at
@@ -81,7 +88,8 @@ class Partition:
             )
             await self._producer.deliver(self.contents.lose_input(time.time(), "topic_replaced"))
             checkpoint.base += checkpoint.offset - offset + 1
-            checkpoint.offset, self._saved_offset = offset, -1
+            checkpoint.offset = offset
+            self._saved_offset = -1
             await self.save(force=True)
 
     async def fold(self, records: Sequence[Stored]) -> list[Message]:
@@ -113,12 +121,14 @@ class Partition:
         checkpoint = self.checkpoint
         due = force or time.monotonic() - self._saved_at >= self._settings.snapshot_interval
         if due and checkpoint.offset != self._saved_offset:
-            self._saved_offset, self._saved_at = checkpoint.offset, time.monotonic()
+            self._saved_offset = checkpoint.offset
+            self._saved_at = time.monotonic()
             content = msgpack.encode(structs.asdict(checkpoint) | {"fold": self.contents.state})
             await self._snapshots.save(checkpoint.base + checkpoint.offset, content)
 
     async def _catch_up(self, until: Stored) -> None:
-        number, checkpoint = self._number, self.checkpoint
+        number = self._number
+        checkpoint = self.checkpoint
         async with Reader(self._settings, self._stage.input_topic) as reader:
             loss_to_report = 0 < checkpoint.offset < (await reader.starts([number]))[number]
             async for records in reader.read({number: checkpoint.offset}, {number: until.offset}):
@@ -140,7 +150,8 @@ class Partition:
 
     def _apply(self, record: Stored) -> list[Message]:
         checkpoint = self.checkpoint
-        checkpoint.offset, checkpoint.latest_time = record.offset + 1, max(record.time, checkpoint.latest_time or 0)
+        checkpoint.offset = record.offset + 1
+        checkpoint.latest_time = max(record.time, checkpoint.latest_time or 0)
         errors: list[Exception] = []
         messages = self.contents.apply(record.value or b"", record.time, errors.append)
         if record.offset >= self._repeats_end_at:

@@ -122,6 +122,7 @@ def _credentials(options: dict[str, Any]) -> Any:
     if provider := options.get("sasl_oauth_token_provider"):
         return OAuthCredentials(oauth_cb=provider, ssl_context=context)
     if mechanism := options.get("sasl_mechanism"):
-        user, password = options["sasl_plain_username"], options["sasl_plain_password"]
+        user = options["sasl_plain_username"]
+        password = options["sasl_plain_password"]
         return faust.SASLCredentials(username=user, password=password, mechanism=mechanism, ssl_context=context)
     return faust.SSLCredentials(context) if context else None

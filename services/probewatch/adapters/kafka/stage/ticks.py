@@ -17,7 +17,9 @@ class RecentInput(NamedTuple):
 
 async def recent_input(settings: Settings, topic: str, seconds: float = 0) -> RecentInput:
     """A worker sends ticks to each partition that it holds, so a partition with none has no worker."""
-    ticking, keys, tick = set(), set(), Tick().encode()
+    ticking = set()
+    keys = set()
+    tick = Tick().encode()
     ticks_since = time.time() - MISSED_TICKS * settings.tick_interval
     async with Reader(settings, topic) as reader:
         starts = await reader.offsets_at(min(ticks_since, time.time() - seconds))

@@ -28,7 +28,9 @@ LINGER = 0.2  # A short wait lets several outputs share a request.
 
 class Worker:
     def __init__(self, settings: Settings, producer: Producer, stage: Stage) -> None:
-        self._settings, self._producer, self._stage = settings, producer, stage
+        self._settings = settings
+        self._producer = producer
+        self._stage = stage
         self._queue: asyncio.Queue[Stored] = asyncio.Queue(MAX_QUEUED)
         self._assigned: set[int] = set()
         self._reassigned = asyncio.Event()
@@ -115,7 +117,8 @@ class Worker:
 
     async def _tick(self) -> None:
         """Sends each partition its ticks. The first after an assignment makes the partition load and catch up."""
-        tick, topic = Tick().encode(), self._stage.input_topic
+        tick = Tick().encode()
+        topic = self._stage.input_topic
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._reassigned.wait(), self._settings.tick_interval)

@@ -30,7 +30,8 @@ class NewResults(NamedTuple):
 
     def moment_of(self, results_ago: int) -> Moment:
         """When the result came that this many others followed."""
-        spec, span = self.ref.probe.spec, self.until - self.since
+        spec = self.ref.probe.spec
+        span = self.until - self.since
         step = min(spec.period, span) if spec else span
         return Moment.between(self.since, self.until, self.until - (results_ago + 0.5) * step)
 
@@ -38,15 +39,18 @@ class NewResults(NamedTuple):
 def take_baseline(ref: ProbeRef, series: Series) -> None:
     """These results are from before watching began, and any of them may be part of the present streak."""
     counted = ref.probe.counted
-    counted.successes, counted.failures = series.successes, series.failures
-    counted.success_streak, counted.failure_streak = Streak(0, series.successes), Streak(0, series.failures)
+    counted.successes = series.successes
+    counted.failures = series.failures
+    counted.success_streak = Streak(0, series.successes)
+    counted.failure_streak = Streak(0, series.failures)
 
 
 def begin_anew(ref: ProbeRef) -> None:
     """A series ends with its probe's worker or with the kubelet, and so does the streak."""
     counted = ref.probe.counted
     counted.successes = counted.failures = 0
-    counted.success_streak, counted.failure_streak = Streak(), Streak()
+    counted.success_streak = Streak()
+    counted.failure_streak = Streak()
 
 
 def has_begun_anew(ref: ProbeRef, series: Series) -> bool:
@@ -59,17 +63,20 @@ def add_successes(ref: ProbeRef, series: Series, until: float) -> None:
     counted = ref.probe.counted
     counted.success_streak.at_least += series.successes - counted.successes
     counted.success_streak.at_most += series.successes - counted.successes
-    counted.successes, counted.success_at = series.successes, until
+    counted.successes = series.successes
+    counted.success_at = until
 
 
 def new_results(ref: ProbeRef, series: Series, since: float, until: float) -> NewResults:
     probe = ref.probe
     counted = probe.counted
-    successes, failures = series.successes - counted.successes, series.failures - counted.failures
+    successes = series.successes - counted.successes
+    failures = series.failures - counted.failures
     results = NewResults(ref, since, until, successes, failures)
     if not (successes or failures):
         return results
-    counted.successes, counted.failures = series.successes, series.failures
+    counted.successes = series.successes
+    counted.failures = series.failures
     spec = probe.spec
     if probe.kind != "readiness" and spec:
         _cut_streak_at_kill(ref, spec.threshold)
@@ -80,24 +87,29 @@ def new_results(ref: ProbeRef, series: Series, since: float, until: float) -> Ne
     passing = _extend(counted.success_streak, results, successes, failures, spec.success_threshold if spec else None)
     failing = _extend(counted.failure_streak, results, failures, successes, spec.threshold if spec else None)
     if since < probe.verdict.condemned_at:  # These failures may belong to either count.
-        counted.failure_streak, failing = Streak(0, max(0, failures - 1)), Threshold()
+        counted.failure_streak = Streak(0, max(0, failures - 1))
+        failing = Threshold()
     return results._replace(passing=passing, failing=failing)
 
 
 def _cut_streak_at_kill(ref: ProbeRef, threshold: int) -> None:
     """After a kill the kubelet counts anew, but after a crash it counts on."""
-    counted, streak = ref.probe.counted, ref.probe.counted.failure_streak
+    counted = ref.probe.counted
+    streak = ref.probe.counted.failure_streak
     if counted.streak_cut_at < ref.probe.verdict.condemned_at:
-        streak.at_least, streak.at_most = 0, max(0, streak.at_most - threshold)
+        streak.at_least = 0
+        streak.at_most = max(0, streak.at_most - threshold)
     elif counted.streak_cut_at < ref.container.stopped_at and streak.at_most >= threshold:
-        streak.at_least, streak.at_most = 0, threshold - 1
+        streak.at_least = 0
+        streak.at_most = threshold - 1
     counted.streak_cut_at = max(ref.probe.verdict.condemned_at, ref.container.stopped_at)
 
 
 def _extend(streak: Streak, results: NewResults, own: int, others: int, threshold: int | None) -> Threshold:
     before = Streak(streak.at_least, streak.at_most)
     if others:
-        streak.at_least, streak.at_most = 0, own
+        streak.at_least = 0
+        streak.at_most = own
     else:
         streak.at_least += own
         streak.at_most += own

@@ -40,7 +40,8 @@ def pod_of(node: Node, line: seen.PodLine) -> Pod | None:
 
 def match_failure(ref: ProbeRef, at: float) -> LoggedFailure:
     logged = ref.probe.logged
-    logged.result_at, logged.success_streak = at, 0
+    logged.result_at = at
+    logged.success_streak = 0
     if at <= logged.counted_until:
         if logged.failures_owed:
             logged.failures_owed -= 1
@@ -74,7 +75,8 @@ def unlogged_successes(ref: ProbeRef, counted: int) -> int:
 
 def unlogged_failures(ref: ProbeRef, counted: int, since: float, until: float) -> Unlogged | None:
     """A live log is given a moment to catch up. After that the failures are returned, once."""
-    node, logged = ref.node, ref.probe.logged
+    node = ref.node
+    logged = ref.probe.logged
     logged.failures_ahead -= counted
     if logged.failures_ahead >= 0:
         logged.behind = None
@@ -95,7 +97,9 @@ def take_unlogged(ref: ProbeRef, until: float) -> Unlogged | None:
         return None
     when = Moment.between(logged.behind.earliest, until)
     unlogged = Unlogged(-logged.failures_ahead, when, logged.behind.latest)
-    logged.failures_ahead, logged.behind, logged.counted_until = 0, None, until
+    logged.failures_ahead = 0
+    logged.behind = None
+    logged.counted_until = until
     return unlogged
 
 

@@ -21,7 +21,8 @@ def claim_of(ref: ProbeRef, before: PodView, view: PodView, status: ContainerVie
         passing = status.ready
     else:
         return None
-    when, is_dated = undated(ref.node, ref.container, received_at), False
+    when = undated(ref.node, ref.container, received_at)
+    is_dated = False
     since = view.since("ContainersReady")
     if since and view.holds("ContainersReady") == passing:
         is_dated = _condition_dates(ref, before, view)
@@ -33,7 +34,8 @@ def claim_of(ref: ProbeRef, before: PodView, view: PodView, status: ContainerVie
     is_first_of_a_replacement = status.restart_count > 0 and ref.probe.crosscheck.claim is None
     if is_first_of_a_replacement and ref.probe.kind == "readiness" and "startup" in status.probes:
         # With an inherited `started`, it may have passed long before its startup probe did.
-        when, is_dated = Moment.between(ref.container.changed.earliest, when.latest, when.at), False
+        when = Moment.between(ref.container.changed.earliest, when.latest, when.at)
+        is_dated = False
     return Claim(passing, when, is_dated)
 
 
@@ -67,7 +69,8 @@ def shows_kubelet_restart(pods: dict[str, Pod], updates: list[HeldStatus]) -> bo
     redated: set[str] = set()
     latest: dict[str, PodView] = {}
     for update in updates:
-        view, pod = update.view, pods.get(update.view.uid)
+        view = update.view
+        pod = pods.get(update.view.uid)
         before = latest.get(view.uid) or (pod.view if pod else None)
         latest[view.uid] = view
         if before is None or view.deleted_at is not None:

@@ -28,7 +28,8 @@ def counted_results(results: NewResults) -> None:
     ref = results.ref
     _, pod, _, probe = ref
     resume_after_kill(ref, results.since)
-    verdict, crosscheck = probe.verdict, probe.crosscheck
+    verdict = probe.verdict
+    crosscheck = probe.crosscheck
     can_kill = probe.kind != "readiness"
     if results.passing.reached and pod.unattributed and _are_of_the_stopped_instance(results):
         _take_line_of_stopped_instance(ref, results.passing.reached)
@@ -60,7 +61,8 @@ def _ends_as_the_verdict_is(results: NewResults) -> bool:
 
 
 def _confirm_by_counters(results: NewResults) -> None:
-    ref, crosscheck = results.ref, results.ref.probe.crosscheck
+    ref = results.ref
+    crosscheck = results.ref.probe.crosscheck
     if change := crosscheck.counted_change:
         if change.undone is None and change.passing != ref.probe.verdict.passes:
             undone = Moment.between(change.when.earliest, results.until, results.since)
@@ -92,7 +94,8 @@ def _take_line_of_stopped_instance(ref: ProbeRef, proof: Moment) -> None:
 
 def review_counted_change(ref: ProbeRef, change: CountedChange) -> None:
     node, _, container, probe = ref
-    when, crosscheck = change.when, probe.crosscheck
+    when = change.when
+    crosscheck = probe.crosscheck
     if change.passing and node.log_is_live:
         if node.state.now - when.latest < USUAL_VERDICT_DELAY or take_line(ref, when):
             crosscheck.counted_change = change if probe.verdict.state is not ProbeState.PASSING else None
@@ -123,5 +126,6 @@ def review_counted_change(ref: ProbeRef, change: CountedChange) -> None:
 
 
 def _status_has_it_unready(ref: ProbeRef) -> bool:
-    claim, crosscheck = ref.probe.crosscheck.claim, ref.probe.crosscheck
+    claim = ref.probe.crosscheck.claim
+    crosscheck = ref.probe.crosscheck
     return ref.node.status_is_current and claim is not None and not claim.passing and not crosscheck.claims_due

@@ -27,7 +27,8 @@ def take_line(ref: ProbeRef, proof: Moment) -> bool:
         return False
     may_have_lost_own_line = not ref.node.log_shows_probes_of(ref.pod) or proof.width > 2 * STATUS_LAG
     if may_have_lost_own_line and len(ref.pod.containers) > 1:
-        earliest, latest = min(proof.earliest, owned.when.earliest), max(proof.latest, owned.when.latest)
+        earliest = min(proof.earliest, owned.when.earliest)
+        latest = max(proof.latest, owned.when.latest)
         owned = owned._replace(when=Moment.between(earliest, latest, owned.when.at))
     give_line(ref.node, ref.pod, owned)
     settle_lines(ref.node, ref.pod)
@@ -39,7 +40,8 @@ def give_line(node: Node, pod: Pod, owned: Owned, *, is_sure: bool = True) -> No
     if line.probe is None:
         containers.start_as_logged(node, pod, pod.containers[owned.owner.name], owned.when, line.container_id)
         return
-    ref, basis = node.probe(pod, owned.owner.name, line.probe), Basis(owned.when, LOG, guessed=not is_sure)
+    ref = node.probe(pod, owned.owner.name, line.probe)
+    basis = Basis(owned.when, LOG, guessed=not is_sure)
     if ref.probe.verdict.state is ProbeState.UNKNOWN and not ref.probe.verdict.is_first:
         basis = basis._replace(presumed=True)  # This instance's pass may have been announced as the last one's.
     if owned.owner.is_past:

@@ -51,7 +51,8 @@ def logged_result(ref: ProbeRef, at: float) -> None:
 
 def logged_success(ref: ProbeRef, at: float) -> None:
     """A container that turns unready is called again at once, and that can be logged before the verdict."""
-    run, spec = ref.probe.run, ref.probe.spec
+    run = ref.probe.run
+    spec = ref.probe.spec
     if run and spec and run.streak == spec.threshold and at - run.last_failure.at <= USUAL_VERDICT_DELAY:
         if ref.probe.kind == "readiness" and ref.probe.verdict.state is ProbeState.PASSING and run.exact:
             apply_change(ref, False, Basis(run.last_failure, LOG))
@@ -62,7 +63,8 @@ def logged_success(ref: ProbeRef, at: float) -> None:
 def logged_failure(ref: ProbeRef) -> None:
     """Covers the thresholds for which the kubelet logs no verdict, because its own does not change."""
     node, pod, container, probe = ref
-    run, spec = probe.run, probe.spec
+    run = probe.run
+    spec = probe.spec
     if pod.unattributed:
         attribution.count_failure(ref)
         settle_lines(node, pod)
@@ -79,7 +81,8 @@ def logged_failure(ref: ProbeRef) -> None:
 
 def _threshold_reached(ref: ProbeRef) -> Moment:
     """That is at the last failure, unless the run is longer than the threshold."""
-    run, spec = ref.probe.run, ref.probe.spec
+    run = ref.probe.run
+    spec = ref.probe.spec
     assert run is not None
     surplus = run.failures - spec.threshold if spec else 0
     if spec and run.before_restart < spec.threshold:

@@ -11,7 +11,9 @@ from probewatch.core.node.probe import Basis, Event
 from probewatch.core.node.state import ProbeState
 from probewatch.core.node.timing import LOG_DELAY, STATUS_LAG
 
-LOG, COUNTERS, STATUS = "kubelet log", "probe counters", "pod status"
+LOG = "kubelet log"
+COUNTERS = "probe counters"
+STATUS = "pod status"
 
 
 class Word(StrEnum):
@@ -41,7 +43,8 @@ WAITS = {
 
 
 def must_wait(node: Node, word: Word, since: float) -> bool:
-    wait, waited = WAITS[word], node.state.now - since
+    wait = WAITS[word]
+    waited = node.state.now - since
     return (node.log_is_live and waited < wait.for_log) or (node.sources.status.live and waited < wait.for_status)
 
 
@@ -69,7 +72,9 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
         crosscheck.claims_due = 0
     elif basis.source != STATUS:
         crosscheck.claims_due += 1
-    crosscheck.claim_is_ahead, crosscheck.counted_change, crosscheck.may_have_changed_since = False, None, None
+    crosscheck.claim_is_ahead = False
+    crosscheck.counted_change = None
+    crosscheck.may_have_changed_since = None
     contrary_result_at = probe.counted.failure_at if passing else probe.counted.success_at
     if contrary_result_at > basis.when.earliest:
         crosscheck.may_have_changed_since = basis.when.earliest
@@ -80,7 +85,8 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
 
 
 def announce_if_never_ready(ref: ProbeRef, source: str) -> None:
-    run, spec = ref.probe.run, ref.probe.spec
+    run = ref.probe.run
+    spec = ref.probe.spec
     is_waiting = ref.probe.kind == "readiness" and ref.probe.verdict.state is ProbeState.WAITING
     if is_waiting and run and spec and run.streak >= spec.threshold and not attribution.lines_of(ref):
         if ref.probe.crosscheck.counted_change is None:

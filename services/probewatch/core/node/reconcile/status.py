@@ -25,14 +25,16 @@ def new_claim(ref: ProbeRef, claim: Claim | None, *, may_be_inherited: bool) -> 
 
 def _note_claim(ref: ProbeRef, claim: Claim | None, *, may_be_inherited: bool) -> None:
     node, _, _, probe = ref
-    crosscheck, before = probe.crosscheck, probe.crosscheck.claim
+    crosscheck = probe.crosscheck
+    before = probe.crosscheck.claim
     if claim and before and claim.passing == before.passing:
         if claim.is_dated and claim.changed.earliest > before.changed.latest and len(ref.pod.containers) == 1:
             crosscheck.claim = claim  # It has changed and changed back, which one report does not show.
         return
     if claim and before and crosscheck.claim_is_ahead and probe.kind == "readiness":
         _adopt_claim(ref, before, Basis(before.changed, STATUS))  # It was waiting for a log that is late.
-    crosscheck.claim, crosscheck.claim_is_ahead = claim, False
+    crosscheck.claim = claim
+    crosscheck.claim_is_ahead = False
     if claim is None or (before is None and not claim.passing):
         return  # Every container begins as not passing.
     if crosscheck.claims_due:
@@ -45,7 +47,9 @@ def _note_claim(ref: ProbeRef, claim: Claim | None, *, may_be_inherited: bool) -
 
 def review_claim(ref: ProbeRef, claim: Claim) -> None:
     node, _, _, probe = ref
-    crosscheck, verdict, status = probe.crosscheck, probe.verdict, node.sources.status
+    crosscheck = probe.crosscheck
+    verdict = probe.verdict
+    status = node.sources.status
     has_caught_up = node.status_is_current and status.seen_at - STATUS_LAG >= verdict.changed.latest
     if has_caught_up:
         crosscheck.claims_due = 0
@@ -73,7 +77,8 @@ def _take_old_line(ref: ProbeRef) -> bool:
 
 def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
     node, pod, _, probe = ref
-    when, crosscheck = claim.changed, probe.crosscheck
+    when = claim.changed
+    crosscheck = probe.crosscheck
     if claim.passing and take_line(ref, Moment.between(when.earliest - LOG_DELAY / 2, when.latest, when.at)):
         return
     log_has_gone_on = node.sources.log.line_at > when.latest + 2 * USUAL_VERDICT_DELAY
@@ -102,7 +107,8 @@ def _adopt_claim(ref: ProbeRef, claim: Claim, basis: Basis) -> None:
     if is_correction or probe.verdict.state is ProbeState.UNKNOWN:
         probe_table.forget(ref, basis.when)
         probe_table.apply(ref, Event.FOUND_PASSING if claim.passing else Event.FOUND_WAITING, basis)
-        probe.crosscheck.claim_is_ahead, probe.crosscheck.counted_change = False, None
+        probe.crosscheck.claim_is_ahead = False
+        probe.crosscheck.counted_change = None
     else:
         apply_change(ref, claim.passing, basis)
 
@@ -110,7 +116,9 @@ def _adopt_claim(ref: ProbeRef, claim: Claim, basis: Basis) -> None:
 def _believed_from(ref: ProbeRef, claim: Claim) -> float:
     """From when a status that still disagrees is the later word."""
     node, _, container, probe = ref
-    verdict, spec, status = probe.verdict, probe.spec, node.sources.status
+    verdict = probe.verdict
+    spec = probe.spec
+    status = node.sources.status
     lag = WAITS[Word.LASTING_CLAIM].for_status
     believed_from = max(max(verdict.changed.latest, claim.changed.latest) + lag, status.flicker.latest)
     if verdict.state is ProbeState.UNKNOWN and probe.kind == "readiness" and claim.passing:
@@ -138,7 +146,8 @@ def _confirm_by_status(ref: ProbeRef, claim: Claim) -> None:
     probe_table.confirm(ref)
     if probe.verdict.state is ProbeState.RECHECKING and node.state.now > _rechecked_by(ref, claim):
         probe_table.apply(ref, Event.PASSED, Basis(Moment.exactly(node.state.now), STATUS))
-    spec, startup = probe.spec, container.probes.get("startup")
+    spec = probe.spec
+    startup = container.probes.get("startup")
     is_waiting = probe.kind == "readiness" and probe.verdict.state is ProbeState.WAITING
     if not is_waiting or spec is None or node.sources.has_counted:
         return

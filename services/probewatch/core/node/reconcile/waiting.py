@@ -25,8 +25,11 @@ def review(ref: ProbeRef, *, status_is_waiting: bool = False) -> None:
 def before_container_stops(ref: ProbeRef, stopped: Moment, *, may_be_a_later_instance: bool) -> None:
     """No better source will speak for this instance any more, so what is waiting is settled now."""
     node, pod, container, probe = ref
-    crosscheck, run, spec = probe.crosscheck, probe.run, probe.spec
-    change, can_kill = crosscheck.counted_change, probe.kind != "readiness"
+    crosscheck = probe.crosscheck
+    run = probe.run
+    spec = probe.spec
+    change = crosscheck.counted_change
+    can_kill = probe.kind != "readiness"
     if crosscheck.claim_is_ahead and crosscheck.claim and not can_kill:
         apply_change(ref, crosscheck.claim.passing, Basis(crosscheck.claim.changed, STATUS))
     elif change and can_kill and not change.passing:
@@ -59,7 +62,8 @@ def kubelet_forgot_verdicts(ref: ProbeRef) -> None:
     node, pod, container, probe = ref
     if probe.kind == "liveness":
         return
-    run, spec = probe.run, probe.spec
+    run = probe.run
+    spec = probe.spec
     if probe.kind == "readiness" and probe.verdict.state is ProbeState.PASSING and node.log_shows_all_of(pod):
         if run and spec and run.exact and run.streak == spec.threshold:
             # The old kubelet ended between the failure that reached the threshold and the line with its verdict.
@@ -72,7 +76,8 @@ def kubelet_forgot_verdicts(ref: ProbeRef) -> None:
 
 def awaits_status(ref: ProbeRef) -> bool:
     """Whether some decision depends on status having had its time."""
-    claim, verdict = ref.probe.crosscheck.claim, ref.probe.verdict
+    claim = ref.probe.crosscheck.claim
+    verdict = ref.probe.verdict
     is_disputed = claim is not None and claim.passing != verdict.passes
     is_unsettled = verdict.state is ProbeState.RECHECKING or not verdict.is_sure
     is_overdue = ref.node.state.now - verdict.changed.latest > LOG_DELAY  # Status usually follows within that time.

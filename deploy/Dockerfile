@@ -1,4 +1,4 @@
-# Build from the repository's root: docker build -f deploy/Dockerfile -t probewatch:0.2.0 .
+# Build from the repository's root: docker build -f deploy/Dockerfile -t probewatch:0.3.0 .
 FROM python:3.11-slim-trixie AS build
 # faust-streaming has wheels for amd64 alone, so elsewhere its C extensions are compiled here.
 RUN [ "$(uname -m)" = x86_64 ] || { apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev; }

@@ -1,4 +1,4 @@
-# Publishes the image and the chart to this repository's own registry, from a tag such as v0.2.0.
+# Publishes the image and the chart to this repository's own registry, from a tag such as v0.3.0.
 name: publish
 
 on:

@@ -11,7 +11,7 @@ from probewatch.adapters.kafka.topics import admin_client
 from tests.servers.alerts import Receiver
 from tests.servers.kafka import PASSWORD, Kafka
 from tests.support.commands import assert_one_line_error, printed, probewatch
-from tests.support.records import batch, change
+from tests.support.records import batch
 from tests.support.topics import Topics, finish
 
 # These are the numbers of an ACL's parts in Kafka's protocol.
@@ -58,7 +58,7 @@ def test_every_client_logs_in(kafka, folder, services, way):
     assert secret not in worker.output()
 
 
-def test_a_compactor_runs_with_the_permissions_that_0_1_needed(kafka, folder, services):
+def test_a_compactor_runs_with_no_right_to_read_its_outputs(kafka, folder, services):
     topics = Topics(kafka, partitions=1)
     prefix = topics.settings.topic_prefix
     rights = [(TOPIC, prefix, PREFIXED, WRITE), (GROUP, prefix, PREFIXED, READ)]
@@ -70,11 +70,9 @@ def test_a_compactor_runs_with_the_permissions_that_0_1_needed(kafka, folder, se
                 await admin._send_request(CreateAclsRequest(*resource, "User:nobody", "*", operation, ALLOW))
 
     finish(grant())
-    topics.send("changes", change("found_ready"))
     topics.send("transitions", batch(1, time.time(), "pod_ready"))
-    worker = topics.compactor(services, **login(kafka, folder, "PLAIN", user="nobody"))
+    topics.compactor(services, **login(kafka, folder, "PLAIN", user="nobody"))
     topics.wait_for("pod_ready")
-    assert "may be sent again" in worker.output()
 
 
 def test_a_token_is_fetched_with_client_credentials(kafka, folder, topics):

@@ -1,4 +1,4 @@
-"""The alerter's and the publisher's state passes from 0.1.0 to this release, and back for a rollback."""
+"""The alerter's and the publisher's state that 0.1.0 saved opens in this release."""
 
 import pickle
 import subprocess
@@ -12,17 +12,15 @@ from tests.servers.images import release_checkout
 from tests.support.commands import environment
 from tests.support.records import change
 
-# 0.1.0's own code takes states and changes, and says what it would send.
+# 0.1.0's own code takes changes, and says what it would save and send.
 IN_0_1 = """
 import pickle, sys
 from probewatch.alerter.book import Book
 from probewatch.alerter.rules import load_rules
 from probewatch.contracts.records import Change
 from probewatch.publisher.notes import Notebook
-states, changes, now = pickle.load(sys.stdin.buffer)
+changes, now = pickle.load(sys.stdin.buffer)
 services = Book(load_rules({})), Notebook(2700, 43200)
-for service, state in zip(services, states):
-    service.restore(state)
 for service in services:
     for encoded in changes:
         service.apply(Change.model_validate_json(encoded), now - 600)
@@ -32,17 +30,17 @@ pickle.dump(([service.dump() for service in services], alerts, events), sys.stdo
 """
 
 
-def in_0_1(states, changes, now):
+def in_0_1(changes, now):
     variables = environment(PYTHONPATH=release_checkout("0.1.0") / "services")
-    given = pickle.dumps((states, [each.encode() for each in changes], now))
+    given = pickle.dumps(([each.encode() for each in changes], now))
     return pickle.loads(subprocess.check_output([sys.executable, "-c", IN_0_1], input=given, env=variables))
 
 
-def test_alerts_go_on_firing_through_an_upgrade_and_a_rollback():
+def test_alerts_go_on_firing_through_an_upgrade():
     probe = {"container": "app", "probe": "liveness", "labels": {"example.com/team": "shop"}}
     problems = [change("pod_unready"), change("pod_unready", pod="bare", workload=None), change("errored", **probe)]
     problems += [change("node_silent", pod=None), change("failed", 500, **probe)]
-    states, fired, events = in_0_1([], problems, T + 600)
+    states, fired, events = in_0_1(problems, T + 600)
     assert (len(fired), events) == (5, ["errored", "failed"])
 
     tracker = AlertTracker(load_rules({}))
@@ -56,6 +54,3 @@ def test_alerts_go_on_firing_through_an_upgrade_and_a_rollback():
     for service in (tracker, pending):
         service.apply(change("stalled", 300, pod="db", workload="StatefulSet/db", **probe), T + 610)
     assert len(tracker.evaluate(T + 630)) == 1
-
-    _, changed, events = in_0_1([tracker.dump(), pending.dump()], [], T + 640)
-    assert (changed, events) == ([], ["failed", "stalled"])

@@ -51,9 +51,7 @@ def write(folder):
     now = simulation.now
     batches = [*simulation.spool, machine.take_batch(closing=True)]
     spool = Spool(folder / "spool.sqlite", 1 << 20)
-    spool.commit(
-        saved_state.encode(saved_state.Saved(machine.state, "journal", Position("cursor")), closing=True), batches
-    )
+    spool.commit(saved_state.encode(saved_state.Saved(machine.state, "journal", Position("cursor"))), batches)
     spool.close()
 
     entries = [answers.entry(machine, pod, answers.Evidence(now, "log")) for pod in machine.state.pods.values()]

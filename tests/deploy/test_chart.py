@@ -14,7 +14,7 @@ from probewatch.alerter.workload_metrics import WorkloadMetrics
 from probewatch.runtime import metrics
 from probewatch.settings import Settings
 from probewatch.settings.names import HELM_VALUES
-from tests.servers.images import RELEASES, release_checkout
+from tests.servers.images import LAST_RELEASE, release_checkout
 from tests.servers.programs import program, run
 from tests.support.chart import CHART, render
 
@@ -110,12 +110,23 @@ def test_every_value_that_a_remedy_names_exists():
             value = value[key]
 
 
-@pytest.mark.parametrize("version", RELEASES)
-def test_a_releases_values_alone_give_the_same_as_todays_defaults(outside_programs, tmp_path, version):
+def chart_with_the_defaults_of(version, folder):
     """`helm upgrade --reuse-values` renders the new templates with the old defaults."""
-    chart = shutil.copytree(CHART, tmp_path / "chart")
+    chart = shutil.copytree(CHART, folder / "chart")
     shutil.copy(release_checkout(version) / "deploy/helm/probewatch/values.yaml", chart)
-    assert render(chart=chart) == render()
+    return chart
+
+
+def test_the_last_releases_values_alone_give_the_same_as_todays_defaults(outside_programs, tmp_path):
+    chart = chart_with_the_defaults_of(LAST_RELEASE, tmp_path)
+    page = {"web": {"enabled": True, "secret": {"name": "login"}}}
+    for values in ({}, page, page | {"standalone": {"enabled": True}}):
+        assert render(values, chart=chart) == render(values)
+
+
+def test_values_that_lack_the_charts_defaults_are_refused_with_the_remedy(outside_programs, tmp_path):
+    with pytest.raises(AssertionError, match="--reset-then-reuse-values"):
+        render(chart=chart_with_the_defaults_of("0.1.0", tmp_path))
 
 
 @pytest.mark.parametrize("password", ["short", None])

@@ -7,8 +7,7 @@ import subprocess
 import pytest
 
 from probewatch.cli.commands.serving import serve
-from tests.servers.images import RELEASES, release_checkout
-from tests.support.chart import CHART, render
+from tests.support.chart import render
 
 pytestmark = pytest.mark.usefixtures("outside_programs")
 STANDALONE = {"standalone": {"enabled": True}}
@@ -156,13 +155,3 @@ def test_it_listens_on_every_address_of_the_pods_family(tmp_path):
 def test_values_that_cannot_work_are_refused_by_name(values, phrase):
     with pytest.raises(AssertionError, match=phrase):
         render(values)
-
-
-@pytest.mark.parametrize("version", RELEASES)
-def test_the_page_can_be_added_to_an_older_releases_values(tmp_path, version):
-    """`helm upgrade --reuse-values` brings none of the page's defaults. For the days, `serve` has its own."""
-    chart = shutil.copytree(CHART, tmp_path / "chart")
-    shutil.copy(release_checkout(version) / "deploy/helm/probewatch/values.yaml", chart)
-    web = with_page(secret={"name": "login"}, history={"days": 14})
-    for values in (web, web | STANDALONE):
-        assert render(values, chart=chart) == render(values)

@@ -14,7 +14,7 @@ from tests.support.topics import Topics
 
 @pytest.fixture(scope="package")
 def cluster():
-    ours = images.probewatch_images({version: checkout(version) for version in (THIS_VERSION, *images.RELEASES)})
+    ours = images.probewatch_images({version: checkout(version) for version in (THIS_VERSION, images.LAST_RELEASE)})
     with Cluster([*ours, images.redis_image(), images.kafka_image()]) as started:
         yield started
 

@@ -8,6 +8,7 @@ from threading import Event
 import pytest
 
 from tests.servers.cluster import NODES
+from tests.servers.images import LAST_RELEASE
 from tests.support.answers import watching_answers
 from tests.support.release import NAME, THIS_VERSION
 from tests.support.waiting import until
@@ -46,7 +47,7 @@ def versions(release):
 def test_an_upgrade_and_a_rollback_lose_and_double_nothing(cluster, release, topics, workloads):
     cluster.set_verbosity("node-b", 2)  # The first node stays at kubeadm's 0.
     # A flapping probe's changes would be told as one, and here each must be seen.
-    release.install(topics.values_by_address, {"config": {"flap_changes": 100}}, version="0.1.0")
+    release.install(topics.values_by_address, {"config": {"flap_changes": 100}}, version=LAST_RELEASE)
     pods = {f"{kind}-{node}": node for node in NODES for kind in ("steady", "stuck", "busy")}
     workloads.start(*(workloads.pod(pod, node=node, readiness={}) for pod, node in pods.items()))
     for pod, node in pods.items():
@@ -72,7 +73,7 @@ def test_an_upgrade_and_a_rollback_lose_and_double_nothing(cluster, release, top
 
         release.helm("rollback", NAME)
         release.wait_for_rollout()
-        assert versions(release) == {"0.1.0"}
+        assert versions(release) == {LAST_RELEASE}
         for node in NODES:
             release.wait_for_state(node, f"stuck-{node}", "not ready")
 

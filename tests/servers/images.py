@@ -21,7 +21,8 @@ from tests.support.commands import ROOT
 PYTHON = "docker.io/library/python:3.11-slim-trixie"
 REDIS = "docker.io/library/redis:7.4-alpine"
 KAFKA = "docker.io/apache/kafka:4.1.1"
-RELEASES = {"0.1.0": "9dec46c"}
+RELEASES = {"0.1.0": "9dec46c", "0.2.0": "dc229a8"}
+LAST_RELEASE = "0.2.0"
 _FOLDER = CACHE / "images"
 _BUILD_INPUTS = ("deploy/Dockerfile", "pyproject.toml", "constraints.txt", "services", "topics")
 # Those that the official Python image has, beside Debian's own base.

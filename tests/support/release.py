@@ -15,7 +15,7 @@ from tests.support.commands import ROOT
 from tests.support.waiting import until
 
 THIS_VERSION = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
-# TEST_RELEASE=0.1.0 runs the same tests on that release's image and chart, to show that they catch its faults.
+# TEST_RELEASE=0.2.0 runs the same tests on that release's image and chart, to show that they catch its faults.
 TESTED_VERSION = os.environ.get("TEST_RELEASE", THIS_VERSION)
 NAME = "probewatch"
 AGENTS_ONLY = {"kafka": {"brokers": ""}}

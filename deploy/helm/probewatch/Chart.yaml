@@ -1,5 +1,5 @@
 apiVersion: v2
 name: probewatch
 description: Kubernetes probe results as a stream of true state changes, and a node-local readiness view
-version: 0.2.0
-appVersion: 0.2.0
+version: 0.3.0
+appVersion: 0.3.0

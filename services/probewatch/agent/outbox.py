@@ -103,7 +103,7 @@ class Outbox:
             return
         self._saved_at = now
         saved = saved_state.Saved(machine.state, self._settings.kubelet_log, self.log_position)
-        state = saved_state.encode(saved, closing=closing)
+        state = saved_state.encode(saved)
         await self._on_disk(lambda: self._spool.commit(state, [batch] if batch and self._settings.kafka else []))
         self._waiting.set()
 

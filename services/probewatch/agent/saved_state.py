@@ -1,15 +1,10 @@
-"""The agent's saved state as bytes, readable by this release and by 0.1.0.
-
-0.1.0 reads the field `node`, and would set the whole spool aside if it could not. So that field always holds something
-that it can read: the whole state when the agent stops in order, as it does for a rollback, and otherwise that of no
-node, from which it begins a new epoch.
-"""
+"""The agent's saved state as bytes. What an earlier release saved is converted when it is read."""
 
 from typing import Any
 
 import msgspec
 
-from probewatch.agent import state_from_0_1, state_to_0_1
+from probewatch.agent import state_from_0_1
 from probewatch.core.node.state import NodeState
 from probewatch.sources.kubelet_log.live import Position
 
@@ -21,19 +16,18 @@ class Saved(msgspec.Struct):
 
 
 class _Stored(msgspec.Struct):
-    node: dict[str, Any]
-    machine: NodeState | None = None  # 0.1.0 does not write it.
+    node: dict[str, Any]  # 0.1.0 kept its state here. Later releases leave it empty, and fill `machine`.
+    machine: NodeState | None = None
     log_name: str | None = None
     log_position: Position | None = None
 
 
-def encode(saved: Saved, *, closing: bool = False) -> bytes:
-    for_0_1 = state_to_0_1.convert(saved.machine) if closing else state_to_0_1.OF_NO_NODE
-    return msgspec.msgpack.encode(_Stored(for_0_1, saved.machine, saved.log_name, saved.log_position))
+def encode(saved: Saved) -> bytes:
+    return msgspec.msgpack.encode(_Stored({}, saved.machine, saved.log_name, saved.log_position))
 
 
 def decode(data: bytes) -> Saved:
-    """Raises `msgspec.DecodeError` for bytes that are neither release's."""
+    """Raises `msgspec.DecodeError` for bytes that are no release's."""
     stored = msgspec.msgpack.decode(data, type=_Stored)
     try:
         machine = stored.machine or state_from_0_1.convert(stored.node)

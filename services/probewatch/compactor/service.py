@@ -8,7 +8,6 @@ from pydantic import ValidationError
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.stage.definition import Loss, OnError, Stage
 from probewatch.adapters.kafka.stage.worker import Worker, check_topics
-from probewatch.compactor.sent_changes import read_sent_changes
 from probewatch.contracts.batches import MAX_BATCH_BYTES, decode_input
 from probewatch.contracts.cloud_events import change_headers, summary_headers
 from probewatch.core.ledger.context import Policy
@@ -55,7 +54,7 @@ def _message_for(draft: Draft) -> Message:
 
 def stage(settings: Settings) -> Stage:
     open_fold = partial(Ledgers, settings.policy)
-    return Stage("compactor", "transitions", "compactor-state", open_fold, partial(read_sent_changes, settings))
+    return Stage("compactor", "transitions", "compactor-state", open_fold)
 
 
 async def run(settings: Settings) -> None:

@@ -111,7 +111,7 @@ class Batch(Model):
     transitions: list[Transition] = Field(default_factory=list)
     counts: list[Count] = Field(default_factory=list)
     events: list[EventReport] = Field(default_factory=list)
-    # These are apart from `events`, where a compactor of 0.1.0 would take them for kills.
+    # These say why a pod cannot be set up, while `events` are about its probes and kills.
     setup_events: list[EventReport] = Field(default_factory=list)
 
     @model_validator(mode="after")

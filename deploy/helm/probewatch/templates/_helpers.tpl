@@ -1,8 +1,3 @@
-{{/*
-`helm upgrade --reuse-values` brings none of a newer chart's defaults. So these templates take any value that 0.1.0 did
-not have as possibly missing: hence `(.Values.trial).enabled`, `dig` and `default`.
-*/}}
-
 {{- define "probewatch.name" -}}
 {{ (contains "probewatch" .Release.Name | ternary .Release.Name (printf "%s-probewatch" .Release.Name)) | trunc 50 | trimSuffix "-" }}
 {{- end }}
@@ -24,7 +19,7 @@ labels:
 {{- define "probewatch.brokers" -}}
 {{- if include "probewatch.standalone" $ }}
 {{- /* With no brokers, every service that needs them is left out. */}}
-{{- else if not (.Values.trial).enabled }}
+{{- else if not .Values.trial.enabled }}
 {{- .Values.kafka.brokers }}
 {{- else if has .Values.kafka.brokers (list "" "kafka:9092") }}
 {{- include "probewatch.name" $ }}-trial-kafka.{{ .Release.Namespace }}.svc:9092
@@ -36,20 +31,13 @@ labels:
 {{/* The services of deployments.yaml that are wanted, as words. */}}
 {{- define "probewatch.deployments" -}}
 {{- range list "collector" "compactor" "view" "alerter" "publisher" "exporter" }}
-{{- if and (include "probewatch.brokers" $) (get $.Values . | default dict).enabled }} {{ . }}{{ end }}
+{{- if and (include "probewatch.brokers" $) (get $.Values .).enabled }} {{ . }}{{ end }}
 {{- end }}
-{{- if and (include "probewatch.brokers" $) (include "probewatch.correlator" $ | fromJson).enabled }} correlator{{ end }}
-{{- end }}
-
-{{/* The correlator's values. Like the compactor it serves every cluster of its Kafka, so by default it runs where that does. */}}
-{{- define "probewatch.correlator" -}}
-{{- $defaults := dict "enabled" .Values.compactor.enabled "replicas" 1
-  "resources" (dict "requests" (dict "cpu" "50m" "memory" "128Mi") "limits" (dict "memory" "1Gi")) }}
-{{- range $key, $value := .Values.correlator }}{{ $_ := set $defaults $key $value }}{{ end }}
-{{- toJson $defaults }}
+{{- /* Like the compactor, the correlator serves every cluster of its Kafka, so by default it runs where that does. */}}
+{{- if and (include "probewatch.brokers" $) (dig "enabled" .Values.compactor.enabled .Values.correlator) }} correlator{{ end }}
 {{- end }}
 
-{{/* A setting that is newer than 0.1.0 is left out unless it is given: an old pod that restarts reads this too. */}}
+{{/* The settings that every service shares. An empty value is left out, so that the setting's own default holds. */}}
 {{- define "probewatch.config" -}}
 {{- $kafka := .Values.kafka }}
 {{- $config := dict "cluster" .Values.cluster "alertmanagers" .Values.alerter.alertmanagers "kafka_tls" $kafka.tls }}

@@ -17,13 +17,7 @@ annotations:
 
 {{/* Takes (list $ COMPONENT). */}}
 {{- define "probewatch.podBasics" -}}
-{{- /*
-The node's Redis needs an account only for OpenShift's SCC. Kubernetes keeps an account's name in a template from which
-Helm removes it, so after a rollback to 0.1.0, which deletes that account, no Redis could start.
-*/ -}}
-{{- if or (ne (last .) "node-redis") ((first .).Values.openshift).enabled -}}
 serviceAccountName: {{ include "probewatch.name" (first .) }}-{{ last . }}
-{{ end -}}
 enableServiceLinks: false
 imagePullSecrets: {{ toJson (first .).Values.imagePullSecrets }}
 {{- end }}
@@ -45,14 +39,10 @@ priorityClassName: {{ quote . }}
 {{/* The nodes that get an agent. */}}
 {{- define "probewatch.agentPlacement" -}}
 nodeSelector: {{ toJson .Values.agent.nodeSelector }}
-tolerations: {{ dig "tolerations" (list (dict "operator" "Exists")) .Values.agent | toJson }}
+tolerations: {{ toJson .Values.agent.tolerations }}
 {{- with .Values.agent.affinity }}
 affinity: {{ toJson . }}
 {{- end }}
-{{- end }}
-
-{{- define "probewatch.agentPriorityClass" -}}
-{{ dig "priorityClassName" "system-node-critical" .Values.agent }}
 {{- end }}
 
 {{/* The lines of a securityContext for a pod that uses the node's folders. */}}
@@ -69,7 +59,7 @@ seLinuxOptions: {{ toJson . }}
 {{- define "probewatch.plainUser" -}}
 runAsNonRoot: true
 seccompProfile: {type: RuntimeDefault}
-{{- if not (.Values.openshift).enabled }}
+{{- if not .Values.openshift.enabled }}
 runAsUser: 65532
 runAsGroup: 65532
 {{- end }}
@@ -183,7 +173,7 @@ StorageClass, and there a claim would stay Pending. A choice once made is kept. 
 {{- define "probewatch.disruptionBudget" -}}
 {{- $values := (first .).Values }}
 {{- $own := get $values (last .) | default dict }}
-{{- $budget := mergeOverwrite (dict "enabled" true) ($values.podDisruptionBudget | default dict) ($own.podDisruptionBudget | default dict) }}
+{{- $budget := mergeOverwrite (dict) $values.podDisruptionBudget ($own.podDisruptionBudget | default dict) }}
 {{- if $budget.enabled }}
 ---
 apiVersion: policy/v1

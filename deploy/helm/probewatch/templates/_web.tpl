@@ -1,23 +1,23 @@
 {{/* "true" if the page is all that is installed, or else nothing. */}}
 {{- define "probewatch.standalone" -}}
-{{- if (.Values.standalone).enabled }}
-{{- if or (.Values.trial).enabled (not (has .Values.kafka.brokers (list "" "kafka:9092"))) }}
+{{- /* Every template comes here before it reads a value. */}}
+{{- if not (and .Values.standalone .Values.trial .Values.web .Values.correlator) }}
+{{- fail "The chart's defaults are missing, since --reuse-values keeps an older chart's. Use --reset-then-reuse-values." }}
+{{- end }}
+{{- if .Values.standalone.enabled }}
+{{- if or .Values.trial.enabled (not (has .Values.kafka.brokers (list "" "kafka:9092"))) }}
 {{- fail "standalone.enabled uses no Kafka. Leave out either it, or kafka.brokers and trial.enabled." }}
 {{- end -}}
 true
 {{- end }}
 {{- end }}
 
-{{/* The page's values, with the defaults that `--reuse-values` does not bring. */}}
+{{/* The page's values, with those that follow from other values filled in. */}}
 {{- define "probewatch.web" -}}
 {{- $isStandalone := not (empty (include "probewatch.standalone" $)) }}
-{{- $web := dict "enabled" (or $isStandalone ((.Values.trial).enabled | default false))
-  "resources" (dict "requests" (dict "cpu" "100m" "memory" "256Mi") "limits" (dict "memory" "1Gi")) }}
-{{- range $key, $value := .Values.web }}{{ $_ := set $web $key $value }}{{ end }}
-{{- range $key, $defaults := dict "history" (dict "size" "10Gi") "secret" (dict "token" "token") "ingress" (dict) }}
-{{- $_ := set $web $key (merge (dict) (get $web $key | default dict) $defaults) }}
-{{- end }}
-{{- $_ := set $web "pathPrefix" ($web.pathPrefix | default "" | trimSuffix "/") }}
+{{- $web := deepCopy .Values.web }}
+{{- $_ := set $web "enabled" (dig "enabled" (or $isStandalone .Values.trial.enabled) $web) }}
+{{- $_ := set $web "pathPrefix" ($web.pathPrefix | trimSuffix "/") }}
 {{- if and $isStandalone (not $web.enabled) }}
 {{- fail "standalone.enabled installs only the page. Leave out either it or web.enabled=false." }}
 {{- else if and $web.enabled (not $isStandalone) (not (include "probewatch.brokers" $)) }}
@@ -48,7 +48,7 @@ again. OpenShift's restricted SCC allows no folder of a node.
 {{- define "probewatch.historyNode" -}}
 {{- $history := (include "probewatch.web" $ | fromJson).history }}
 {{- $claim := lookup "v1" "PersistentVolumeClaim" .Release.Namespace (printf "%s-web" (include "probewatch.name" $)) }}
-{{- if not (or $claim $history.existingClaim $history.storageClass (.Values.openshift).enabled) }}
+{{- if not (or $claim $history.existingClaim $history.storageClass .Values.openshift.enabled) }}
 {{- include "probewatch.dataNode" (list $ "web" "") }}
 {{- end }}
 {{- end }}
@@ -58,7 +58,7 @@ again. OpenShift's restricted SCC allows no folder of a node.
 {{- $config := include "probewatch.config" $ | fromYaml }}
 {{- $input := list "cluster" $config.cluster }}
 {{- if not (include "probewatch.standalone" $) }}
-{{- $clusters := (.Values.web).clusters | default list | sortAlpha }}
+{{- $clusters := .Values.web.clusters | sortAlpha }}
 {{- $input = concat (list "topics" ($config.topic_prefix | default "probewatch.")) $clusters }}
 {{- end -}}
 history-{{ join " " $input | sha256sum | trunc 12 }}.sqlite

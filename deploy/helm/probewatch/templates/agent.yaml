@@ -23,7 +23,7 @@ spec:
     spec:
       {{- include "probewatch.podBasics" (list $ "agent") | nindent 6 }}
       {{- include "probewatch.agentPlacement" $ | nindent 6 }}
-      priorityClassName: {{ include "probewatch.agentPriorityClass" $ | quote }}
+      priorityClassName: {{ .Values.agent.priorityClassName | quote }}
       hostNetwork: true
       dnsPolicy: {{ include "probewatch.hostDnsPolicy" $ }}
       securityContext:
@@ -58,7 +58,7 @@ spec:
             - {name: PROBEWATCH_REDIS_USER, value: "agent"}
             - {name: PROBEWATCH_REDIS_PASSWORD_FILE, value: "/var/lib/probewatch/redis-password"}
             - {name: PROBEWATCH_PODS_SOCKET, value: "/run/probewatch/pods.sock"}
-            {{- if or $kubelet.insecureSkipVerify (and (.Values.trial).enabled (not $kubelet.caFile)) }}
+            {{- if or $kubelet.insecureSkipVerify (and .Values.trial.enabled (not $kubelet.caFile)) }}
             - {name: PROBEWATCH_KUBELET_INSECURE, value: "true"}
             {{- else if $kubelet.caFile }}
             - {name: PROBEWATCH_KUBELET_CA, value: "/host/kubelet-ca.crt"}

@@ -1,6 +1,6 @@
 {{- $redisFlags := dict "password" "redis-password-file" "sentinelPassword" "redis-sentinel-password-file" "ca" "redis-ca" "cert" "redis-cert" "key" "redis-key" }}
 {{- range $name := include "probewatch.deployments" $ | splitList " " | compact }}
-{{- $service := eq $name "correlator" | ternary (include "probewatch.correlator" $ | fromJson) (get $.Values $name) }}
+{{- $service := get $.Values $name }}
 {{- $secret := dig "redis" "secret" (get $service "secret" | default dict) $service }}
 ---
 apiVersion: apps/v1

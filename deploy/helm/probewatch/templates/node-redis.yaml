@@ -18,7 +18,7 @@ spec:
     spec:
       {{- include "probewatch.podBasics" (list $ "node-redis") | nindent 6 }}
       {{- include "probewatch.agentPlacement" $ | nindent 6 }}
-      priorityClassName: {{ include "probewatch.agentPriorityClass" $ | quote }}
+      priorityClassName: {{ .Values.agent.priorityClassName | quote }}
       automountServiceAccountToken: false
       hostNetwork: true
       dnsPolicy: Default

@@ -1,4 +1,4 @@
-{{- if and (.Values.openshift).enabled (not (include "probewatch.standalone" $)) }}
+{{- if and .Values.openshift.enabled (not (include "probewatch.standalone" $)) }}
 {{- $name := include "probewatch.name" $ }}
 {{- $constraints := printf "%s-%s" .Release.Namespace $name }}
 # What the agent and the node's Redis need, and no more. Every other pod fits the restricted SCC.

@@ -1,5 +1,5 @@
-{{- $class := include "probewatch.agentPriorityClass" $ }}
-{{- if and $class (or .Values.agent.resourceQuota (.Values.trial).enabled) (not (include "probewatch.standalone" $)) }}
+{{- $class := .Values.agent.priorityClassName }}
+{{- if and $class (or .Values.agent.resourceQuota .Values.trial.enabled) (not (include "probewatch.standalone" $)) }}
 # GKE admits pods of a system priority class only to a namespace whose quota names that class. It is no real limit.
 apiVersion: v1
 kind: ResourceQuota

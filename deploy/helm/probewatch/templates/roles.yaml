@@ -3,7 +3,7 @@
   "collector" `[{apiGroups: [""], resources: [events, nodes, pods], verbs: [list, watch]}]`
   "publisher" `[{apiGroups: [events.k8s.io], resources: [events], verbs: [create]}]`
   "doctor" `[{apiGroups: [""], resources: [nodes], verbs: [list]}]` }}
-{{- $trial := (.Values.trial).enabled | default false | ternary " trial-kafka" "" }}
+{{- $trial := .Values.trial.enabled | ternary " trial-kafka" "" }}
 {{- $web := (include "probewatch.web" $ | fromJson).enabled | ternary " web" "" }}
 {{- $onNodes := " agent node-redis" }}
 {{- if include "probewatch.standalone" $ }}
@@ -18,7 +18,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "probewatch.metadata" (list $ .) | nindent 2 }}
-  {{- with ($.Values.serviceAccount).annotations }}
+  {{- with $.Values.serviceAccount.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 automountServiceAccountToken: {{ hasKey $roles . }}

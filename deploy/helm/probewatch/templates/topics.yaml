@@ -1,6 +1,6 @@
 {{- if and .Values.topics.enabled (include "probewatch.brokers" $) }}
 {{- /* A wrong broker should stop the install before anything runs. The trial's broker exists only afterwards. */}}
-{{- $isTrial := (.Values.trial).enabled | default false }}
+{{- $isTrial := .Values.trial.enabled }}
 {{- $hook := $isTrial | ternary "post-install,post-upgrade" "pre-install,pre-upgrade" }}
 {{- $before := dict "helm.sh/hook" $hook "helm.sh/hook-weight" "-1" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 # It can run before the rest exists, so it has its own account and its own copy of the configuration.
@@ -8,7 +8,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "probewatch.metadata" (list $ "topics") | nindent 2 }}
-  annotations: {{ merge (dict) $before ((.Values.serviceAccount).annotations | default dict) | toJson }}
+  annotations: {{ merge (dict) $before .Values.serviceAccount.annotations | toJson }}
 automountServiceAccountToken: false
 ---
 apiVersion: v1
@@ -51,7 +51,7 @@ spec:
       {{- end }}
       {{- end }}
       restartPolicy: Never
-      {{- if not (.Values.openshift).enabled }}
+      {{- if not .Values.openshift.enabled }}
       # As the agents do, so that it runs before there is a CNI, and shows that a node can reach the brokers.
       hostNetwork: true
       dnsPolicy: {{ include "probewatch.hostDnsPolicy" $ }}

@@ -1,4 +1,4 @@
-{{- if (.Values.trial).enabled }}
+{{- if .Values.trial.enabled }}
 {{- $trial := .Values.trial }}
 {{- $name := printf "%s-trial-kafka" (include "probewatch.name" $) }}
 {{- $image := $trial.image | default "apache/kafka:4.1.1" }}
@@ -24,7 +24,7 @@ spec:
       {{- include "probewatch.placement" (list $ "trial-kafka") | nindent 6 }}
       securityContext:
         {{- include "probewatch.plainUser" $ | nindent 8 }}
-        {{- if not (.Values.openshift).enabled }}
+        {{- if not .Values.openshift.enabled }}
         fsGroup: 65532
         {{- end }}
       {{- if $node }}

@@ -30,7 +30,7 @@ spec:
       {{- include "probewatch.placement" (list $ "web") | nindent 6 }}
       securityContext:
         {{- include "probewatch.plainUser" $ | nindent 8 }}
-        {{- if not (.Values.openshift).enabled }}
+        {{- if not .Values.openshift.enabled }}
         fsGroup: 65532
         {{- end }}
       {{- if $node }}
@@ -67,7 +67,7 @@ spec:
             {{- /* A quarter of the volume is left for SQLite's log and temporary files, and for the file system. */}}
             - --history-bytes={{ mul (trimSuffix "Gi" $history.size | atoi) 768 1024 1024 }}
             {{- $optional := dict "history-days" $history.days "path-prefix" $web.pathPrefix "page-url" $web.pageUrl
-              "clusters" (join "," ($web.clusters | default list)) }}
+              "clusters" (join "," $web.clusters) }}
             {{- range $flag, $value := $optional }}
             {{- if $value }}
             - {{ printf "--%s=%v" $flag $value | quote }}
@@ -128,7 +128,7 @@ kind: PersistentVolumeClaim
 metadata:
   {{- include "probewatch.metadata" (list $ "web") | nindent 2 }}
   {{- /* A trial's claim goes with its broker's, since the offsets in it would mean nothing to the next broker. */}}
-  {{- if not (.Values.trial).enabled }}
+  {{- if not .Values.trial.enabled }}
   annotations:
     helm.sh/resource-policy: keep  # It can be the only copy of the history.
   {{- end }}

@@ -1,6 +1,6 @@
 """What a stage must provide."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from typing import Literal, NamedTuple, Protocol
 
 from msgspec import Struct
@@ -9,7 +9,6 @@ from probewatch.adapters.kafka.producer import Message
 
 Loss = Literal["retention", "topic_replaced"]
 OnError = Callable[[Exception], None]
-IsNew = Callable[[Message], bool]
 
 
 class StageFold(Protocol):
@@ -29,5 +28,3 @@ class Stage(NamedTuple):
     input_topic: str  # It must have the broker's timestamps, and takes the stage's ticks too.
     state_topic: str
     open_fold: Callable[[bytes | None], StageFold]  # It is given the saved `state` as MessagePack, if there is one.
-    # For a stage that 0.1.0 had too. Given a time, it learns which outputs have been sent since, if any.
-    read_sent: Callable[[float], Awaitable[IsNew | None]] | None = None

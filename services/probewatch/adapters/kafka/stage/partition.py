@@ -14,7 +14,7 @@ from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader, Stored
 from probewatch.adapters.kafka.snapshots import Snapshots
-from probewatch.adapters.kafka.stage.definition import IsNew, Stage
+from probewatch.adapters.kafka.stage.definition import Stage
 from probewatch.runtime import metrics
 from probewatch.settings import Settings
 
@@ -47,8 +47,6 @@ class Partition:
         self._saved_offset = 0
         self._saved_at = time.monotonic()
         self._place_checked_at = 0.0
-        self._is_new: IsNew | None = None
-        self._repeats_end_at = 0  # No other worker can have folded the record at this offset.
 
     async def load(self) -> None:
         if saved := await self._snapshots.load():
@@ -57,22 +55,6 @@ class Partition:
             self.checkpoint.fold = Raw()
         self._saved_offset = self.checkpoint.offset
         await self.check_place()
-        if self.checkpoint.latest_time is None:
-            await self._prepare_for_repeats()
-
-    async def _prepare_for_repeats(self) -> None:
-        """The last worker may have been 0.1.0's. It sent outputs beyond its checkpoint, and gave them other ids."""
-        if self._stage.read_sent is None:
-            return
-        number = self._number
-        first = None
-        async with Reader(self._settings, self._stage.input_topic) as reader:
-            start = max(self.checkpoint.offset, (await reader.starts([number]))[number])
-            self._repeats_end_at = (await reader.ends([number]))[number]
-            async for records in reader.read({number: start}, {number: min(start + 1, self._repeats_end_at)}):
-                first = next(iter(records), first)
-        if first:
-            self._is_new = await self._stage.read_sent(first.time)
 
     async def check_place(self) -> None:
         """Goes back, with a gap, if the topic has been created anew or cut."""
@@ -154,10 +136,6 @@ class Partition:
         checkpoint.latest_time = max(record.time, checkpoint.latest_time or 0)
         errors: list[Exception] = []
         messages = self.contents.apply(record.value or b"", record.time, errors.append)
-        if record.offset >= self._repeats_end_at:
-            self._is_new = None
-        if self._is_new:
-            messages = list(filter(self._is_new, messages))
         if errors:
             messages.append(dead_letter(self._settings.topic(self._stage.input_topic), record, reason_for(errors[0])))
         return messages

@@ -98,7 +98,6 @@ class Worker:
 
     async def _fold_together(self, by_partition: dict[int, list[Stored]]) -> None:
         numbers = sorted(by_partition.keys() & self._assigned)
-        # All load before any is folded. One with no snapshot reads the outputs so far, which would include these.
         await asyncio.gather(*(self._load(number) for number in self._assigned - self._partitions.keys()))
         messages = [each for number in numbers for each in await self._partitions[number].fold(by_partition[number])]
         await self._producer.deliver(messages)

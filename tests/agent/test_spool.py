@@ -1,12 +1,12 @@
 import multiprocessing
 import os
-import subprocess
 
 import pytest
 
 from probewatch.agent.spool import BYTES_PER_SEND, MEMORY_LIMIT, Spool
 from probewatch.contracts.batches import Batch, Count, Transition
 from tests.model.simulation import TEN_O_CLOCK as T
+from tests.support.disks import fill
 from tests.support.records import batch
 
 
@@ -56,19 +56,6 @@ def test_a_corrupt_spool_is_set_aside(tmp_path):
     spool.commit(b"", [counts(1)])
     assert (spool.saved, spool.losses[0].cause, len(contents(spool))) == (None, "corrupt_spool", 1)
     assert (tmp_path / "spool.corrupt").read_bytes().startswith(b"not a database")
-
-
-@pytest.fixture
-def small_disk(tmp_path, outside_programs):
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m", "none", tmp_path], capture_output=True).returncode:
-        pytest.skip("mounting a small disk needs root")
-    yield tmp_path
-    subprocess.run(["umount", "--lazy", tmp_path], check=True)
-
-
-def fill(disk):
-    with pytest.raises(OSError, match="No space"):
-        (disk / "filler").write_bytes(bytes(17 << 20))
 
 
 def large(sequence):

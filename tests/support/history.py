@@ -70,10 +70,24 @@ class InProcess(OfWriter):
 
     def __init__(self, path=None, second=HOUR, days=14, most_bytes=2**30, fed_by="a test"):
         database = Database(path, fed_by)
-        super().__init__(HistoryWriter(database, Retention(database, days, most_bytes), "a test", None))
+        self._second = second
+        self._has_run = 0
+        super().__init__(HistoryWriter(database, Retention(database, days, most_bytes, self), "a test", None))
         self.at(second)
 
+    def time(self):
+        return TEN_O_CLOCK + self._second
+
+    def monotonic(self):
+        return self._has_run
+
     def at(self, second):
+        """It runs until then."""
+        self._has_run += second - self._second
+        self.set_clock(second)
+
+    def set_clock(self, second):
+        self._second = second
         self.writer.advance(TEN_O_CLOCK + second)
         while self.writer.tidy():
             pass

@@ -64,7 +64,9 @@ def changes_of_nodes(database: Database, selection: Selection, most: int, after:
 
 def latest_changes(database: Database, selection: Selection, most: int) -> list[Change]:
     """It looks only among the last few of all, so that a filter which few match costs no more than another."""
-    earliest = database.value("SELECT time FROM changes ORDER BY time DESC LIMIT 1 OFFSET ?", LATEST_SEARCHED) or 0
+    _, until = span_of("changes", selection)
+    query = "SELECT time FROM changes WHERE time < ? ORDER BY time DESC LIMIT 1 OFFSET ?"
+    earliest = database.value(query, until, LATEST_SEARCHED) or 0
     return changes(database, selection._replace(since=max(selection.since or 0, (earliest + 1) / 1000)), most).records
 
 

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from probewatch.contracts.times import HOUR, hour_of
+from probewatch.contracts.times import HOUR, LATEST_TIME, hour_of
 from probewatch.core.selection import Selection
 from probewatch.history.database import Database, milliseconds
 from probewatch.history.records import filter_for, hours_between, span_of
@@ -10,6 +10,9 @@ from probewatch.history.writing import HOUR_MS
 
 Span = Literal["day", "week"]
 SPANS: dict[Span, int] = {"day": 24 * HOUR, "week": 7 * 24 * HOUR}
+_PROBE = "cluster, namespace, owner, container, probe"
+_SUMS = f"""SELECT {_PROBE}, total(failures) AS failures, total(flakes) AS flakes, total(restarts) AS restarts,
+    total(unready_seconds) AS unready_seconds, sum(inexact) AS inexact, count(*) AS summaries FROM summaries"""
 
 
 class ProbeHour(NamedTuple):
@@ -48,45 +51,56 @@ def probe_hours(database: Database, selection: Selection) -> list[ProbeHour]:
     return [ProbeHour(*row) for hour in reversed(hours) for row in database.sql.execute(query, (hour, *wanted.values))]
 
 
-def noisiest(database: Database, span: Span, cluster: str | None, namespace: str | None, most: int) -> list[Noise]:
+def noisiest(
+    database: Database, span: Span, cluster: str | None, namespace: str | None, most: int, until: float = LATEST_TIME
+) -> list[Noise]:
+    """The totals have no end, so the few hours that a wrong clock has dated after `until` are taken out here."""
     rows = database.sql.execute(
-        """SELECT cluster, namespace, owner, container, probe, failures, flakes, restarts, unready_seconds, inexact > 0
-        FROM noise WHERE span = ?1 AND failures > 0 AND coalesce(cluster = ?2, true) AND coalesce(namespace = ?3, true)
-        ORDER BY failures DESC, namespace, owner, container, probe LIMIT ?4""",
-        (span, cluster, namespace, most),
+        f"""SELECT cluster, namespace, owner, container, probe, noise.failures - coalesce(later.failures, 0) AS failed,
+            noise.flakes - coalesce(later.flakes, 0), noise.restarts - coalesce(later.restarts, 0),
+            noise.unready_seconds - coalesce(later.unready_seconds, 0), noise.inexact > coalesce(later.inexact, 0)
+        FROM noise LEFT JOIN ({_SUMS} WHERE time > ?5 GROUP BY {_PROBE}) AS later USING ({_PROBE})
+        WHERE span = ?1 AND failed > 0 AND coalesce(cluster = ?2, true) AND coalesce(namespace = ?3, true)
+        ORDER BY failed DESC, namespace, owner, container, probe LIMIT ?4""",
+        (span, cluster, namespace, most, milliseconds(until)),
     )
     return [Noise(*row) for row in rows]
 
 
 def move_spans(database: Database, now: float) -> bool:
-    """Takes one hour that has left a span out of the totals. Returns whether there may be more to take out."""
+    """Takes one hour that has left a span out of the totals, or puts one back if the clock has been set back.
+
+    Returns whether there may be more to do.
+    """
     for span, length in SPANS.items():
-        since = database.value("SELECT since FROM noise_spans WHERE span = ?", span)
+        since = database.value("SELECT CAST(since AS INTEGER) FROM noise_spans WHERE span = ?", span)
+        if since is None:
+            raise database.damaged("its totals have no beginning")
         wanted = milliseconds(hour_of(now) - length)
-        if since >= wanted:
+        if since == wanted:
             continue
-        first = database.value("SELECT min(hour) FROM summaries WHERE hour >= ? AND hour < ?", since, wanted)
-        if first is not None:
-            _take_out(database, span, first)
-        moved_to = wanted if first is None else first + HOUR_MS
+        is_forward = since < wanted
+        nearest = "min" if is_forward else "max"
+        query = f"SELECT CAST({nearest}(hour) AS INTEGER) FROM summaries WHERE hour >= ? AND hour < ?"
+        hour = database.value(query, *sorted((since, wanted)))
+        moved_to = wanted
+        if hour is not None:
+            _add_hour(database, span, hour, sign=-1 if is_forward else 1)
+            moved_to = hour + HOUR_MS if is_forward else hour
         database.sql.execute("UPDATE noise_spans SET since = ? WHERE span = ?", (moved_to, span))
         database.sql.execute("DELETE FROM noise WHERE span = ? AND summaries <= 0", (span,))
         return True
     return False
 
 
-def _take_out(database: Database, span: Span, hour: int) -> None:
+def _add_hour(database: Database, span: Span, hour: int, sign: int) -> None:
     database.sql.execute(
-        """UPDATE noise SET failures = noise.failures - gone.failures, flakes = noise.flakes - gone.flakes,
-            restarts = noise.restarts - gone.restarts, unready_seconds = noise.unready_seconds - gone.unready_seconds,
-            inexact = noise.inexact - gone.inexact, summaries = noise.summaries - gone.summaries
-        FROM (
-            SELECT cluster, namespace, owner, container, probe, total(failures) AS failures, total(flakes) AS flakes,
-                total(restarts) AS restarts, total(unready_seconds) AS unready_seconds, sum(inexact) AS inexact,
-                count(*) AS summaries
-            FROM summaries WHERE hour = ? GROUP BY cluster, namespace, owner, container, probe
-        ) AS gone
-        WHERE span = ? AND (noise.cluster, noise.namespace, noise.owner, noise.container, noise.probe)
-            = (gone.cluster, gone.namespace, gone.owner, gone.container, gone.probe)""",
-        (hour, span),
+        f"""INSERT INTO noise
+        SELECT ?1, {_PROBE}, ?3 * failures, ?3 * flakes, ?3 * restarts, ?3 * unready_seconds, ?3 * inexact,
+            ?3 * summaries
+        FROM ({_SUMS} WHERE hour = ?2 GROUP BY {_PROBE}) WHERE true
+        ON CONFLICT DO UPDATE SET failures = failures + excluded.failures, flakes = flakes + excluded.flakes,
+            restarts = restarts + excluded.restarts, unready_seconds = unready_seconds + excluded.unready_seconds,
+            inexact = inexact + excluded.inexact, summaries = summaries + excluded.summaries""",
+        (span, hour, sign),
     )

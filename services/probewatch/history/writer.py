@@ -6,19 +6,20 @@ it is given the rows that have come since.
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 
 from msgspec import Struct
 from prometheus_client import Gauge
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output, Summary
-from probewatch.contracts.times import to_datetime
+from probewatch.contracts.times import HOUR, to_datetime
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.conditions import began_at
 from probewatch.history import totals, writing
 from probewatch.history.current_health import CurrentHealth, Notes
-from probewatch.history.database import Database
+from probewatch.history.database import Database, HistoryError
 from probewatch.history.retention import Retention
 from probewatch.runtime import metrics
 
@@ -26,6 +27,8 @@ HISTORY_BYTES = Gauge("probewatch_history_bytes", "What the history takes of its
 MAX_CLUSTERS = 1000
 FEWEST_ROWS_PER_SNAPSHOT = 1000
 TIDY_EVERY = 1.0
+TIDY_AFTER_A_FAILURE = 60.0
+MAX_HOLES = 100
 
 
 class _Snapshot(Struct):
@@ -54,7 +57,24 @@ class HistoryWriter:
         self._unsaved = 0
         assessments = [assessment] if assessment else [Assessment(s, source, None) for s in saved.correlations.values()]
         self.presents = {each.cluster: CurrentHealth(each, saved.notes.get(each.cluster)) for each in assessments}
-        self._catch_up()
+        # Records of these spans did not fit into memory while the file could not be written.
+        self._holes = database.load("holes", list[tuple[float, float]]) or []
+        with database.explained():
+            self._catch_up()
+
+    @property
+    def trouble(self) -> str | None:
+        """Why the file cannot be written, or that it is damaged, with the remedy. The present goes on from memory."""
+        return self.database.trouble
+
+    @property
+    def trouble_since(self) -> float | None:
+        return self.database.trouble_since
+
+    @property
+    def has_room(self) -> bool:
+        """An input that can wait should do so while this is false, and then nothing is left out of the history."""
+        return self.database.is_writable or self.database.backlog.has_room
 
     def _catch_up(self) -> None:
         sql = self.database.sql
@@ -113,18 +133,42 @@ class HistoryWriter:
                 present.health.take_changes(now)  # It also notes the pods whose first minute has ended.
 
     def commit(self, *, with_present: bool = False) -> None:
+        """It never fails. What cannot be written waits in memory for a later commit, and `trouble` says why."""
+        self._note_hole()
         # To save the present costs less than one row for each pod, so it never takes most of the time.
         pods = sum(present.health.pod_count for present in self.presents.values())
         is_due = self._unsaved > max(FEWEST_ROWS_PER_SNAPSHOT, pods)
         # An input that keeps the health saves it with each commit, and the notes must be of the same moment.
-        if self._unsaved and (with_present or is_due or not self._keeps_health):
-            self._save_present()
-        self.save_input()
-        self.database.sql.commit()
+        has_news = self._unsaved and (with_present or is_due or not self._keeps_health)
+        is_retry = not self.database.is_writable  # The failure may have taken a saved present back.
 
-    def _save_present(self) -> None:
-        rows = {table: self.database.value(f"SELECT max(row) FROM {table}") for table in self._saved_rows}
-        snapshot = _Snapshot({table: max(row or 0, self._saved_rows[table]) for table, row in rows.items()})
+        def save() -> None:
+            if has_news or is_retry:
+                self._save_present()
+            if is_retry:
+                self.database.save("holes", self._holes)
+            self.retention.save()
+            self.save_input()
+
+        self.database.commit(save, at_once=with_present)
+
+    def _note_hole(self) -> None:
+        dropped = self.database.backlog.dropped
+        if dropped is None:
+            return
+        self.database.backlog.dropped = None
+        first, last = dropped
+        if self._holes and (first <= self._holes[-1][1] + HOUR or len(self._holes) >= MAX_HOLES):
+            earlier_first, earlier_last = self._holes.pop()
+            first = min(first, earlier_first)
+            last = max(last, earlier_last)
+        self._holes.append((first, last))
+
+    def _save_present(self) -> dict[str, int]:
+        """Returns the last rows that it has seen."""
+        # A row's number is not used again, even after it has been deleted, unless its insert was taken back.
+        query = "SELECT CAST(seq AS INTEGER) FROM sqlite_sequence WHERE name = ?"
+        snapshot = _Snapshot({table: self.database.value(query, table) or 0 for table in self._saved_rows})
         for cluster, present in self.presents.items():
             snapshot.notes[cluster] = present.notes
             if self._keeps_health:
@@ -132,25 +176,29 @@ class HistoryWriter:
         self.database.save("present", snapshot)
         self._saved_rows = snapshot.last_rows
         self._unsaved = 0
+        return self._saved_rows
 
     def tidy(self) -> bool:
         """Does one small step towards the bounds. Returns whether there is more to do."""
-        if totals.move_spans(self.database, self.now):
-            return True
-        before = self.retention.due_before(self.now)
-        if before is None:
+        self.retention.follow_the_clock()
+        if not self.database.is_writable:
             return False
-        if self.retention.delete_some(before, self._saved_rows):
-            return True
-        self._save_present()
-        return self.retention.delete_some(before, self._saved_rows) > 0
+        with suppress(HistoryError), self.database.guarded():
+            HISTORY_BYTES.set(self.database.used_bytes)
+            if totals.move_spans(self.database, self.now):
+                return True
+            return self.retention.delete_some(self.now, self._saved_rows, self._save_present)
+        return False
 
     async def keep_tidy(self) -> None:
         while True:
             while self.tidy():  # noqa: ASYNC110 - each turn does some work, and the pause lets the others do theirs
                 await asyncio.sleep(0)
-            HISTORY_BYTES.set(self.database.used_bytes)
-            await asyncio.sleep(TIDY_EVERY)
+            if not self.database.is_writable or self.retention.has_unsaved_time:
+                self.commit()  # An input that has nothing new need not commit.
+            # Damage would stop the same step again, and each time take the input's writes back with it.
+            is_damaged = self.trouble and self.database.is_writable
+            await asyncio.sleep(TIDY_AFTER_A_FAILURE if is_damaged else TIDY_EVERY)
 
     def presents_of(self, cluster: str | None) -> list[CurrentHealth]:
         return [self.presents[name] for name in sorted(self.presents) if cluster in (None, name)]
@@ -160,3 +208,13 @@ class HistoryWriter:
         if (since or 0) >= cut_at or not cut_at:
             return []
         return [f"What is older than {to_datetime(cut_at):%Y-%m-%d %H:%M} UTC has left the history."]
+
+    def doubts_about_span(self, since: float | None, until: float | None = None) -> list[str]:
+        """With any of these, an answer from the history may lack records."""
+        doubts = [f"The history may lack records: {self.trouble}"] if self.trouble else []
+        for first, last in self._holes:
+            # A summary is dated by the beginning of its hour.
+            if last + HOUR >= (since or 0) and (until is None or first < until):
+                span = f"{to_datetime(first):%Y-%m-%d %H:%M} to {to_datetime(last):%Y-%m-%d %H:%M} UTC"
+                doubts.append(f"The history lacks records from {span}, because it could not be written.")
+        return doubts

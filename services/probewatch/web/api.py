@@ -25,7 +25,8 @@ def as_json(reply: Model, status: int = 200) -> Response:
 def api_routes(writer: HistoryWriter, problems: Problems, findings: Findings) -> APIRouter:
     """Each is `async`, so that it runs between two steps of the input and never beside one."""
     refusal = {"model": Refusal, "description": "A bad parameter, a missing token, or a search that is too wide."}
-    router = APIRouter(prefix="/api/v1", responses={"4XX": refusal})
+    damage = {"model": Refusal, "description": "The history cannot be read."}
+    router = APIRouter(prefix="/api/v1", responses={"4XX": refusal, "503": damage})
     time_limit = writer.database.time_limit
 
     @router.get("/changes", response_model=Reply[Change], operation_id="changes")
@@ -45,7 +46,9 @@ def api_routes(writer: HistoryWriter, problems: Problems, findings: Findings) ->
     @router.get("/problems", response_model=Reply[Problem], operation_id="problems")
     async def list_problems(filters: Paged) -> Response:
         """What is broken now, with the worst first. `until` leaves out those that began later."""
-        return as_json(problems.page(filters.selection(writer), filters.limit, filters.cursor))
+        reply = problems.page(filters.selection(writer), filters.limit, filters.cursor)
+        reply.basis.limits += writer.doubts_about_span(writer.now)  # The problems come from memory, so they are sure.
+        return as_json(reply)
 
     @router.get("/incidents", response_model=Reply[Incident], operation_id="incidents")
     async def list_incidents(filters: Paged) -> Response:

@@ -8,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
 from probewatch.contracts.api import Refusal
-from probewatch.history.database import TooSlowError
+from probewatch.history.database import HistoryError, TooSlowError
 from probewatch.history.writer import HistoryWriter
 from probewatch.runtime.health import current_status
 from probewatch.settings import Settings
@@ -58,7 +58,7 @@ def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, find
             response.headers.update(error.headers or {})
         return response
 
-    for kind in (RequestValidationError, ParameterError, TooSlowError, HTTPException):
+    for kind in (RequestValidationError, ParameterError, TooSlowError, HistoryError, HTTPException):
         app.add_exception_handler(kind, refuse)
     return app
 
@@ -73,4 +73,6 @@ def _refusal_for(error: Exception) -> tuple[int, Refusal]:
     if isinstance(error, HTTPException):
         reason = "there is no such route" if error.status_code == 404 else "only GET is served"
         return error.status_code, Refusal(error=reason)
+    if isinstance(error, HistoryError):
+        return 503, Refusal(error=str(error).removesuffix("."))
     return 422, Refusal(error=str(error), parameter="since")

@@ -87,4 +87,6 @@ async def serve(
         await together(serve_http(app, listener), *upkeep, *work)
     except asyncio.CancelledError:  # After any other end, memory may be ahead of the rows, so nothing is saved.
         writer.commit(with_present=True)
+        if not writer.database.is_writable:
+            log.error("the next start goes on from the last commit, because %s", writer.trouble)
         raise

@@ -17,7 +17,7 @@ from probewatch.core.problems.cluster import workload_key
 from probewatch.core.selection import Scope, Selection
 from probewatch.history import records
 from probewatch.history.current_health import CurrentHealth
-from probewatch.history.database import TooSlowError
+from probewatch.history.database import HistoryError, TooSlowError
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.replies import basis_of_findings, in_words, unsure_if_empty
 from probewatch.web.answers.basis import joined_basis
@@ -102,7 +102,7 @@ class Findings:
             due = [each for each in workloads if not self._is_current(each, RENEW_AFTER)]
             for workload in sorted(due, key=lambda each: each in self._reviews):
                 began = time.monotonic()
-                with suppress(TooSlowError), self._writer.database.time_limit():
+                with suppress(TooSlowError, HistoryError), self._writer.database.time_limit():
                     self._renew(workload, selection)
                 # The readers come first, and so does the input, all the more while it is behind.
                 await asyncio.sleep((49 if self._writer.faults else 9) * (time.monotonic() - began))
@@ -115,6 +115,7 @@ class Findings:
             selection.cluster,
             lambda present: basis_of_findings(present.assessment, scope, _troubled(present, selection)),
         )
+        basis.unsure += self._writer.doubts_about_span(selection.since, selection.until)
         basis.limits += self._writer.remarks_on_span(selection.since)
         return unsure_if_empty(basis, scope)
 

@@ -31,7 +31,7 @@ def incidents_page(writer: HistoryWriter, selection: Selection, most: int, curso
     found = incidents.incidents(writer.database, selection, most + 1, after)
     following = to_cursor(incidents.place_of(found[most - 1])) if len(found) > most else None
     basis = joined_basis(writer, selection.cluster)
-    basis.unsure += writer.incident_faults
+    basis.unsure += writer.incident_faults + writer.doubts_about_span(selection.since, selection.until)
     basis.limits += writer.remarks_on_span(selection.since)
     return Reply[Incident](items=found[:most], next=following, basis=basis)
 
@@ -43,5 +43,6 @@ def _basis_of_records(writer: HistoryWriter, selection: Selection) -> Basis:
         selection.cluster,
         lambda each: basis_of(each.assessment, each.assessment.faults if writer.is_live else []),
     )
+    basis.unsure += writer.doubts_about_span(selection.since, selection.until)
     basis.limits = writer.remarks_on_span(selection.since)
     return basis

@@ -52,6 +52,7 @@ class ClusterInput:
         saved = database.load("cluster", _Saved)
         self._pipeline = Pipeline(settings, namespace, self._add, saved.pipeline if saved else None)
         self._saved_alerter, self.known_until = (saved.alerter, saved.watched_until) if saved else (b"", 0.0)
+        self.known_until = min(self.known_until, time.time())  # The last run's clock may have been ahead.
         self._watched_until = self.known_until
         assessment = self._pipeline.assessment
         assessment.limits = [LIMIT]

@@ -106,6 +106,8 @@ class KafkaInput:
     async def _read(self, topic: Topic, reader: Reader, positions: dict[int, _Position]) -> None:
         async for records in reader.read({partition: each.offset for partition, each in positions.items()}):
             for count, stored in enumerate(records, 1):
+                while not self.writer.has_room:  # noqa: ASYNC110 - the records wait in Kafka
+                    await asyncio.sleep(ASK_EVERY)
                 position = positions[stored.partition]
                 if stored.offset < position.offset:
                     raise UnavailableError(f"the offsets of {reader.topic} have gone backwards")

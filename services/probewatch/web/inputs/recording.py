@@ -7,6 +7,7 @@ from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.embedded.assessing import RECORDING_SOURCE, fill_from_recording
+from probewatch.errors import ProbewatchError
 from probewatch.history.database import Database
 from probewatch.history.retention import Retention
 from probewatch.history.writer import HistoryWriter
@@ -27,6 +28,8 @@ def read_recording(batches: Iterable[Batch], settings: Settings) -> HistoryWrite
         while writer.tidy():
             pass
         writer.commit()
+        if writer.trouble:
+            raise ProbewatchError(writer.trouble)
 
     def add(record: Output) -> None:
         nonlocal count

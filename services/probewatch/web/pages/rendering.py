@@ -73,7 +73,8 @@ class Renderer:
     def error(self, path: str, refusal: Refusal, status: int) -> Response:
         """Every view is one step from the root, but a wrong address may be deeper."""
         root = "../" * (path.count("/") - 1) or "./"
-        return HTMLResponse(self._templates.get_template("error.html").render(refusal=refusal, root=root), status)
+        page = self._templates.get_template("error.html").render(refusal=refusal, root=root, is_our_fault=status >= 500)
+        return HTMLResponse(page, status)
 
 
 def _counted(number: int, noun: str) -> str:

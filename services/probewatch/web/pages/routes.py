@@ -7,6 +7,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from probewatch.contracts.records import KINDS
 from probewatch.core.links import View
 from probewatch.history import incidents, records, totals
+from probewatch.history.database import HistoryError
 from probewatch.history.writer import HistoryWriter
 from probewatch.web.answers import past
 from probewatch.web.answers.basis import joined_basis
@@ -55,9 +56,16 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
         selection = filters.selection(writer)
         ranks, basis = problems.listing(selection)
         basis.limits += writer.incident_faults
-        with database.time_limit():
-            lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
-            latest = records.latest_changes(database, selection._replace(kinds=_NEWS), MOST_LATEST)
+        news = selection._replace(kinds=_NEWS, until=writer.retention.far_ahead)
+        try:
+            with database.time_limit():
+                lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
+                latest = records.latest_changes(database, news, MOST_LATEST)
+            basis.unsure += writer.doubts_about_span(writer.now)
+        except HistoryError as error:  # The problems come from memory, and are still worth showing.
+            lasting = []
+            latest = []
+            basis.unsure.append(f"Incidents and the latest changes cannot be shown: {error}")
         return renderer.view(
             "",
             filters,
@@ -83,7 +91,9 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
         context["problems"] = problems.of(ranks[:PAGE_SIZE])
         context["problem_count"] = len(ranks)
         context["unseen_nodes"] = [each for each in unseen_nodes(writer, filters.cluster) if each.node == filters.node]
-        return renderer.view(view, filters, joined_basis(writer, filters.cluster), **context)
+        basis = joined_basis(writer, filters.cluster)
+        basis.unsure += writer.doubts_about_span(selection.since, selection.until)
+        return renderer.view(view, filters, basis, **context)
 
     @router.get("/workload")
     async def workload(asked: Asked) -> Response:
@@ -105,7 +115,7 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
             timeline = subjects.timeline_of_incident(writer, found) if found else None
         basis = joined_basis(writer, filters.cluster)
         status = 200 if found else 404
-        basis.unsure += writer.incident_faults
+        basis.unsure += writer.incident_faults + writer.doubts_about_span(found.began.timestamp() if found else None)
         return renderer.view(
             "incident", filters, basis, status, incident=found, timeline=timeline, findings_of=findings.known_of
         )
@@ -127,10 +137,13 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
     @router.get("/noisiest")
     async def noisiest(asked: Asked) -> Response:
         filters = asked.only("namespace", "span")
-        with database.time_limit():
-            probes = totals.noisiest(database, filters.span, filters.cluster, filters.namespace, PAGE_SIZE)
+        since = writer.now - totals.SPANS[filters.span]
+        until = writer.retention.far_ahead
         basis = joined_basis(writer, filters.cluster)
-        basis.limits += writer.remarks_on_span(writer.now - totals.SPANS[filters.span])
+        with database.time_limit():
+            probes = totals.noisiest(database, filters.span, filters.cluster, filters.namespace, PAGE_SIZE, until)
+            basis.limits += writer.remarks_on_span(since)
+        basis.unsure += writer.doubts_about_span(since)
         return renderer.view("noisiest", filters, basis, probes=probes, findings_of=findings.known_of)
 
     @router.get("/search")
@@ -138,7 +151,9 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
         filters = asked.only("namespace", "q")
         with database.time_limit():
             found = search.search(writer, filters.q or "", filters.selection(writer))
-        return renderer.view("search", filters, joined_basis(writer, filters.cluster), found=found, most=search.MOST)
+        basis = joined_basis(writer, filters.cluster)
+        basis.unsure += writer.doubts_about_span(None)
+        return renderer.view("search", filters, basis, found=found, most=search.MOST)
 
     @router.get("/static/{name}")
     async def asset(name: str) -> Response:

@@ -5,6 +5,7 @@ class ProbewatchError(Exception):
     """The message names the cause and the remedy."""
 
     exit_code = 2
+    without_names: str | None = None  # If the message can name a namespace or a workload, open routes show this.
 
 
 class UnavailableError(ProbewatchError):

@@ -59,12 +59,12 @@ def test_the_page_comes_with_a_trial_and_not_by_default(values, is_installed):
 def test_standalone_is_the_page_and_its_test_and_nothing_else():
     monitoring = {"monitoring": {"serviceMonitor": True, "rules": True}}
     rendered = objects(STANDALONE | monitoring | {"openshift": {"enabled": True}, "agent": {"resourceQuota": True}})
-    assert {key.partition("/")[2] for key in rendered} == {"web", "doctor", "config", "probewatch"}
+    assert {key.partition("/")[2] for key in rendered} == {"web", "web-metrics", "doctor", "config", "probewatch"}
     assert "kafka:" not in rendered["ConfigMap/config"]["data"]["config.yaml"]
     (rule,) = rendered["ClusterRole/web"]["rules"]
     assert (rule["resources"], rule["verbs"]) == (["events", "nodes", "pods"], ["list", "watch"])
     scraped = [each["port"] for each in rendered["ServiceMonitor/probewatch"]["spec"]["endpoints"]]
-    assert rendered["Service/web"]["spec"]["ports"][0]["name"] in scraped
+    assert rendered["Service/web-metrics"]["spec"]["ports"][0]["name"] in scraped
 
     def alerts(rendered):
         return {each["alert"] for each in rendered["PrometheusRule/probewatch"]["spec"]["groups"][0]["rules"]}
@@ -113,6 +113,43 @@ def test_a_token_is_generated_unless_a_secret_or_a_proxy_is_given():
     by_proxy = objects(with_page(loginByProxy=True))
     assert flags(by_proxy).keys() & {"--login-by-proxy", "--web-token-file"} == {"--login-by-proxy"}
     assert "Secret/web" not in own | by_proxy
+
+
+def scrapes(rendered):
+    """For each component, the login that Prometheus sends it."""
+    endpoints = {each["port"]: each for each in rendered["ServiceMonitor/probewatch"]["spec"]["endpoints"]}
+    services = [each["spec"] for each in rendered.values() if each["kind"] == "Service"]
+    return {
+        service["selector"]["app.kubernetes.io/component"]: endpoints[port["name"]].get("authorization")
+        for service in services
+        for port in service["ports"]
+        if port["name"] in endpoints
+    }
+
+
+def test_prometheus_sends_the_token_to_just_those_that_ask_for_it():
+    monitoring = {"monitoring": {"serviceMonitor": True}}
+    rendered = objects(with_page(secret={"name": "login", "token": "page"}) | monitoring)
+    login = {"credentials": {"name": "login", "key": "page"}}
+    others = dict.fromkeys(("agent", "collector", "compactor", "correlator", "publisher"))
+    assert scrapes(rendered) == others | {"alerter": login, "web": login}
+    assert flags(rendered, "alerter")["--web-token-file"] == flags(rendered)["--web-token-file"]
+    assert volume(rendered, "token") in pod(rendered, "alerter")["volumes"]
+    for values in ({}, with_page(loginByProxy=True), {"web": {"secret": {"name": "of-another-release"}}}):
+        rendered = objects(values | monitoring)
+        assert set(scrapes(rendered).values()) == {None}
+        assert "--web-token-file" not in flags(rendered, "alerter")
+
+
+def test_the_ingress_reaches_neither_the_metrics_nor_the_port_of_the_liveness_probe():
+    rendered = objects(STANDALONE | {"web": {"ingress": {"enabled": True, "host": "ops.example"}}})
+    (path,) = rendered["Ingress/web"]["spec"]["rules"][0]["http"]["paths"]
+    (forwarded,) = rendered["Service/web"]["spec"]["ports"]
+    assert path["backend"]["service"] == {"name": "probewatch-web", "port": {"name": forwarded["name"]}}
+    (container,) = pod(rendered)["containers"]
+    ports = {each["name"]: each["containerPort"] for each in container["ports"]}
+    monitoring_port = int(flags(rendered)["--monitoring-listen"].rpartition(":")[2])
+    assert ports[container["livenessProbe"]["httpGet"]["port"]] == monitoring_port != ports[forwarded["targetPort"]]
 
 
 def test_a_trials_claim_is_not_kept_and_an_existing_claim_is_not_made():

@@ -10,6 +10,16 @@ from tests.servers.programs import free_port
 from tests.support.waiting import until
 
 
+def get(url, method="GET", **headers):
+    """Returns the status, the text and the headers."""
+    try:
+        reply = build_opener(ProxyHandler({})).open(Request(url, headers=headers, method=method), timeout=120)
+    except HTTPError as refusal:
+        reply = refusal
+    with reply:
+        return reply.status, reply.read().decode(), reply.headers
+
+
 class Asking:
     """Its subclass has `get`, which returns the status, the text and the headers."""
 
@@ -53,13 +63,7 @@ class Served(Asking):
             return False
 
     def get(self, address, method="GET", **headers):
-        request = Request(f"{self.url}/{address.removeprefix('./')}", headers=headers, method=method)
-        try:
-            reply = build_opener(ProxyHandler({})).open(request, timeout=120)
-        except HTTPError as refusal:
-            reply = refusal
-        with reply:
-            return reply.status, reply.read().decode(), reply.headers
+        return get(f"{self.url}/{address.removeprefix('./')}", method, **headers)
 
     def metric(self, name, *topics):
         labels = rf'\{{topic="(?:{"|".join(topics)})"\}}' if topics else ""

@@ -3,11 +3,9 @@
 import html
 import json
 import re
-import socket
 import subprocess
 import sys
 from base64 import b64encode
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -16,6 +14,7 @@ from probewatch.core.links import link
 from probewatch.embedded.demo import CAUSES
 from probewatch.web.http_server import MAX_CONNECTIONS
 from tests.support.commands import DEMO, assert_one_line_error, environment, probewatch
+from tests.support.connections import idle_connections, is_closed
 from tests.support.records import event
 from tests.support.serving import Served
 from tests.support.waiting import until
@@ -131,12 +130,17 @@ def test_on_loopback_a_foreign_host_is_refused(demo):
     assert "default-src 'none'" in demo.get("")[2]["Content-Security-Policy"]
 
 
-def test_past_the_limit_of_connections_it_refuses_quickly_and_closes_those_that_say_nothing(demo):
-    with ExitStack() as held:
-        for _ in range(MAX_CONNECTIONS):
-            held.enter_context(socket.create_connection(("127.0.0.1", int(demo.url.rpartition(":")[2]))))
-        until(lambda: demo.get("healthz")[0] == 503, "a refusal")
-        until(lambda: demo.get("healthz")[0] == 200, "an answer")
+@pytest.mark.parametrize("said", [b"", b"GET /heal", b"GET /healthz HTTP/1.1\r\nHost: localhost\r\n\r\n"])
+def test_idle_connections_make_room_for_a_reader(demo, said):
+    with idle_connections(demo.url, MAX_CONNECTIONS + 44, said) as connections:
+        assert [demo.get(each)[0] for each in ("healthz", "readyz", "api/v1/clusters")] == [200] * 3
+        assert sum(not is_closed(each) for each in connections) < MAX_CONNECTIONS
+        assert not is_closed(connections[-1])
+
+
+def test_a_connection_that_says_nothing_is_closed(demo):
+    with idle_connections(demo.url, 1) as (connection,):
+        until(lambda: is_closed(connection), "the server to close it")
 
 
 def test_a_token_and_a_prefix(services, folder, events):
@@ -149,7 +153,9 @@ def test_a_token_and_a_prefix(services, folder, events):
             assert served.get(address, Authorization=wrong)[0] == 401
         for right in (f"Bearer {TOKEN}", f"Basic {basic}"):
             assert served.get(address, Authorization=right, Host="sre.example")[0] == 200
-    assert {served.get(each)[0] for each in ("healthz", "readyz", "metrics", "status")} == {200}
+    assert {served.get(each)[0] for each in ("healthz", "readyz")} == {200}
+    for address in ("metrics", "status", "pw/metrics"):
+        assert (served.get(address)[0], served.get(address, Authorization=f"Bearer {TOKEN}")[0]) == (401, 200)
     server = f"{served.url}/pw"
     assert_one_line_error(probewatch("explain", "shop/web", server=server), "needs its token")
     assert "timeout" in probewatch("explain", "shop/web", server=server, web_token_file=folder / "token").stdout

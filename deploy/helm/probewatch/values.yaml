@@ -152,6 +152,7 @@ web:
   pathPrefix: ""  # such as /probewatch
   clusters: []    # the clusters of Kafka that it follows; by default all
   # An existing Secret, and its key for a token of at least 16 characters. With no name, a token is generated once.
+  # The metrics of the page and of the alerter name workloads, so they ask for it too. The ServiceMonitor sends it.
   secret: {name: "", token: token}
   loginByProxy: false  # a proxy does the login, so no token is generated
   history:

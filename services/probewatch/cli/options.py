@@ -37,6 +37,7 @@ _COMMON = "cluster node kafka redis kubeconfig"
 _METAVARS = {
     "kafka": "HOST:PORT",
     "listen": "HOST:PORT",
+    "monitoring_listen": "HOST:PORT",
     "redis": "URL",
     "server": "URL",
     "page_url": "URL",

@@ -18,7 +18,6 @@ MAX_PARALLEL_REQUESTS = 200
 ANSWER_TIMEOUT = 4.0
 ALL_ANSWERS_TIMEOUT = 30.0  # A firewall that drops packets makes every pod take the whole timeout.
 _SERVICE_PORT = "9470"
-_PAGE_PORT = "9480"
 _WITHOUT_STATUS = ("node-redis", "trial-kafka")
 
 
@@ -86,7 +85,7 @@ def _installed(pod: Json) -> InstalledPod | None:
         component=component,
         node=spec.get("nodeName"),
         address=status.get("podIP"),
-        port=variables.get("PROBEWATCH_LISTEN", _PAGE_PORT if component == "web" else _SERVICE_PORT).rpartition(":")[2],
+        port=variables.get("PROBEWATCH_LISTEN", _SERVICE_PORT).rpartition(":")[2],
         why_not_ready=None if _is_ready(pod) else _why_not_ready(status),
         is_standalone=(metadata.get("annotations") or {}).get("probewatch/standalone") == "true",
     )

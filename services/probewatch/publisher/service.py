@@ -82,7 +82,9 @@ class Publisher:
             self._pending.written(write, now)
         elif isinstance(error, ForbiddenError):  # It may be a quota or a policy of this one namespace.
             self._refused_at = now
-            self._refusals.fails(f"Events are refused in the namespace {write.namespace}: {error}")
+            refusal = ForbiddenError(f"Events are refused in the namespace {write.namespace}: {error}")
+            refusal.without_names = error.without_names
+            self._refusals.fails(refusal)
             self._pending.failed(write, now, RETRY_REFUSED_AFTER)
         elif isinstance(error, RefusedError) and not self._dependency.has_worked:
             raise error  # A login that has never worked is a mistake in the configuration.

@@ -17,7 +17,7 @@ _REPEAT_AFTER = 300.0
 class Dependency:
     """Logs a server's trouble once, and its return."""
 
-    troubles: ClassVar[dict[str, str]] = {}  # Those of the whole process, by name, for `/status`.
+    troubles: ClassVar[dict[str, str]] = {}  # Those of the whole process, by name. Anybody may read them at `/status`.
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -36,7 +36,7 @@ class Dependency:
 
     def fails(self, error: Exception | str) -> None:
         metrics.DEPENDENCY_UP.labels(self.name).set(0)
-        self.troubles[self.name] = str(error)
+        self.troubles[self.name] = getattr(error, "without_names", None) or str(error)
         if str(error) != self.trouble or time.monotonic() - self._logged_at > _REPEAT_AFTER:
             self.trouble = str(error)
             self._logged_at = time.monotonic()

@@ -11,6 +11,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from probewatch.contracts.status import Sources, Status
 from probewatch.errors import ProbewatchError
 from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.login import check_login, read_token
 from probewatch.settings import Settings
 from probewatch.settings.names import named
 
@@ -22,8 +23,19 @@ def current_status(sources: Sources | None) -> Status:
 
 
 def serving_health(
-    settings: Settings, sources: Callable[[], Sources | None] = lambda: None, *, answers_kubelet: bool = True
+    settings: Settings,
+    sources: Callable[[], Sources | None] = lambda: None,
+    *,
+    address_setting: str = "listen",
+    answers_kubelet: bool = True,
+    metrics_name_workloads: bool = False,
 ) -> AbstractAsyncContextManager[None]:
+    address = getattr(settings, address_setting)
+    if not address:
+        return nullcontext()
+    if metrics_name_workloads:
+        read_token(settings)  # A mistake in the settings shows at once.
+
     async def healthy(request: web.Request) -> web.Response:
         """An answer shows that the event loop is running. Dependencies are left out: a restart would not fix them."""
         if not answers_kubelet and request.headers.get("User-Agent", "").startswith("kube-probe/"):
@@ -33,16 +45,18 @@ def serving_health(
     async def status(_: web.Request) -> web.Response:
         return web.Response(body=current_status(sources()).encode(), content_type="application/json")
 
-    async def export_metrics(_: web.Request) -> web.Response:
+    async def export_metrics(request: web.Request) -> web.Response:
+        if metrics_name_workloads and (denial := check_login(settings, request.headers.get("Authorization", ""))):
+            return web.Response(status=denial.status, text=f"{denial.reason}\n", headers=denial.headers)
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     handlers = {"/healthz": healthy, "/readyz": healthy, "/status": status, "/metrics": export_metrics}
     routes = [web.get(path, handler) for path, handler in handlers.items()]
-    return listening(settings.listen, routes) if settings.listen else nullcontext()
+    return listening(address, routes, address_setting)
 
 
 @asynccontextmanager
-async def listening(address: str, routes: list[web.RouteDef]) -> AsyncIterator[None]:
+async def listening(address: str, routes: list[web.RouteDef], address_setting: str = "listen") -> AsyncIterator[None]:
     app = web.Application()
     app.add_routes(routes)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
@@ -52,7 +66,7 @@ async def listening(address: str, routes: list[web.RouteDef]) -> AsyncIterator[N
         # An agent with no heartbeat file shares the port while it waits beside the one that it replaces.
         await web.TCPSite(runner, host.strip("[]"), int(port), reuse_port=True).start()
     except (OSError, ValueError, OverflowError) as error:
-        raise ProbewatchError(f"cannot listen on {address}: {error}. Change {named('listen')}.") from error
+        raise ProbewatchError(f"cannot listen on {address}: {error}. Change {named(address_setting)}.") from error
     try:
         yield
     finally:

@@ -6,7 +6,7 @@ import logging
 import signal
 import sys
 from collections.abc import Callable, Coroutine
-from contextlib import nullcontext
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from probewatch.contracts.text import printable
@@ -72,11 +72,17 @@ async def until_signalled(work: Coroutine[Any, Any, object]) -> None:
     await together(work, stop.wait())
 
 
+def _monitoring_port(service: str, settings: Settings) -> AbstractAsyncContextManager[None]:
+    if service == "agent":  # It shares the node's ports with the one that it replaces, so it chooses when to listen.
+        return nullcontext()
+    if service == "serve":  # Its `listen` is the page's.
+        return serving_health(settings, address_setting="monitoring_listen", metrics_name_workloads=True)
+    return serving_health(settings, metrics_name_workloads=service == "alerter")
+
+
 def run_service(name: str, settings: Settings, work: Callable[[Settings], Coroutine[Any, Any, object]]) -> None:
     async def main() -> None:
-        # The agent shares the node's ports with the one that it replaces, so it chooses when to listen.
-        # `serve` has these routes beside its own.
-        async with nullcontext() if name in ("agent", "serve") else serving_health(settings):
+        async with _monitoring_port(name, settings):
             await until_signalled(work(settings))
         log.info("stopped")
 

@@ -12,8 +12,10 @@ class WebSettings(BaseModel):
     history_days: float = setting(14.0, "Days for which the history keeps a record.", gt=0, le=400)
     history_bytes: int = setting(8 * 1024**3, "The history's bound. Past it, the oldest records go.", ge=1024**2)
     clusters: Words = setting([], "The clusters of Kafka that `serve` follows. By default it follows all.")
-    web_token: SecretStr | None = setting(None, "The token that `serve` asks for, and that --server sends.")
-    web_token_file: Path | None = setting(None, "A file with that token. `serve` reads it for each request.")
+    web_token: SecretStr | None = setting(
+        None, "The token that `serve` and the alerter's /metrics ask for, and that --server sends."
+    )
+    web_token_file: Path | None = setting(None, "A file with that token. It is read for each request.")
     login_by_proxy: bool = setting(False, "A proxy in front of `serve` does the login, so it needs no token.")
     path_prefix: str = setting(
         "", "The path under which a proxy passes requests on, such as /probewatch.", pattern=r"^(/[\w~-][\w.~-]*)*/?$"

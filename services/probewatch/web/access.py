@@ -2,8 +2,6 @@
 
 import ipaddress
 import logging
-from base64 import b64decode
-from secrets import compare_digest
 from urllib.parse import urlsplit
 
 from starlette.datastructures import Headers
@@ -12,13 +10,13 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from probewatch.contracts.api import Refusal
 from probewatch.errors import ProbewatchError
-from probewatch.settings import Settings, read_secret
+from probewatch.runtime.login import check_login, read_token
+from probewatch.settings import Settings
 from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
-SHORTEST_TOKEN = 16
-# The kubelet and Prometheus ask for these without a token, as of every service.
-OPEN_PATHS = frozenset({"/healthz", "/readyz", "/metrics", "/status"})
+# A kubelet or a load balancer asks for these without a token. They say only "ok".
+OPEN_PATHS = frozenset({"/healthz", "/readyz"})
 POLICY = (
     "default-src 'none'; style-src 'self'; script-src 'self'; connect-src 'self'; img-src 'self'; "
     "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
@@ -38,20 +36,11 @@ def is_loopback(host: str) -> bool:
 
 
 def check_settings(settings: Settings, host: str) -> None:
-    if _token(settings) is None and not (is_loopback(host) or settings.login_by_proxy):
+    if read_token(settings) is None and not (is_loopback(host) or settings.login_by_proxy):
         raise ProbewatchError(
             f"anybody who can reach {host} could read the history. Give it a token with {named('web_token_file')}, "
             f"or set {named('login_by_proxy')} if a proxy does the login."
         )
-
-
-def _token(settings: Settings) -> str | None:
-    token = read_secret(settings.web_token, settings.web_token_file)
-    if token is not None and len(token.strip()) < SHORTEST_TOKEN:
-        raise ProbewatchError(
-            f"the token needs at least {SHORTEST_TOKEN} characters. Change {named('web_token_file')}."
-        )
-    return token and token.strip()
 
 
 class Access:
@@ -88,16 +77,10 @@ class Access:
             return _refuse(403, f"this host name is not the page's. If it is a proxy's, set {named('page_url')}.")
         if scope["path"] in OPEN_PATHS:
             return None
-        try:
-            token = _token(self._settings)
-        except ProbewatchError as error:
-            log.error("%s", error)
-            return _refuse(503, "the server cannot read its token. Its log says why.")
-        if token is None or compare_digest(_given_token(headers), token.encode()):
-            return None
-        refusal = _refuse(401, "give the token as a bearer token or, in a browser, as the password of any user.")
-        refusal.headers["WWW-Authenticate"] = 'Basic realm="probewatch: any user, and the token as the password"'
-        return refusal
+        # The framework decodes a header as Latin-1, and a token may be any UTF-8 text.
+        authorization = headers.get("authorization", "").encode("latin-1").decode(errors="surrogateescape")
+        denial = check_login(self._settings, authorization)
+        return _refuse(*denial) if denial else None
 
     def _is_own(self, host_header: str) -> bool:
         try:
@@ -107,15 +90,5 @@ class Access:
         return host is not None and (is_loopback(host) or host == self._own_host)
 
 
-def _given_token(headers: Headers) -> bytes:
-    scheme, _, value = headers.get("authorization", "").partition(" ")
-    if scheme.lower() == "bearer":
-        return value.strip().encode("latin-1")
-    try:
-        return b64decode(value).partition(b":")[2] if scheme.lower() == "basic" else b""
-    except ValueError:
-        return b""
-
-
-def _refuse(status: int, error: str) -> Response:
-    return Response(Refusal(error=error).encode(), status, media_type="application/json")
+def _refuse(status: int, error: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(Refusal(error=error).encode(), status, headers, media_type="application/json")

@@ -42,13 +42,15 @@ def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, find
         """The history is worth reading while the input is down, and the page says that it is."""
         return Response("ok\n", media_type="text/plain")
 
-    @app.get("/status", include_in_schema=False)
-    async def status() -> Response:
-        return as_json(current_status(None))
+    if not settings.monitoring_listen:
 
-    @app.get("/metrics", include_in_schema=False)
-    async def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        @app.get("/status", include_in_schema=False)
+        async def status() -> Response:
+            return as_json(current_status(None))
+
+        @app.get("/metrics", include_in_schema=False)
+        async def metrics() -> Response:
+            return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 
     async def refuse(request: Request, error: Exception) -> Response:
         status, refusal = _refusal_for(error)

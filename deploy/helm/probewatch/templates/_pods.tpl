@@ -6,11 +6,11 @@
 {{- $own := get $values (last . | replace "node-redis" "nodeRedis") | default dict -}}
 labels:
   {{- include "probewatch.selector" . | nindent 2 }}
-  {{- with merge (dict) ($own.podLabels | default dict) ($values.podLabels | default dict) }}
+  {{- with merge (dict) ($own.podLabels | default dict) $values.podLabels }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
 annotations:
-  {{- with merge (dict) ($own.podAnnotations | default dict) ($values.podAnnotations | default dict) }}
+  {{- with merge (dict) ($own.podAnnotations | default dict) $values.podAnnotations }}
   {{- toYaml . | nindent 2 }}
   {{- end }}
 {{- end }}
@@ -82,7 +82,7 @@ securityContext:
 {{- define "probewatch.extra" -}}
 {{- $values := (first .).Values }}
 {{- $own := get $values (index . 1) | default dict }}
-{{- range concat (get $values (last .) | default list) (get $own (last .) | default list) }}
+{{- range concat (get $values (last .)) (get $own (last .) | default list) }}
 - {{ toJson . }}
 {{- end }}
 {{- end }}

@@ -31,14 +31,19 @@ true
 {{- toJson $web }}
 {{- end }}
 
-{{/* The name of the Secret that has the page's token, or nothing if the page asks for none. */}}
+{{/* The name of the Secret that has the page's token, or nothing if there is no page or it asks for none. */}}
 {{- define "probewatch.tokenSecret" -}}
 {{- $web := include "probewatch.web" $ | fromJson }}
-{{- if $web.secret.name }}
+{{- if not $web.enabled }}
+{{- else if $web.secret.name }}
 {{- $web.secret.name }}
 {{- else if not $web.loginByProxy }}
 {{- include "probewatch.name" $ }}-web
 {{- end }}
+{{- end }}
+
+{{- define "probewatch.tokenVolume" -}}
+{name: token, secret: {secretName: {{ include "probewatch.tokenSecret" $ | quote }}, items: [{key: {{ quote .Values.web.secret.token }}, path: token}]}}
 {{- end }}
 
 {{/*

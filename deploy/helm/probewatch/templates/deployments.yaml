@@ -2,6 +2,8 @@
 {{- range $name := include "probewatch.deployments" $ | splitList " " | compact }}
 {{- $service := get $.Values $name }}
 {{- $secret := dig "redis" "secret" (get $service "secret" | default dict) $service }}
+{{- /* The alerter's metrics name workloads, so the token that guards the page guards them too. */}}
+{{- $hasToken := and (eq $name "alerter") (include "probewatch.tokenSecret" $) }}
 ---
 apiVersion: apps/v1
 kind: Deployment
@@ -61,6 +63,9 @@ spec:
             {{- end }}
             {{- include "probewatch.receiverFlags" $ | nindent 12 }}
             {{- end }}
+            {{- if $hasToken }}
+            - --web-token-file=/secrets/web/token
+            {{- end }}
           env:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- if eq $name "alerter" }}
@@ -72,10 +77,16 @@ spec:
             {{- if $secret.name }}
             - {name: own, mountPath: /secrets/own, readOnly: true}
             {{- end }}
+            {{- if $hasToken }}
+            - {name: token, mountPath: /secrets/web, readOnly: true}
+            {{- end }}
       volumes:
         {{- include "probewatch.volumes" (list $ $name) | nindent 8 }}
         {{- with $secret.name }}
         - {name: own, secret: {secretName: {{ quote . }}}}
+        {{- end }}
+        {{- if $hasToken }}
+        - {{ include "probewatch.tokenVolume" $ }}
         {{- end }}
 {{- include "probewatch.disruptionBudget" (list $ $name) }}
 {{- end }}

@@ -1,17 +1,23 @@
 {{- $name := include "probewatch.name" $ }}
 {{- $isStandalone := include "probewatch.standalone" $ }}
+{{- $tokenSecret := include "probewatch.tokenSecret" $ }}
 {{- if .Values.monitoring.serviceMonitor }}
-{{- range print (empty $isStandalone | ternary "agent" "") (include "probewatch.deployments" $) | splitList " " | compact }}
+{{- $agent := empty $isStandalone | ternary "agent" "" }}
+{{- $web := (include "probewatch.web" $ | fromJson).enabled | ternary " web" "" }}
+{{- range print $agent $web (include "probewatch.deployments" $) | splitList " " | compact }}
+{{- /* The port's name decides whether Prometheus sends the token, so that only those who ask for it get it. */}}
+{{- $portName := and (not (empty $tokenSecret)) (has . (list "alerter" "web")) | ternary "guarded-metrics" "metrics" }}
 ---
 apiVersion: v1
 kind: Service
 metadata:
-  {{- include "probewatch.metadata" (list $ .) | nindent 2 }}
+  {{- /* The page has a Service of its own, which a proxy or an Ingress reaches. */}}
+  {{- include "probewatch.metadata" (list $ (eq . "web" | ternary "web-metrics" .)) | nindent 2 }}
 spec:
   clusterIP: None
   selector:
     {{- include "probewatch.selector" (list $ .) | nindent 4 }}
-  ports: [{name: metrics, port: {{ eq . "agent" | ternary $.Values.agent.port 9470 }}}]
+  ports: [{name: {{ $portName }}, port: {{ eq . "agent" | ternary $.Values.agent.port 9470 }}}]
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -27,8 +33,10 @@ spec:
   endpoints:
     - port: metrics
       honorLabels: true  # `namespace` and `pod` name the watched workload, not probewatch's own
-    {{- if (include "probewatch.web" $ | fromJson).enabled }}
-    - {port: http, honorLabels: true}  # The page has its metrics on its own Service's port.
+    {{- with $tokenSecret }}
+    - port: guarded-metrics
+      honorLabels: true
+      authorization: {credentials: {name: {{ quote . }}, key: {{ quote $.Values.web.secret.token }}}}
     {{- end }}
 {{- end }}
 {{- if .Values.monitoring.rules }}

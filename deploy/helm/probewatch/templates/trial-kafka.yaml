@@ -1,7 +1,7 @@
 {{- if .Values.trial.enabled }}
 {{- $trial := .Values.trial }}
 {{- $name := printf "%s-trial-kafka" (include "probewatch.name" $) }}
-{{- $image := $trial.image | default "apache/kafka:4.1.1" }}
+{{- $image := $trial.image }}
 {{- $node := include "probewatch.dataNode" (list $ "trial-kafka" $trial.storageClass) }}
 # NOT FOR PRODUCTION: one broker, one copy of each record, no TLS and no login.
 apiVersion: apps/v1
@@ -66,7 +66,7 @@ metadata:
   {{- include "probewatch.metadata" (list $ "trial-kafka") | nindent 2 }}
 spec:
   accessModes: [ReadWriteOnce]
-  resources: {requests: {storage: {{ $trial.size | default "8Gi" }}}}
+  resources: {requests: {storage: {{ $trial.size }}}}
   {{- with $trial.storageClass }}
   storageClassName: {{ quote . }}
   {{- end }}

@@ -49,9 +49,10 @@ spec:
           # It loads its state before it answers, so it gets ten minutes.
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 300}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
-          livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 10, failureThreshold: 6}
+          # No load on the page's port, which an Ingress can open to anybody, may get the pod killed.
+          livenessProbe: {httpGet: {path: /healthz, port: metrics}, timeoutSeconds: 10, failureThreshold: 6}
           resources: {{ toJson $web.resources }}
-          ports: [{name: http, containerPort: 9480}]
+          ports: [{name: http, containerPort: 9480}, {name: metrics, containerPort: 9470}]
           # The kubelet connects to the pod's address and `kubectl port-forward` to its loopback, so it listens on every
           # address. [::] cannot be used where the kernel has no IPv6, so the pod's own address decides the family.
           command:
@@ -63,6 +64,7 @@ spec:
             - sh
           args:
             - serve
+            - --monitoring-listen=[$(POD_IP)]:9470
             - --history-file=/history/{{ include "probewatch.historyFile" $ }}
             {{- /* A quarter of the volume is left for SQLite's log and temporary files, and for the file system. */}}
             - --history-bytes={{ mul (trimSuffix "Gi" $history.size | atoi) 768 1024 1024 }}
@@ -105,8 +107,8 @@ spec:
         {{- else }}
         - {name: history, persistentVolumeClaim: {claimName: {{ $history.existingClaim | default $name | quote }}}}
         {{- end }}
-        {{- with $tokenSecret }}
-        - {name: token, secret: {secretName: {{ quote . }}, items: [{key: {{ quote $web.secret.token }}, path: token}]}}
+        {{- if $tokenSecret }}
+        - {{ include "probewatch.tokenVolume" $ }}
         {{- end }}
         {{- with $alerterSecret }}
         - {name: own, secret: {secretName: {{ quote . }}}}

@@ -134,7 +134,13 @@ class Api:
                 **options,
             ) as reply:
                 if reply.status >= 300:
-                    raise await self._refusal(reply, f"{method} {path}")
+                    error = await self._refusal(reply, f"{method} {path}")
+                    if "/namespaces/" in path:
+                        error.without_names = (
+                            f"{self.where} answered a request in one namespace with {reply.status}. "
+                            "The service's log says which, and why."
+                        )
+                    raise error
                 yield reply
 
     @asynccontextmanager

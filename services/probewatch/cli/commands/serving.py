@@ -29,7 +29,7 @@ _FOR_ALERTS = ("notify", "webhooks", "alertmanagers")
 @click.command()
 @recording_option
 @namespace_option
-@with_configuration(SERVICE, WEB, "cluster", KUBERNETES, ALERTING, FOLD, KAFKA)
+@with_configuration(SERVICE, "monitoring_listen", WEB, "cluster", KUBERNETES, ALERTING, FOLD, KAFKA)
 def serve(config: Configuration, recording: Path | None, namespace: str | None) -> None:
     """Keep a history, and serve a live page and an HTTP API, by default on 127.0.0.1:9480.
 

@@ -1,0 +1,28 @@
+"""Connections that are opened to a test's own server, and then left alone."""
+
+import socket
+from contextlib import ExitStack, contextmanager
+from urllib.parse import urlsplit
+
+
+@contextmanager
+def idle_connections(url, count, said=b""):
+    server = urlsplit(url)
+    with ExitStack() as held:
+        connections = []
+        for _ in range(count):
+            connection = held.enter_context(socket.create_connection((server.hostname, server.port)))
+            connection.sendall(said)
+            connections.append(connection)
+        yield connections
+
+
+def is_closed(connection):
+    try:
+        while connection.recv(4096, socket.MSG_DONTWAIT):
+            pass
+    except BlockingIOError:
+        return False
+    except ConnectionResetError:
+        pass
+    return True

@@ -49,6 +49,29 @@ def test_the_node_needs_no_cni_and_verifies_the_kubelet(outside_programs):
     assert "INSECURE" in json.dumps(render({"agent": {"kubelet": {"insecureSkipVerify": True}}}))
 
 
+@pytest.mark.parametrize("values_file", [None, *sorted(path.name for path in (CHART / "values").iterdir())])
+@pytest.mark.parametrize("is_trial", [False, True])
+def test_no_default_sends_an_unverified_kubelet_a_token_that_reads_pods(outside_programs, values_file, is_trial):
+    options = [f"--values={CHART}/values/{values_file}"] if values_file else []
+    values = {"trial": {"enabled": is_trial}, "serviceAccount": {"annotations": {"role": "reads-kafka"}}}
+    objects = {(each["kind"], each["metadata"]["name"]): each for each in render(values, *options)}
+    agent = objects["DaemonSet", "probewatch-agent"]["spec"]["template"]["spec"]
+    variables = {each["name"]: each.get("value") for each in agent["containers"][0]["env"]}
+    is_unverified = values_file in ("talos.yaml", "openshift.yaml") or (
+        is_trial and "PROBEWATCH_KUBELET_CA" not in variables
+    )
+    assert ("PROBEWATCH_KUBELET_INSECURE" in variables) == is_unverified
+    assert (("Secret", "probewatch-kubelet-metrics") in objects) == is_unverified
+    if is_unverified:
+        folder = variables["PROBEWATCH_KUBELET_TOKEN_FILE"].removesuffix("/token")
+        (mount,) = (each for each in agent["containers"][0]["volumeMounts"] if each["mountPath"] == folder)
+        (secret,) = (each["secret"]["secretName"] for each in agent["volumes"] if each["name"] == mount["name"])
+        account = objects["Secret", secret]["metadata"]["annotations"]["kubernetes.io/service-account.name"]
+        (rule,) = objects["ClusterRole", f"probewatch:{account}"]["rules"]
+        assert (rule["resources"], rule["verbs"]) == (["nodes/metrics"], ["get"])
+        assert "annotations" not in objects["ServiceAccount", account]["metadata"]
+
+
 def test_the_schema_refuses_a_misspelt_value(outside_programs):
     with pytest.raises(AssertionError, match="broker"):
         render({"kafka": {"broker": "kafka:9092"}})

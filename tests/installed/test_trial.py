@@ -2,12 +2,16 @@
 
 import json
 import re
+from base64 import b64decode
 
 from tests.installed.page import forwarded_page
 from tests.servers.cluster import NODES
-from tests.servers.programs import Process, run
+from tests.servers.control_plane import ADDRESS
+from tests.servers.programs import Process, program, run
 from tests.support.commands import ROOT
 from tests.support.waiting import until
+
+DOCTOR = ("probewatch", "doctor", "--wait=30", "--output=json")
 
 
 def test_the_readmes_trial_shows_a_failing_probe(cluster, release, workloads, folder):
@@ -33,6 +37,18 @@ def test_the_readmes_trial_shows_a_failing_probe(cluster, release, workloads, fo
     (suggested,) = (line for line in printed.splitlines() if "probewatch tail" in line)
     changes = run("sh", "-c", f"{suggested} --no-follow --output=json", env=shell).splitlines()
     assert {json.loads(change)["node"] for change in changes} == set(NODES)
+
+    # The kubelets are not verified. The token that they are sent reads their counters, and no pod.
+    findings = release.kubectl("exec", "daemonset/probewatch-agent", "-c", "agent", "--", *DOCTOR).splitlines()
+    details = {each["check"]: each["detail"] for each in map(json.loads, findings)}
+    assert details["probe counters"] == "They are read."
+    assert "a token for the metrics alone" in details["kubelet certificate"]
+    token = b64decode(release.kubectl("get", "secret/probewatch-kubelet-metrics", "--output=jsonpath={.data.token}"))
+    login = ("--kubeconfig=/dev/null", f"--server=https://{ADDRESS}:6443", f"--token={token.decode()}")
+    login += (f"--certificate-authority={cluster.authority.ca}",)
+    rights = run(program("kubectl"), *login, "auth", "can-i", "--list", env=shell)
+    assert "nodes/metrics" in rights
+    assert "pods" not in rights
 
     # The cluster has no StorageClass.
     assert "the history is in /var/lib/probewatch-probewatch-web on node-a" in printed

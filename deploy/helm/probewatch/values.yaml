@@ -58,7 +58,7 @@ agent:
     # For a self-signed one, /var/lib/kubelet/pki/kubelet.crt: it is then matched by the node's name.
     caFile: ""
     serverName: ""  # the name in the certificate, if it is another; $(NODE_NAME) and $(NODE_IP) are filled in
-    insecureSkipVerify: false
+    insecureSkipVerify: false  # the kubelet is then sent a token that can read only the metrics
     log: journal  # or a file's path on the node, or "" for none
     # The folder of the kubelet's own Pods API (1.36 and later). Its socket is root's, so set runAsUser to 0.
     podsApiDir: ""

@@ -184,7 +184,7 @@ async def run(settings: Settings) -> None:
             follow_pods(settings.kubelet_pods_socket, pods, agent.receive_pods),
             agent.follow_kubelet(scraper),
             outbox.keep_committing(),
-            status.watch_certificate(kubelet),
+            status.watch_certificate(kubelet, gets_own_token=settings.kubelet_token_file is not None),
         ]
         if agent.log:
             stack.callback(agent.log.close)

@@ -29,7 +29,7 @@ class SourceStatus:
             pod_status=pod_status, counters=sources.counters.live, log=self._log_state(), certificate=self._certificate
         )
 
-    async def watch_certificate(self, kubelet: Credentials) -> None:
+    async def watch_certificate(self, kubelet: Credentials, *, gets_own_token: bool) -> None:
         """A new certificate comes with a new kubelet, or makes scrapes fail, so it is read again at either sign."""
         sources = self._machine.sources
         loop = asyncio.get_running_loop()
@@ -42,7 +42,7 @@ class SourceStatus:
                 or not sources.counters.live
                 or loop.time() - read_at > CERTIFICATE_CHECK_EVERY
             ):
-                self._certificate = await read_certificate(kubelet)
+                self._certificate = await read_certificate(kubelet, gets_own_token=gets_own_token)
                 kubelet_when_read = kubelet_now
                 read_at = loop.time()
             await asyncio.sleep(CERTIFICATE_RETRY)

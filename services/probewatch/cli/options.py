@@ -21,7 +21,8 @@ KAFKA = (
 REDIS = "redis redis_user redis_password_file redis_sentinel_password_file redis_ca redis_cert redis_key"
 KUBERNETES = "kubeconfig context api_server service_account_dir"
 KUBELET = (
-    "kubelet_url kubelet_ca kubelet_server_name kubelet_insecure kubelet_log journal_unit journal_dir scrape_interval"
+    "kubelet_url kubelet_ca kubelet_server_name kubelet_insecure kubelet_token_file kubelet_log journal_unit "
+    "journal_dir scrape_interval"
 )
 REDACTION = "redact drop_probe_output"
 FOLD = f"labels flap_changes flap_seconds {REDACTION}"

@@ -9,6 +9,7 @@ class KubeletCertificate(Model):
     expires: float = Field(description="Unix time.")
     self_signed: bool
     verified: bool = Field(description="The agent is set to verify it.")
+    gets_own_token: bool = Field(default=False, description="The kubelet is not sent the token that reads pods.")
 
 
 class Sources(Model):

@@ -80,9 +80,16 @@ def judge_certificate(
     days_left = (certificate.expires - now) / _DAY
     what = "It is self-signed" if certificate.self_signed else "It is signed by a CA"
     date = f"{to_datetime(certificate.expires):%Y-%m-%d}"
+    if not certificate.verified and certificate.gets_own_token:
+        return Finding(
+            "ok", check, f"{what}. It is not verified, so the kubelet is sent a token for the metrics alone."
+        )
     if not certificate.verified:
-        risk = "so a process that took over the kubelet's port would get the agent's token"
-        return Finding("ok", check, f"{what}. It is not verified, {risk}.")
+        risk = "so a process that took over the kubelet's port would get a token that can read every pod"
+        remedy = "Verify it, or give --kubelet-token-file a token that may only get nodes/metrics."
+        if in_chart:
+            remedy = f"Verify it, or switch that off only with {named('kubelet_insecure', in_chart=True)}."
+        return Finding("warn", check, f"{what}. It is not verified, {risk}.", remedy)
     if days_left < CERTIFICATE_WARNING_DAYS:
         remedy = "Renew it, or approve the kubelet's pending CertificateSigningRequest."
         if certificate.self_signed:

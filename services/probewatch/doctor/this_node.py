@@ -33,7 +33,7 @@ async def pods(api: Api, settings: Settings) -> AsyncIterator[Finding]:
 
 async def counters(api: Api, settings: Settings) -> AsyncIterator[Finding]:
     credentials = kubelet_credentials(settings, api.credentials, settings.kubelet_url or DEFAULT_KUBELET_URL)
-    certificate = await read_certificate(credentials)
+    certificate = await read_certificate(credentials, gets_own_token=settings.kubelet_token_file is not None)
     try:
         async with Api(credentials, "the kubelet") as kubelet:
             scrape = parse_scrape(time.time(), 200, await Scraper(kubelet).fetch())

@@ -12,6 +12,9 @@ class KubeletSettings(BaseModel):
     kubelet_ca: Path | None = setting(None, "CA bundle for the kubelet's certificate; the cluster's by default.")
     kubelet_server_name: str | None = setting(None, "The name in that certificate, if it is not the URL's.")
     kubelet_insecure: bool = setting(False, "Do not verify the kubelet's certificate.")
+    kubelet_token_file: Path | None = setting(
+        None, "A file with a token that may only get nodes/metrics. The kubelet is sent it in place of the cluster's."
+    )
     kubelet_log: str | None = setting(None, "The kubelet's log: a file, or `journal`.")
     journal_unit: str = setting("kubelet.service", "The kubelet's systemd unit, or a pattern such as k3s*.service.")
     journal_dir: Path | None = setting(None, "The journal's folder, if it is not this system's.")

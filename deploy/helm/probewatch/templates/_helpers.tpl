@@ -37,6 +37,13 @@ labels:
 {{- if and (include "probewatch.brokers" $) (dig "enabled" .Values.compactor.enabled .Values.correlator) }} correlator{{ end }}
 {{- end }}
 
+{{/* "true" if the agents do not verify their kubelets, or else nothing. */}}
+{{- define "probewatch.unverifiedKubelet" -}}
+{{- $kubelet := .Values.agent.kubelet }}
+{{- $isTrialWithoutCa := and .Values.trial.enabled (not $kubelet.caFile) }}
+{{- if or $kubelet.insecureSkipVerify $isTrialWithoutCa .Values.config.kubelet_insecure }}true{{ end }}
+{{- end }}
+
 {{/* The settings that every service shares. An empty value is left out, so that the setting's own default holds. */}}
 {{- define "probewatch.config" -}}
 {{- $kafka := .Values.kafka }}

@@ -1,6 +1,7 @@
 {{- if not (include "probewatch.standalone" $) }}
 {{- $agent := .Values.agent }}
 {{- $kubelet := $agent.kubelet }}
+{{- $isUnverified := include "probewatch.unverifiedKubelet" $ }}
 {{- $logFolder := eq $kubelet.log "journal" | ternary $agent.journalDir (dir $kubelet.log) }}
 {{- /* A folder outside /var/log could hide one of the image's own, so it goes under /host. */}}
 {{- $logMount := hasPrefix "/var/log/" $kubelet.log | ternary $logFolder (eq $kubelet.log "journal" | ternary "/host/journal" "/host/log") }}
@@ -58,8 +59,9 @@ spec:
             - {name: PROBEWATCH_REDIS_USER, value: "agent"}
             - {name: PROBEWATCH_REDIS_PASSWORD_FILE, value: "/var/lib/probewatch/redis-password"}
             - {name: PROBEWATCH_PODS_SOCKET, value: "/run/probewatch/pods.sock"}
-            {{- if or $kubelet.insecureSkipVerify (and .Values.trial.enabled (not $kubelet.caFile)) }}
+            {{- if $isUnverified }}
             - {name: PROBEWATCH_KUBELET_INSECURE, value: "true"}
+            - {name: PROBEWATCH_KUBELET_TOKEN_FILE, value: "/secrets/kubelet/token"}
             {{- else if $kubelet.caFile }}
             - {name: PROBEWATCH_KUBELET_CA, value: "/host/kubelet-ca.crt"}
             - {name: PROBEWATCH_KUBELET_SERVER_NAME, value: {{ $kubelet.serverName | default "$(NODE_NAME)" | quote }}}
@@ -88,6 +90,9 @@ spec:
             {{- if $kubelet.caFile }}
             - {name: kubelet-ca, mountPath: /host/kubelet-ca.crt, readOnly: true}
             {{- end }}
+            {{- if $isUnverified }}
+            - {name: kubelet-token, mountPath: /secrets/kubelet, readOnly: true}
+            {{- end }}
             {{- if $kubelet.podsApiDir }}
             - {name: pods-api, mountPath: /var/lib/kubelet/pods-api, readOnly: true}
             {{- end }}
@@ -100,7 +105,22 @@ spec:
         {{- with $kubelet.caFile }}
         - {name: kubelet-ca, hostPath: {path: {{ quote . }}, type: File}}
         {{- end }}
+        {{- if $isUnverified }}
+        - {name: kubelet-token, secret: {secretName: {{ include "probewatch.name" $ }}-kubelet-metrics, items: [{key: token, path: token}]}}
+        {{- end }}
         {{- with $kubelet.podsApiDir }}
         - {name: pods-api, hostPath: {path: {{ quote . }}}}
         {{- end }}
+{{- if $isUnverified }}
+---
+# Whoever takes over an unverified kubelet's port gets the token that is sent there, so this one reads only the metrics.
+# A pod can be given an expiring token of its own account alone. Kubernetes fills this Secret with one of another.
+apiVersion: v1
+kind: Secret
+type: kubernetes.io/service-account-token
+metadata:
+  {{- include "probewatch.metadata" (list $ "kubelet-metrics") | nindent 2 }}
+  annotations:
+    kubernetes.io/service-account.name: {{ include "probewatch.name" $ }}-kubelet-metrics
+{{- end }}
 {{- end }}

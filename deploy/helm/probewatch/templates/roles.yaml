@@ -1,5 +1,6 @@
 {{- $roles := dict
   "agent" `[{apiGroups: [""], resources: [pods], verbs: [list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
+  "kubelet-metrics" `[{apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
   "collector" `[{apiGroups: [""], resources: [events, nodes, pods], verbs: [list, watch]}]`
   "publisher" `[{apiGroups: [events.k8s.io], resources: [events], verbs: [create]}]`
   "doctor" `[{apiGroups: [""], resources: [nodes], verbs: [list]}]` }}
@@ -10,6 +11,8 @@
 {{- /* With no Kafka, the page does the collector's work. */}}
 {{- $_ := set $roles "web" $roles.collector }}
 {{- $onNodes = "" }}
+{{- else if include "probewatch.unverifiedKubelet" $ }}
+{{- $onNodes = print $onNodes " kubelet-metrics" }}
 {{- end }}
 {{- range print "doctor" $onNodes $trial $web (include "probewatch.deployments" $) | splitList " " }}
 {{- $name := printf "%s-%s" (include "probewatch.name" $) . }}
@@ -18,7 +21,8 @@ apiVersion: v1
 kind: ServiceAccount
 metadata:
   {{- include "probewatch.metadata" (list $ .) | nindent 2 }}
-  {{- with $.Values.serviceAccount.annotations }}
+  {{- /* They can grant a cloud's role, which the account for the metrics must not have. */}}
+  {{- with and (ne . "kubelet-metrics") $.Values.serviceAccount.annotations }}
   annotations: {{ toJson . }}
   {{- end }}
 automountServiceAccountToken: {{ hasKey $roles . }}

@@ -87,11 +87,15 @@ def _from_kubeconfig(settings: Settings) -> Credentials:
 
 
 def kubelet_credentials(settings: Settings, cluster: Credentials, url: str) -> Credentials:
-    secure = url.startswith("https://")
-    return cluster._replace(
+    login = cluster
+    if not url.startswith("https://"):
+        login = cluster._replace(authorization=lambda: None)
+    elif token := settings.kubelet_token_file:
+        # The kubelet would go by a client certificate before a token.
+        login = cluster._replace(cert=None, key=None, authorization=lambda: f"Bearer {read_secret(None, token)}")
+    return login._replace(
         server=url,
         ca=settings.kubelet_ca or cluster.ca,
-        authorization=cluster.authorization if secure else lambda: None,
         verify=not settings.kubelet_insecure,
         server_name=settings.kubelet_server_name,
         proxy=None,

@@ -16,7 +16,7 @@ _IGNORE_DATES = 0x200000  # OpenSSL's X509_V_FLAG_NO_CHECK_TIME, for which Pytho
 _THROWAWAY_CA = re.compile(r".+-ca@\d+")
 
 
-async def read_certificate(kubelet: Credentials) -> KubeletCertificate | None:
+async def read_certificate(kubelet: Credentials, *, gets_own_token: bool = False) -> KubeletCertificate | None:
     """None if the kubelet cannot be reached, or does not use TLS. No token is sent."""
     if not kubelet.server.startswith("https://"):
         return None
@@ -35,6 +35,7 @@ async def read_certificate(kubelet: Credentials) -> KubeletCertificate | None:
         expires=ssl.cert_time_to_seconds(fields["notAfter"]),
         self_signed=fields["issuer"] == fields["subject"] or bool(_THROWAWAY_CA.fullmatch(issuer)),
         verified=kubelet.verify,
+        gets_own_token=gets_own_token,
     )
 
 

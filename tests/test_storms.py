@@ -18,9 +18,11 @@ CASES = {
     storms.a_kill_overtakes_a_whole_cluster_of_unready_pods_in_the_publisher: {"size": 3000},
     storms.a_topic_that_is_created_anew_is_read_from_its_start: {},
 }
+PAUSE_KAFKA = {storms.a_pod_that_recovers_while_kafka_is_away_pages_nobody}
+MARKED = [pytest.param(case, marks=[pytest.mark.own_kafka] if case in PAUSE_KAFKA else []) for case in CASES]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.__name__)
+@pytest.mark.parametrize("case", MARKED, ids=lambda case: case.__name__)
 def test_storm(case, kafka, topics, services):
     with Receivers() as receivers:
         case(storms.Storm(kafka, topics, services, receivers), **CASES[case])

@@ -29,7 +29,7 @@ async def tasks_made_for_records(topics):
             done.set()
 
     topics.send("transitions", *[b"{}"] * RECORDS, partition=0)
-    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
+    settings = topics.settings
     asyncio.get_running_loop().set_task_factory(counting)
     consuming = stream.consume(settings, stage(settings), receive, lambda _: None, AsyncMock(), asyncio.Queue())
     await together(consuming, done.wait())

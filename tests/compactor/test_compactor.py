@@ -166,8 +166,9 @@ def test_topics_apply_never_changes_a_partition_count(topics):
     assert_one_line_error(probewatch("topics", "apply", partitions=3, **topics.options), "has 2 partitions, not 3")
 
 
+@pytest.mark.own_kafka
 async def test_a_worker_outlasts_a_broker_that_dies_as_it_starts(kafka, topics):
-    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
+    settings = topics.settings
     topics.send("transitions", batch(1, time.time(), "pod_ready"))
     kafka.kill()
     async with Producer(settings) as producer:
@@ -186,7 +187,7 @@ async def test_a_group_that_formed_while_the_topic_was_unknown_finds_it(kafka):
     """A broker that has just restarted can know no topic."""
     topics = Topics(kafka, create=False)
     assignments = []
-    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix})
+    settings = topics.settings
     stream = asyncio.create_task(
         consume(settings, stage(settings), asyncio.Queue().put, assignments.append, AsyncMock(), asyncio.Queue())
     )

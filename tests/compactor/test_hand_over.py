@@ -39,7 +39,7 @@ class SlowToSave(Producer):
 
 
 async def test_the_next_compactor_finds_a_snapshot_that_covers_every_change_that_was_sent(topics, services):
-    settings = topics.settings.model_copy(update={"group_prefix": topics.settings.topic_prefix, "tick_interval": 1})
+    settings = topics.settings.model_copy(update={"tick_interval": 1})
     async with SlowToSave(settings) as producer:
         first = asyncio.create_task(Worker(settings, producer, stage(settings)).run())
         try:

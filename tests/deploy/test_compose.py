@@ -5,6 +5,8 @@ import re
 import sys
 import urllib.request
 
+import pytest
+
 from probewatch.cli.commands.serving import serve
 from probewatch.client import Client
 from probewatch.settings import Settings
@@ -41,6 +43,7 @@ def _serve_options(service):
     return {name: value for name, value in given.items() if value is not None}
 
 
+@pytest.mark.own_kafka
 def test_every_service_follows_the_recording_and_the_examples_work(kafka, redis, services, folder):
     with Receiver() as receiver, Alertmanager(folder, receiver.url) as alertmanager:
         recording = f"127.0.0.1:{free_port()}"

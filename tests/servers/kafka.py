@@ -1,5 +1,6 @@
 """One Apache Kafka broker in KRaft mode, on loopback."""
 
+import uuid
 from pathlib import Path
 
 import pytest
@@ -11,6 +12,10 @@ from tests.support.waiting import until
 PASSWORD = "correct-horse-9"
 _QUICK_START = ("-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC")
 _LOGIN = "org.apache.kafka.common.security"
+
+
+def random_prefix():
+    return f"t{uuid.uuid4().hex[:8]}."
 
 
 class Kafka(Process):
@@ -82,6 +87,9 @@ class Kafka(Process):
             "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
             "super.users": "User:ANONYMOUS;User:sre;User:CN=sre",
         }
+
+    def new_prefix(self):
+        return random_prefix()
 
     def start(self):
         super().start()

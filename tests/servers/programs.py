@@ -1,6 +1,7 @@
 """Finds the outside programs that tests need. `scripts/install-tools` puts them in place."""
 
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -14,6 +15,7 @@ CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "prob
 KUBERNETES = CACHE / f"kubernetes-{os.environ.get('TEST_KUBERNETES', '1.34')}" / "bin"
 KAFKA_JARS = CACHE / "kafka-4.1.1"
 
+_PORTS = range(11_000, 32_000)  # Above those of Kubernetes.
 _given_ports = set()
 
 
@@ -33,14 +35,26 @@ def program(*names):
 
 
 def free_port():
-    """The kernel may offer a port again while its server has yet to start, so none is given out twice."""
+    """A port stays unbound until its server has started, so nothing else may be given it in that time.
+
+    These lie below the ports that the kernel hands out, each worker has its own, and none is given out twice.
+    """
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT", "1"))
     while True:
-        with socket.socket() as probe:
-            probe.bind(("127.0.0.1", 0))
-            port = probe.getsockname()[1]
-        if port not in _given_ports:
+        port = secrets.choice(_PORTS[worker::workers])
+        if port not in _given_ports and _can_bind(port):
             _given_ports.add(port)
             return port
+
+
+def _can_bind(port):
+    with socket.socket() as probe:
+        try:
+            probe.bind(("127.0.0.1", port))
+        except OSError:
+            return False
+    return True
 
 
 def accepts(port, host="127.0.0.1"):

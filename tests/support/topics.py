@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import uuid
 from concurrent.futures import ThreadPoolExecutor
 
 from probewatch.adapters.kafka import topics
@@ -22,16 +21,18 @@ def finish(coroutine):
         return thread.submit(asyncio.run, coroutine).result()
 
 
+def patiently(work):
+    """Tries again while Kafka is unavailable."""
+    return finish(asyncio.wait_for(Dependency("kafka").retry(work), 120))
+
+
 class Topics:
     def __init__(self, kafka, partitions=2, prefix=None, *, create=True):
-        prefix = prefix or f"t{uuid.uuid4().hex[:8]}."
-        self.options = {"kafka": kafka.address, "topic_prefix": prefix}
+        prefix = prefix or kafka.new_prefix()
+        self.options = {"kafka": kafka.address, "topic_prefix": prefix, "group_prefix": prefix}
         self.settings = Settings(**self.options, partitions=partitions)
         if create:
-            self._patiently(lambda: topics.apply(self.settings))
-
-    def _patiently(self, work):
-        return finish(asyncio.wait_for(Dependency("kafka").retry(work), 120))
+            patiently(lambda: topics.apply(self.settings))
 
     def recreate(self, topic):
         async def delete():
@@ -41,10 +42,10 @@ class Topics:
                     await asyncio.sleep(0.05)
 
         finish(delete())
-        self._patiently(lambda: topics.apply(self.settings))
+        patiently(lambda: topics.apply(self.settings))
 
     def stage(self, name, services, **options):
-        defaults = {"group_prefix": self.settings.topic_prefix, "tick_interval": 1, "session_timeout": 6}
+        defaults = {"tick_interval": 1, "session_timeout": 6}
         return services.start(name, **self.options | defaults | options)
 
     def compactor(self, services, **options):
@@ -71,14 +72,14 @@ class Topics:
             async with Producer(self.settings) as producer:
                 await producer.send(messages)
 
-        self._patiently(send)
+        patiently(send)
 
     def stored(self, topic):
         async def read():
             async with Reader(self.settings, topic) as reader:
                 return [each async for some in reader.read(await reader.starts(), await reader.ends()) for each in some]
 
-        return self._patiently(read)
+        return patiently(read)
 
     def records(self, topic):
         """With repeats dropped by id, as a consumer would."""

@@ -2,6 +2,7 @@
 
 import time
 
+import pytest
 from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from playwright.sync_api import expect
@@ -75,6 +76,7 @@ def test_it_keeps_to_its_clusters_and_says_when_kafka_deleted_what_it_had_not_re
     until(lambda: served.items("changes", workload="w1"), "what was left")
 
 
+@pytest.mark.own_kafka
 def test_the_page_follows_changes_and_keeps_the_readers_place_and_says_when_it_is_stale(
     kafka, topics, services, browser
 ):

@@ -5,12 +5,16 @@ from types import ModuleType
 from typing import Any
 from urllib.parse import unquote
 
+from probewatch.contracts.own_secrets import ESCAPING, has_host_and_port
+
 _SENTINEL_URL = re.compile(
     r"(?P<scheme>rediss?)\+sentinel://(?:(?P<user>[^:@/]*)(?::(?P<password>[^@/]*))?@)?"
     r"(?P<sentinels>[^@/]+)/(?P<primary>[^/?]+)(?:/(?P<db>\d+))?/?"
 )
 _SENTINEL_ADDRESS = re.compile(r"(?:\[([0-9a-fA-F:.]+)\]|([\w.-]+))(?::(\d{1,5}))?")
 _SENTINEL_PORT = 26379
+# An @ after the host ends a password that has a /, ? or # in it. Only a socket's path or an option can really have one.
+_BROKEN_LOGIN = re.compile(r"(?s)[^/]*//[^/?#]+(?=[/?#])(?:(?!\?\w+=).)*@")
 
 
 def open_redis(library: ModuleType, url: str, options: dict[str, Any]) -> tuple[Any, list[Any]]:
@@ -20,7 +24,10 @@ def open_redis(library: ModuleType, url: str, options: dict[str, Any]) -> tuple[
     """
     options = dict(options)
     for_sentinels = options.pop("sentinel_kwargs", {})
-    if "+sentinel://" not in url:
+    is_sentinel = "+sentinel://" in url
+    if _BROKEN_LOGIN.match(url) or not (is_sentinel or has_host_and_port(url)):
+        raise ValueError(f"the Redis URL has a bad host or port. {ESCAPING}")
+    if not is_sentinel:
         return library.Redis.from_url(url, **options), []
     parts = _SENTINEL_URL.fullmatch(url)
     if not parts:

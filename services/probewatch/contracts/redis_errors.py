@@ -1,17 +1,17 @@
 """Words redis-py's errors alike for the view's writers and its readers."""
 
-import re
-
 from redis.asyncio.sentinel import MasterNotFoundError as AsyncMasterNotFoundError
 from redis.exceptions import AuthenticationError, NoPermissionError
 from redis.sentinel import MasterNotFoundError
 
+from probewatch.contracts.own_secrets import without_secrets
 from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
 
 
 def explain(error: Exception, url: str) -> ProbewatchError:
-    where = "Redis at " + re.sub(r"(?<=://).*@", "", url).partition("?")[0]
-    reason = str(error).rstrip(".")
+    where = f"Redis at {without_secrets(url)}"
+    # A Redis that does not know a command repeats its arguments, and those of a login are the password.
+    reason = str(error).partition(", with args beginning with")[0].rstrip(".")
     if isinstance(error, MasterNotFoundError | AsyncMasterNotFoundError):
         # Its own text lists each Sentinel's options, and those can hold a password.
         if "AuthenticationError" in reason:

@@ -16,6 +16,7 @@ from probewatch.client import AsyncClient
 from probewatch.contracts.readiness import SNAPSHOTS_PER_LEASE, Snapshot
 from probewatch.contracts.status import Status
 from probewatch.doctor.finding import MAX_SKEW, Finding, some
+from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings
 from probewatch.settings.names import helm_release, named
 
@@ -99,7 +100,11 @@ def judge_clocks(reports: dict[str, Report]) -> Finding:
 
 
 async def redis(settings: Settings) -> AsyncIterator[Finding]:
-    async with AsyncClient(settings.redis or "", settings.cluster, **redis_options(settings)) as client:
+    try:
+        client = AsyncClient(settings.redis or "", settings.cluster, **redis_options(settings))
+    except ValueError as error:
+        raise ProbewatchError(f"bad {named('redis')}: {error}") from error
+    async with client:
         answers = await client.node(settings.node or "")
     if not settings.node:
         yield Finding("ok", "redis", "It answers.")

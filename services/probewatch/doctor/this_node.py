@@ -11,7 +11,7 @@ from probewatch.core.observations import LogLevel
 from probewatch.doctor.finding import Finding
 from probewatch.doctor.sources import judge_certificate, judge_log
 from probewatch.errors import ProbewatchError
-from probewatch.settings import Settings
+from probewatch.settings import Settings, without_secrets
 from probewatch.settings.names import named
 from probewatch.sources.kubelet_log.following import open_log
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
@@ -44,7 +44,9 @@ async def counters(api: Api, settings: Settings) -> AsyncIterator[Finding]:
             finding = Finding("ok", "probe counters", f"The kubelet counts {len(scrape.series)} probes.")
         else:
             remedy = f"Check {named('kubelet_url')}."
-            finding = Finding("fail", "probe counters", f"{credentials.server} is not a kubelet.", remedy)
+            finding = Finding(
+                "fail", "probe counters", f"{without_secrets(credentials.server)} is not a kubelet.", remedy
+            )
     yield finding
     if certificate:
         yield judge_certificate(certificate, time.time(), is_accepted=finding.status == "ok")

@@ -26,6 +26,7 @@ from yarl import URL
 
 from probewatch.adapters.proxies import proxy_for
 from probewatch.adapters.tls import client_context
+from probewatch.contracts.own_secrets import secrets_in, without_echoes
 from probewatch.contracts.text import clean_message
 from probewatch.errors import ProbewatchError, UnavailableError
 from probewatch.exporter.credentials import login_headers
@@ -61,6 +62,7 @@ class _Reply(NamedTuple):
     content_type: str
     retry_after: str
     body: bytes
+    secrets: list[str]  # These were sent with the request, and the body may repeat them.
 
 
 class Receiver:
@@ -113,7 +115,7 @@ class Receiver:
         with suppress(DecodeError):
             partial = ExportLogsServiceResponse.FromString(reply.body).partial_success
         rejected = min(max(0, partial.rejected_log_records), sent)
-        reason = clean_message(partial.error_message)
+        reason = _quoted(partial.error_message, reply)
         metrics.EXPORTED.inc(sent - rejected)
         metrics.DROPPED.labels("refused_change").inc(rejected)
         if rejected:
@@ -123,7 +125,10 @@ class Receiver:
 
     async def _post(self, logs: Sequence[ResourceLogs]) -> _Reply:
         content = gzip.compress(ExportLogsServiceRequest(resource_logs=logs).SerializeToString(), compresslevel=1)
-        headers = login_headers(self._settings) | {"content-type": _PROTOBUF, "content-encoding": "gzip"}
+        login = login_headers(self._settings)
+        secrets = [*login.values(), *secrets_in(self._settings.otlp_endpoint or "", keep_path=False)]
+        secrets += secrets_in(proxy_for(str(self._url)) or "")
+        headers = login | {"content-type": _PROTOBUF, "content-encoding": "gzip"}
         try:
             async with self._session.post(
                 self._url,
@@ -138,7 +143,7 @@ class Receiver:
                     body = await reply.content.readexactly(MAX_REPLY_BYTES)
                 except asyncio.IncompleteReadError as shorter:
                     body = shorter.partial
-                return _Reply(reply.status, reply.content_type, reply.headers.get("Retry-After", ""), body)
+                return _Reply(reply.status, reply.content_type, reply.headers.get("Retry-After", ""), body, secrets)
         except aiohttp.ClientConnectorCertificateError:
             raise UnavailableError(
                 f"the certificate of {self._where} is not trusted. Check {named('otlp_ca')}."
@@ -175,4 +180,8 @@ def _reason_in(refusal: _Reply) -> str:
         # It is a google.rpc.Status. That has its text in the same field as this message, which saves a dependency.
         with suppress(DecodeError):
             reason = ExportLogsPartialSuccess.FromString(refusal.body).error_message
-    return clean_message(reason)[:200] or "it gave no reason"
+    return _quoted(reason, refusal) or "it gave no reason"
+
+
+def _quoted(text: str, reply: _Reply) -> str:
+    return clean_message(without_echoes(text, reply.secrets))[:200]

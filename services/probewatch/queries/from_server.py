@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from probewatch.adapters.proxies import proxy_for
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import MAX_PAGE_SIZE, Cluster, Item, Refusal, Reply
+from probewatch.contracts.own_secrets import secrets_in, without_echoes
 from probewatch.contracts.records import Change, Summary
 from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.contracts.wording import some_of
@@ -129,7 +130,9 @@ class Server:
             raise UnavailableError(f"{self._where} answered {status}")
         try:
             if status != 200:
-                raise RefusedError(f"{self._where} refused: {Refusal.model_validate_json(body).error}")
+                secrets = [*self._headers.values(), *secrets_in(self._url)]
+                reason = without_echoes(Refusal.model_validate_json(body).error, secrets)
+                raise RefusedError(f"{self._where} refused: {reason}")
             return shape.model_validate_json(body)
         except ValidationError:
             raise ProbewatchError(

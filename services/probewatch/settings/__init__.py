@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
 
+from probewatch.contracts.own_secrets import without_secrets
 from probewatch.settings.agent import AgentSettings
 from probewatch.settings.alerts import AlertSettings
 from probewatch.settings.collector import CollectorSettings
@@ -20,7 +21,7 @@ from probewatch.settings.monitoring import MonitoringSettings
 from probewatch.settings.publisher import PublisherSettings
 from probewatch.settings.redaction import RedactionSettings
 from probewatch.settings.redis import RedisSettings
-from probewatch.settings.secrets import read_secret, without_secrets
+from probewatch.settings.secrets import read_secret
 from probewatch.settings.web import WebSettings
 
 __all__ = ["ENV_PREFIX", "Settings", "read_secret", "without_secrets"]

@@ -95,10 +95,11 @@ def _read(path: Path) -> dict[Any, Any]:
     except OSError as error:
         raise ProbewatchError(f"cannot read {path}: {error.strerror}") from error
     except (yaml.YAMLError, RecursionError, ValueError) as error:
-        # The parser's own message quotes the line, which may hold a secret.
+        # The parser's own message quotes the line, and its `problem` a part of that. Either may hold a secret.
         mark = getattr(error, "problem_mark", None)
         place = f"{path} line {mark.line + 1}" if mark else path
-        raise ProbewatchError(f"{place} is not valid YAML: {getattr(error, 'problem', type(error).__name__)}") from None
+        problem = re.sub(r"""(?s)['"].{4,}""", "***", getattr(error, "problem", None) or type(error).__name__)
+        raise ProbewatchError(f"{place} is not valid YAML: {problem}") from None
     if values is not None and not isinstance(values, dict):
         raise ProbewatchError(f"{path} must be a map of settings, such as `cluster: production`")
     return values or {}

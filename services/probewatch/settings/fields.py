@@ -6,6 +6,8 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field
 from pydantic_settings import NoDecode
 
+from probewatch.contracts.own_secrets import ESCAPING, has_host_and_port
+
 
 def _split(value: object) -> object:
     return [word.strip() for word in value.split(",") if word.strip()] if isinstance(value, str) else value
@@ -25,6 +27,8 @@ def _addresses(text: str) -> str:
 def _http_url(text: str) -> str:
     if not re.match(r"https?://[^/\s]", text):
         raise ValueError("expected a URL that starts with http:// or https://")
+    if not has_host_and_port(text):
+        raise ValueError(f"the URL has a bad host or port. {ESCAPING}")
     return text
 
 

@@ -15,7 +15,7 @@ from probewatch.history.database import Database
 from probewatch.history.writer import HistoryWriter
 from probewatch.runtime.memory import collect_garbage_rarely, return_large_buffers
 from probewatch.runtime.service import together
-from probewatch.settings import Settings
+from probewatch.settings import Settings, without_secrets
 from probewatch.settings.names import named
 from probewatch.web import access
 from probewatch.web.answers.findings import Findings
@@ -81,7 +81,8 @@ async def serve(
     host, port = listener.getsockname()[:2]
     app = access.Access(make_app(settings, writer, problems, findings), settings, host)
     shown = f"[{host}]" if ":" in host else host
-    log.info("the page is at %s", settings.page_url or f"http://{shown}:{port}{settings.path_prefix.rstrip('/')}/")
+    url = settings.page_url or f"http://{shown}:{port}{settings.path_prefix.rstrip('/')}/"
+    log.info("the page is at %s", without_secrets(url))
     upkeep = (writer.keep_tidy(), problems.keep_ranking(), findings.keep_reviewing())
     try:
         await together(serve_http(app, listener), *upkeep, *work)

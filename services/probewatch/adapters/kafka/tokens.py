@@ -32,8 +32,8 @@ class OAuthTokens(AbstractTokenProvider):  # type: ignore[misc]
                 if reply.status in (400, 401, 403):
                     raise errors.SaslAuthenticationFailed(f"the token endpoint answered {reply.status}")
                 return str((await reply.json())["access_token"])
-        except (aiohttp.ClientError, KeyError, TypeError, ValueError) as error:
-            raise OSError(f"{without_secrets(url)} gave no token") from error
+        except (aiohttp.ClientError, KeyError, TypeError, ValueError):
+            raise OSError(f"{without_secrets(url)} gave no token") from None
 
 
 class MskTokens(AbstractTokenProvider):  # type: ignore[misc]

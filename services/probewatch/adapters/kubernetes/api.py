@@ -10,9 +10,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import aiohttp
+from yarl import URL
 
 from probewatch.adapters.proxies import proxy_for
 from probewatch.adapters.tls import client_context
+from probewatch.contracts.own_secrets import ESCAPING, has_host_and_port, secrets_in, without_echoes, without_secrets
 from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
 from probewatch.settings import Settings, read_secret
 from probewatch.settings.names import named
@@ -82,6 +84,8 @@ def _from_kubeconfig(settings: Settings) -> Credentials:
         return next((str(each["value"]) for each in loaded.auth_settings().values()), None)
 
     server = settings.api_server or loaded.host
+    if not has_host_and_port(server):
+        raise ProbewatchError(f"cannot use {path}: its server has a bad host or port. {ESCAPING}")
     proxy = loaded.proxy or proxy_for(server)
     return Credentials(server, ca, cert, key, authorization, loaded.verify_ssl, loaded.tls_server_name, proxy)
 
@@ -105,7 +109,7 @@ def kubelet_credentials(settings: Settings, cluster: Credentials, url: str) -> C
 class Api:
     def __init__(self, credentials: Credentials, label: str = "the API server") -> None:
         self.credentials = credentials
-        self.where = f"{label} at {credentials.server}"
+        self.where = f"{label} at {without_secrets(credentials.server)}"
         self._tls = client_context(credentials.ca, credentials.cert, credentials.key, verify=credentials.verify)
         self._headers: dict[str, str] = {}
         self._headers_at = -HEADERS_LIFE
@@ -159,7 +163,7 @@ class Api:
                     credentials.server.rstrip("/") + path,
                     params=query,
                     headers=await self._authorized(),
-                    origin=credentials.server,  # The API server refuses a WebSocket that has none.
+                    origin=str(URL(credentials.server).origin()),  # The API server refuses a WebSocket that has none.
                     timeout=aiohttp.ClientWSTimeout(ws_close=0.1),
                     server_hostname=credentials.server_name,
                     proxy=credentials.proxy,
@@ -184,8 +188,14 @@ class Api:
             raise RefusedError(f"cannot verify the certificate of {self.where}: {reason}. {remedy}") from error
         except (aiohttp.ClientError, TimeoutError) as error:
             number = getattr(error, "errno", None)
-            reason = os.strerror(number) if number and number > 1 else str(error) or "no answer in time"
+            reason = os.strerror(number) if number and number > 1 else self.quote(error) or "no answer in time"
             raise UnavailableError(f"cannot reach {self.where}: {reason}") from error
+
+    def quote(self, said: object) -> str:
+        """What the server, a proxy or aiohttp has said, without the logins that it may repeat."""
+        secrets = [*self._headers.values(), *secrets_in(self.credentials.server)]
+        secrets += secrets_in(self.credentials.proxy or "")
+        return without_echoes(" ".join(str(said).split()), secrets)[:300]
 
     async def json(self, method: str, path: str, **options: Any) -> Any:
         async with self.request(method, path, **options) as reply:
@@ -197,6 +207,8 @@ class Api:
     async def _authorized(self) -> dict[str, str]:
         if time.monotonic() - self._headers_at >= HEADERS_LIFE:
             value = await asyncio.get_running_loop().run_in_executor(self._token_reader, self.credentials.authorization)
+            if value and "@" in URL(self.credentials.server).raw_authority:
+                raise RefusedError(f"{self.where} has a login in its URL, and a token too. Remove one of them.")
             self._headers = {"Authorization": value} if value else {}
             self._headers_at = time.monotonic()
         return self._headers
@@ -206,7 +218,7 @@ class Api:
             message = str((await reply.json())["message"])
         except (aiohttp.ContentTypeError, ValueError, KeyError, TypeError):
             message = await reply.text(errors="replace")
-        message = " ".join(message.split())[:300]
+        message = self.quote(message)
         if reply.status == 401:
             return RefusedError(f"{self.where} refused the login (401). Check the token or the client certificate.")
         if reply.status == 403:

@@ -18,7 +18,7 @@ from probewatch.contracts.redis_connection import open_redis
 from probewatch.contracts.redis_errors import explain
 from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.errors import ProbewatchError, UnavailableError
-from probewatch.settings import Settings, read_secret, without_secrets
+from probewatch.settings import Settings, read_secret
 from probewatch.settings.names import named
 
 _SCRIPT = (files(__package__) / "view.lua").read_text()
@@ -78,7 +78,7 @@ class ViewWriter:
         try:
             client, sentinels = open_redis(redis.asyncio, self.url, options)
         except ValueError as error:
-            raise ProbewatchError(f"{without_secrets(self.url)} is not a Redis URL: {error}") from error
+            raise ProbewatchError(f"bad {named('redis')}: {error}") from error
         self._scripts = {source: client.register_script(source) for source in (_SCRIPT, _CLAIMS_SCRIPT)}
         return [client, *sentinels]
 

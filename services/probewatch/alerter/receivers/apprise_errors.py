@@ -12,6 +12,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from urllib.parse import unquote
 
+from probewatch.contracts.own_secrets import without_echoes
+
 LINES_KEPT = 20
 _CAUSES = {
     "Connection refused": "the connection was refused",
@@ -67,12 +69,6 @@ def cause_in(lines: deque[str]) -> str:
 
 def complaint_about(url: str, error: Exception) -> str:
     """Apprise quotes the bad value in brackets or after a colon. Any other word that the URL has is hidden too."""
-    values = re.sub(r"^\w+://|[?&]\w+=", " ", unquote(url)).casefold()
-    words = set(re.findall(r"\w+", values))
+    values = re.sub(r"^\w+://|[?&]\w+=", " ", unquote(url))
     sentence = re.sub(r"(?s) ?\(.*\)|: .*", "", str(error)).rstrip(". ")
-
-    def hidden(word: re.Match[str]) -> str:
-        is_from_url = word[0].casefold() in words or (len(word[0]) > 5 and word[0].casefold() in values)
-        return "***" if is_from_url else word[0]
-
-    return re.sub(r"\w+", hidden, sentence)
+    return without_echoes(sentence, [values])

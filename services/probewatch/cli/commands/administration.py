@@ -25,6 +25,11 @@ from probewatch.settings import Settings, without_secrets
 from probewatch.settings.configuration import Configuration
 
 _WITHOUT_FLAG = ("kafka_password", "redis_password", "rules", "topic_config")
+# The path of any other URL can be its secret, as that of a webhook is.
+_WITH_PUBLIC_PATH = (
+    *("api_server", "kubelet_url", "redis", "kafka_oauth_url"),
+    *("alertmanagers", "runbook_url", "page_url", "server"),
+)
 _ALL_FLAGS = " ".join(name for name in Settings.model_fields if name not in _WITHOUT_FLAG)
 
 
@@ -129,7 +134,7 @@ def _hidden(key: str, value: object) -> object:
     if key == "redact":  # A pattern may be the secret itself.
         return "***"
     if isinstance(value, str) and "://" in value:
-        return without_secrets(value, keep_path=key not in ("webhooks", "otlp_endpoint"))
+        return without_secrets(value, keep_path=key in _WITH_PUBLIC_PATH)
     return "***" if isinstance(value, SecretStr) else value
 
 

@@ -171,7 +171,7 @@ class Watch:
             kind = change["type"]
             item = change["object"]
             if kind == "ERROR" and item.get("code") != 410:
-                raise UnavailableError(f"{self._api.where} ended the watch: {item.get('message')}")
+                raise UnavailableError(f"{self._api.where} ended the watch: {self._api.quote(item.get('message'))}")
             self._version = "" if kind == "ERROR" else item["metadata"]["resourceVersion"]
             reduced = self._reduce(item) if kind in ("ADDED", "MODIFIED", "DELETED") else None
         except MALFORMED as error:

@@ -41,6 +41,62 @@ def test_promtool_accepts_the_rules_and_the_dashboards_queries(tmp_path, outside
     assert "ServiceMonitor" in rendered
 
 
+OPERATOR = [f"--api-versions=monitoring.coreos.com/v1/{kind}" for kind in ("ServiceMonitor", "PrometheusRule")]
+
+
+@pytest.mark.parametrize(
+    ("monitoring", "definitions", "kinds"),
+    [
+        ({}, [], set()),
+        ({}, OPERATOR, {"ServiceMonitor", "PrometheusRule"}),
+        ({}, OPERATOR[:1], {"ServiceMonitor"}),
+        ({"rules": False}, OPERATOR, {"ServiceMonitor"}),
+        ({"serviceMonitor": False}, OPERATOR, set()),
+        ({"serviceMonitor": False, "rules": True}, [], {"PrometheusRule"}),
+    ],
+)
+def test_monitoring_comes_wherever_its_definitions_exist(outside_programs, monitoring, definitions, kinds):
+    rendered = render({"monitoring": monitoring}, *definitions)
+    assert {each["kind"] for each in rendered if each["apiVersion"].startswith("monitoring.")} == kinds
+
+
+def default_rules(values):
+    (rules,) = (each["spec"] for each in render(values, *OPERATOR) if each["kind"] == "PrometheusRule")
+    return rules
+
+
+@pytest.mark.parametrize(
+    ("values", "left_out"),
+    [
+        ({"compactor": {"enabled": False}}, {"ProbewatchCompactorIdle"}),
+        ({"alerter": {"enabled": False}}, {"ProbewatchAlerterDown"}),
+        ({"kafka": {"brokers": ""}}, {"ProbewatchCompactorIdle", "ProbewatchAlerterDown"}),
+    ],
+)
+def test_no_rule_misses_a_service_that_was_not_installed(outside_programs, values, left_out):
+    def names(values):
+        return {each["alert"] for each in default_rules(values)["groups"][0]["rules"]}
+
+    assert names({}) - names(values) == left_out
+
+
+def test_a_rule_fires_when_the_alerters_pod_has_gone(outside_programs, tmp_path):
+    rules = default_rules({})
+    (rule,) = (each for each in rules["groups"][0]["rules"] if each["alert"] == "ProbewatchAlerterDown")
+    fired = {"exp_labels": {"severity": "critical"}, "exp_annotations": rule["annotations"]}
+    expected = {"7m": [], "10m": [fired]}
+    test = {
+        "interval": "1m",
+        "input_series": [{"series": 'probewatch_alerter_running{cluster="a"}', "values": "1+0x5 stale"}],
+        "alert_rule_test": [
+            {"eval_time": at, "alertname": rule["alert"], "exp_alerts": alerts} for at, alerts in expected.items()
+        ],
+    }
+    (tmp_path / "rules.yaml").write_text(yaml.safe_dump(rules))
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"rule_files": ["rules.yaml"], "tests": [test]}))
+    assert "SUCCESS" in run(program("promtool"), "test", "rules", tmp_path / "test.yaml")
+
+
 def test_the_node_needs_no_cni_and_verifies_the_kubelet(outside_programs):
     daemons = [each["spec"]["template"]["spec"] for each in render() if each["kind"] == "DaemonSet"]
     facts = [(pod["hostNetwork"], pod["tolerations"], pod["priorityClassName"]) for pod in daemons]

@@ -12,6 +12,7 @@ from tests.support.chart import render
 pytestmark = pytest.mark.usefixtures("outside_programs")
 STANDALONE = {"standalone": {"enabled": True}}
 SECRET = {"name": "receivers", "token": "bearer", "ca": "ca.crt", "webhooks": "hooks", "notify": "chat"}
+SECRET |= {"heartbeatUrl": "switch"}
 RECEIVERS = {"alerter": {"user": "sre", "secret": SECRET}}
 
 
@@ -81,6 +82,7 @@ def test_standalone_has_the_alerters_receivers_and_with_kafka_the_page_has_none_
         assert secret_variables(rendered, name) == {
             "PROBEWATCH_WEBHOOKS": {"name": "receivers", "key": "hooks"},
             "PROBEWATCH_NOTIFY": {"name": "receivers", "key": "chat"},
+            "PROBEWATCH_HEARTBEAT_URL": {"name": "receivers", "key": "switch"},
         }
     assert volume(alone, "own")["secret"] == {"secretName": "receivers"}
     assert "receivers" not in str(pod(with_kafka))

@@ -3,6 +3,7 @@
 import json
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.request import urlopen
 
 import yaml
 
@@ -28,6 +29,7 @@ class Receiver(ServerInThread):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.received = []
+        self.asked = []  # These are the paths of GET requests.
         self.statuses = []
         self.reply = {}
 
@@ -36,6 +38,11 @@ class Receiver(ServerInThread):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.send_response(self.server.statuses.pop(0) if self.server.statuses else 200)
+        self.end_headers()
+
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
         status = self.server.statuses.pop(0) if self.server.statuses else 200
@@ -70,6 +77,10 @@ class Alertmanager(Process):
         super().start()
         until(lambda: accepts(self.port, self.host), "Alertmanager to listen")
         return self
+
+    def firing(self):
+        with urlopen(f"{self.url}/api/v2/alerts") as reply:
+            return json.load(reply)
 
 
 def incident_route(**changes):

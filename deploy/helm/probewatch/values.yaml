@@ -124,8 +124,9 @@ alerter:
   alertmanagers: []  # every replica's URL
   user: ""           # for their basic authentication
   # An existing Secret, and its keys. `webhooks` and `notify` hold URLs separated by commas: those of `notify` are
-  # Apprise's, for chat, mail and paging. The rest are for the Alertmanagers.
-  secret: {name: "", token: "", password: "", ca: "", cert: "", key: "", webhooks: "", notify: ""}
+  # Apprise's, for chat, mail and paging. `heartbeatUrl` holds that of a dead man's switch. The rest are for the
+  # Alertmanagers.
+  secret: {name: "", token: "", password: "", ca: "", cert: "", key: "", webhooks: "", notify: "", heartbeatUrl: ""}
   resources:
     requests: {cpu: 50m, memory: 128Mi}
     limits: {memory: 1536Mi}
@@ -188,6 +189,8 @@ openshift:
 
 monitoring:
   labels: {}  # whatever the Prometheus operator selects by
-  serviceMonitor: false
-  rules: false
+  # true, false or auto, which installs each where the cluster has its CRD. The rules tell of a dead alerter. They need the
+  # metrics, so with `serviceMonitor: false` they come only with `rules: true`.
+  serviceMonitor: auto
+  rules: auto
   dashboard: false

@@ -13,10 +13,12 @@ import aiohttp
 from prometheus_client import REGISTRY
 
 from probewatch.adapters.kafka.changes import ChangeFeed, ChangeHandler, Outage
+from probewatch.alerter.heartbeat import Heartbeat
 from probewatch.alerter.notices import Notices
 from probewatch.alerter.receivers.alertmanager import Alertmanager, alertmanager_login
 from probewatch.alerter.receivers.base import Receiver
 from probewatch.alerter.receivers.chat import Chat, chat_services
+from probewatch.alerter.receivers.leftovers import sender_name
 from probewatch.alerter.receivers.webhook import Webhook
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
@@ -34,6 +36,7 @@ REVIEWS_AT_ONCE = 2000  # These take about a tenth of a second. Then new changes
 REQUEST_TIMEOUT = 20.0
 # After Kafka's return, agents and compactors need up to this long to reconnect and to send what they have kept.
 LONGEST_RECONNECT = 45.0
+STALE_AFTER = 30.0
 
 
 class Feed(Protocol):
@@ -51,7 +54,7 @@ FeedFor = Callable[[ChangeHandler], Feed]
 
 
 class Alerter:
-    def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor) -> None:
+    def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor, sender: str) -> None:
         self._tracker = tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
         services = chat_services(settings)
         self._feed = feed_for(self)
@@ -59,11 +62,23 @@ class Alerter:
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
         for index in range(len(settings.alertmanagers)):
-            self._receivers.append(Alertmanager(settings, index, session, tracker))
+            self._receivers.append(
+                Alertmanager(settings, index, session, tracker, sender=sender, is_sure=self._is_sure)
+            )
         for index, url in enumerate(settings.webhooks):
             self._receivers.append(Webhook(url, index, session, tracker, self._unsaved.set))
         self._notices = notices = Notices(tracker, [service.id for service in services])
         self._chats = [Chat(service, notices, settings.page_url, self._unsaved.set) for service in services]
+        self._heartbeats = [Heartbeat(settings.heartbeat_url, session, self._is_well)] if settings.heartbeat_url else []
+
+    def _is_sure(self) -> bool:
+        return self._feed.caught_up.is_set() and time.time() - self._feed.known_until < STALE_AFTER
+
+    def _is_well(self) -> bool:
+        """A problem would be seen, and somebody would be told of it."""
+        troubles = [each.has_trouble for each in self._receivers] + [each.has_trouble for each in self._chats]
+        reaches_nobody = bool(troubles) and all(troubles)
+        return self._is_sure() and not reaches_nobody
 
     def apply(self, change: Change, now: float, stored_at: float) -> None:
         self._tracker.apply(change, now, stored_at)
@@ -84,6 +99,7 @@ class Alerter:
 
     async def run(self) -> None:
         senders = [each.run() for each in self._receivers] + [each.run() for each in self._chats]
+        senders += [each.run() for each in self._heartbeats]
         await together(self._feed.run(), self._evaluate(), self._save(), *senders)
 
     async def _evaluate(self) -> None:
@@ -123,7 +139,7 @@ async def run(settings: Settings) -> None:
     await run_on(settings, lambda alerter: ChangeFeed(settings, "alerter", alerter))
 
 
-async def run_on(settings: Settings, feed_for: FeedFor) -> None:
+async def run_on(settings: Settings, feed_for: FeedFor, namespace: str | None = None) -> None:
     alertmanager_login(settings)  # A mistake in the settings shows at once.
     return_large_buffers()
     if not (settings.alertmanagers or settings.webhooks or settings.notify):
@@ -131,6 +147,7 @@ async def run_on(settings: Settings, feed_for: FeedFor) -> None:
     timeout = aiohttp.ClientTimeout(total=REQUEST_TIMEOUT, sock_connect=5)
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(timeout=timeout, connector=connector) as session:
-        alerter = Alerter(settings, session, feed_for)
+        alerter = Alerter(settings, session, feed_for, sender_name(settings, namespace))
+        metrics.ALERTER_RUNNING.labels(settings.cluster).set(1)
         REGISTRY.register(alerter.workloads)
         await alerter.run()

@@ -30,8 +30,8 @@ SERVER = "server web_token_file"
 SERVICE = "listen log_level log_format"
 # These are the flags of every command that sends alerts.
 ALERTING = (
-    "alertmanagers webhooks notify page_url alert_token_file alert_user alert_password_file alert_ca alert_cert "
-    "alert_key runbook_url labels per_pod_metrics max_series snapshot_interval"
+    "alertmanagers webhooks notify heartbeat_url page_url alert_token_file alert_user alert_password_file alert_ca "
+    "alert_cert alert_key runbook_url labels per_pod_metrics max_series snapshot_interval"
 )
 # Every command accepts these, so that a script can pass the same flags to all of them.
 _COMMON = "cluster node kafka redis kubeconfig"
@@ -42,6 +42,7 @@ _METAVARS = {
     "redis": "URL",
     "server": "URL",
     "page_url": "URL",
+    "heartbeat_url": "URL",
     "node": "NAME",
     "cluster": "NAME",
 }

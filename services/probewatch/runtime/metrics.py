@@ -15,6 +15,7 @@ DEAD_LETTERS = Counter("probewatch_dead_letters", "Inputs sent to dead letters."
 PRODUCED = Counter("probewatch_produced_records", "Records that Kafka acknowledged.", ["topic"])
 CONSUMED = Counter("probewatch_consumed_records", "Records read from Kafka.", ["topic"])
 LAG = Gauge("probewatch_lag_seconds", "Age of the last record when it was read.", ["topic"])
+ALERTER_RUNNING = Gauge("probewatch_alerter_running", "Only an alerter has this, so its absence shows.", ["cluster"])
 ALERTS = Gauge("probewatch_alerts_firing", "Alerts that are firing.")
 ALERTS_WAITING = Gauge("probewatch_alerts_waiting", "Changes of alerts that have yet to be sent.", ["receiver"])
 ALERTS_REFUSED = Counter("probewatch_alerts_refused", "Requests in which an alert was refused.", ["receiver"])

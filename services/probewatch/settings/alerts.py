@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, PositiveInt, SecretStr
 from pydantic_settings import NoDecode
 
-from probewatch.settings.fields import Urls, setting
+from probewatch.settings.fields import SecretUrl, Urls, setting
 
 MAX_CHAT_URLS = 20
 
@@ -27,6 +27,9 @@ class AlertSettings(BaseModel):
     webhooks: Urls = setting([], "URLs that get each alert when it fires and when it resolves.")
     notify: ChatUrls = setting(
         [], "Apprise URLs of chat, mail or paging services that get messages.", max_length=MAX_CHAT_URLS
+    )
+    heartbeat_url: SecretUrl | None = setting(
+        None, "A dead man's switch. It gets a GET each minute while alerting works."
     )
     alert_token_file: Path | None = setting(None, "A file with a bearer token for the Alertmanagers.")
     alert_user: str | None = setting(None, "The user for the Alertmanagers' basic authentication.")

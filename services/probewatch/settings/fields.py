@@ -2,8 +2,9 @@
 
 import re
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
 from pydantic_settings import NoDecode
 
 from probewatch.contracts.own_secrets import ESCAPING, has_host_and_port
@@ -32,10 +33,20 @@ def _http_url(text: str) -> str:
     return text
 
 
+def _secret_url(secret: SecretStr) -> SecretStr:
+    text = _http_url(secret.get_secret_value().strip())  # A Secret that was made from a file ends in a newline.
+    try:
+        _ = urlsplit(text).port
+    except ValueError:
+        raise ValueError("expected a URL with a valid host and port") from None  # Its own text quotes the URL.
+    return SecretStr(text)
+
+
 Address = Annotated[str, AfterValidator(_address)]
 Addresses = Annotated[str, AfterValidator(_addresses)]
 Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_http_url)]
+SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
 Urls = Annotated[list[Url], NoDecode, BeforeValidator(_split)]
 
 

@@ -42,6 +42,7 @@ HELM_VALUES = {
     "alertmanagers": "alerter.alertmanagers",
     "webhooks": "alerter.secret.webhooks",
     "notify": "alerter.secret.notify",
+    "heartbeat_url": "alerter.secret.heartbeatUrl",
     "alert_token_file": "alerter.secret.token",
     "alert_user": "alerter.user",
     "alert_password_file": "alerter.secret.password",

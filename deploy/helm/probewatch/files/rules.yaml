@@ -1,6 +1,12 @@
 groups:
   - name: probewatch
     rules:
+      - alert: ProbewatchAlerterDown
+        # `up` has no series for a pod that has gone or was never scheduled.
+        expr: absent(probewatch_alerter_running)
+        for: 3m
+        labels: {severity: critical}
+        annotations: {summary: "No alerter is running, or Prometheus cannot scrape it. No probe's alert fires or resolves."}
       - alert: ProbewatchServiceDown
         expr: up{job="probewatch"} == 0
         for: 10m

@@ -37,6 +37,13 @@ labels:
 {{- if and (include "probewatch.brokers" $) (dig "enabled" .Values.compactor.enabled .Values.correlator) }} correlator{{ end }}
 {{- end }}
 
+{{/* "true" if an object of the Prometheus operator is wanted, or else nothing. Takes (list $ VALUE KIND). */}}
+{{- define "probewatch.wantsMonitoring" -}}
+{{- $choice := index . 1 | toString }}
+{{- $hasDefinition := (first .).Capabilities.APIVersions.Has (printf "monitoring.coreos.com/v1/%s" (last .)) }}
+{{- if or (eq $choice "true") (and (eq $choice "auto") $hasDefinition) }}true{{ end }}
+{{- end }}
+
 {{/* "true" if the agents do not verify their kubelets, or else nothing. */}}
 {{- define "probewatch.unverifiedKubelet" -}}
 {{- $kubelet := .Values.agent.kubelet }}

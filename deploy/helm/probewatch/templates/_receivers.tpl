@@ -13,10 +13,10 @@
 
 {{- define "probewatch.receiverEnv" -}}
 {{- $secret := .Values.alerter.secret }}
-{{- range $setting := list "webhooks" "notify" }}
-{{- with get $secret $setting }}
-{{- $name := required (printf "alerter.secret.name is needed with alerter.secret.%s" $setting) $secret.name }}
-- {name: PROBEWATCH_{{ upper $setting }}, valueFrom: {secretKeyRef: {name: {{ quote $name }}, key: {{ quote . }}}}}
+{{- range $key, $setting := dict "webhooks" "WEBHOOKS" "notify" "NOTIFY" "heartbeatUrl" "HEARTBEAT_URL" }}
+{{- with get $secret $key }}
+{{- $name := required (printf "alerter.secret.name is needed with alerter.secret.%s" $key) $secret.name }}
+- {name: PROBEWATCH_{{ $setting }}, valueFrom: {secretKeyRef: {name: {{ quote $name }}, key: {{ quote . }}}}}
 {{- end }}
 {{- end }}
 {{- end }}

@@ -1,7 +1,7 @@
 {{- $name := include "probewatch.name" $ }}
 {{- $isStandalone := include "probewatch.standalone" $ }}
 {{- $tokenSecret := include "probewatch.tokenSecret" $ }}
-{{- if .Values.monitoring.serviceMonitor }}
+{{- if include "probewatch.wantsMonitoring" (list $ .Values.monitoring.serviceMonitor "ServiceMonitor") }}
 {{- $agent := empty $isStandalone | ternary "agent" "" }}
 {{- $web := (include "probewatch.web" $ | fromJson).enabled | ternary " web" "" }}
 {{- range print $agent $web (include "probewatch.deployments" $) | splitList " " | compact }}
@@ -39,7 +39,9 @@ spec:
       authorization: {credentials: {name: {{ quote . }}, key: {{ quote $.Values.web.secret.token }}}}
     {{- end }}
 {{- end }}
-{{- if .Values.monitoring.rules }}
+{{- /* Some rules fire when a metric is absent, so by default they come only if the metrics may be scraped. */}}
+{{- $isUnscraped := and (eq (toString .Values.monitoring.rules) "auto") (not .Values.monitoring.serviceMonitor) }}
+{{- if and (include "probewatch.wantsMonitoring" (list $ .Values.monitoring.rules "PrometheusRule")) (not $isUnscraped) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: PrometheusRule
@@ -49,10 +51,13 @@ metadata:
   labels: {{ toJson .Values.monitoring.labels }}
 spec:
   {{- $file := .Files.Get "files/rules.yaml" | fromYaml }}
+  {{- /* These fire when a service is missing, so each is left out of a release that has no such service. */}}
+  {{- $services := include "probewatch.deployments" $ | splitList " " }}
+  {{- $hasAlerter := or (has "alerter" $services) (not (empty $isStandalone)) }}
+  {{- $applies := dict "ProbewatchCompactorIdle" (has "compactor" $services) "ProbewatchAlerterDown" $hasAlerter }}
   {{- range $group := $file.groups }}
   {{- range .rules }}
-  {{- /* It fires when there is no compactor, and a standalone install has none. */}}
-  {{- if and $isStandalone (eq .alert "ProbewatchCompactorIdle") }}{{ $_ := set $group "rules" (without $group.rules .) }}{{ end }}
+  {{- if not (dig .alert true $applies) }}{{ $_ := set $group "rules" (without $group.rules .) }}{{ end }}
   {{- end }}
   {{- end }}
   {{- toYaml $file | nindent 2 }}

@@ -8,28 +8,21 @@ from typing import Any
 
 import aiohttp
 
-from probewatch.adapters.proxies import proxy_for
 from probewatch.alerter.queue import DeliveryQueue, Urgency
+from probewatch.alerter.receivers.http import RETRY_AFTER, Endpoint, ReceiverError
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.times import rfc3339, to_datetime
-from probewatch.errors import ProbewatchError, UnavailableError
+from probewatch.errors import ProbewatchError
 from probewatch.runtime import metrics
 from probewatch.runtime.dependency import Dependency
 from probewatch.runtime.service import together, wait_for
 from probewatch.settings import without_secrets
 
 SENDERS = 3  # One more sends only kills, so that a kill never waits for a request that is under way.
-RETRY_AFTER = 3.0
 LONGEST_RETRY_AFTER = 60.0
 # These say that the receiver, or the way to it, is at fault. Any other status may be about the alerts that were sent.
 _NOT_ABOUT_THE_ALERTS = frozenset({401, 403, 404, 405, 407, 408, 429, 502, 503, 504})
-
-
-class ReceiverError(UnavailableError):
-    def __init__(self, message: str, retry_after: float = RETRY_AFTER) -> None:
-        super().__init__(message)
-        self.retry_after = retry_after
 
 
 def timestamp(seconds: float) -> str:
@@ -42,17 +35,21 @@ def payload(alert: Alert) -> dict[str, Any]:
 
 class Receiver(ABC):
     alerts_per_request = 1
-    tls_remedy = ""
 
-    def __init__(self, name: str, url: str, session: aiohttp.ClientSession, tracker: AlertTracker) -> None:
-        self._url = url
-        self._session = session
-        self._tracker = tracker
+    def __init__(
+        self, name: str, url: str, session: aiohttp.ClientSession, tracker: AlertTracker, tls_remedy: str = ""
+    ) -> None:
         self._where = without_secrets(url, keep_path=False)
+        self._endpoint = Endpoint(session, url, self._where, tls_remedy)
+        self._tracker = tracker
         self._dependency = Dependency(name)
         self._queue = DeliveryQueue()
         self._has_news = asyncio.Event()
         metrics.ALERTS_WAITING.labels(name).set_function(lambda: self._queue.news_count)
+
+    @property
+    def has_trouble(self) -> bool:
+        return self._dependency.trouble is not None
 
     def tell(self, key: str, alert: Alert) -> None:
         """The alert has fired or resolved, or has been restored from a snapshot."""
@@ -89,20 +86,9 @@ class Receiver(ABC):
 
     async def _post(self, body: object, **options: Any) -> int:
         """Returns the status: a success, or a refusal of what was sent."""
-        try:
-            request = self._session.post(
-                self._url, json=body, proxy=proxy_for(self._url), allow_redirects=False, **options
-            )
-            async with request as reply:
-                status = reply.status
-                wait = reply.headers.get("Retry-After", "")
-        except aiohttp.ClientConnectorCertificateError as error:
-            reason = str(getattr(error.certificate_error, "verify_message", "it is not trusted")).rstrip(".")
-            raise ReceiverError(f"cannot verify the certificate of {self._where}: {reason}.{self.tls_remedy}") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            reason = getattr(error, "strerror", None) or type(error).__name__  # Its text would show the URL's secret.
-            remedy = self.tls_remedy if "SSL" in reason else ""
-            raise ReceiverError(f"cannot reach {self._where}: {reason}.{remedy}") from None
+        async with self._endpoint.request("POST", json=body, **options) as reply:
+            status = reply.status
+            wait = reply.headers.get("Retry-After", "")
         if status in _NOT_ABOUT_THE_ALERTS or 300 <= status < 400:
             remedy = ". Check its credentials." if status in (401, 403) else ""
             retry_after = min(int(wait[:6]), LONGEST_RETRY_AFTER) if wait.isdecimal() else RETRY_AFTER

@@ -65,6 +65,10 @@ class Chat:
     def _waiting_count(self) -> int:
         return sum(messages_owed(notice, self._service.id) for notice in self._notices.owed_to(self._service.id))
 
+    @property
+    def has_trouble(self) -> bool:
+        return self._dependency.trouble is not None
+
     def wake(self) -> None:
         self._has_news.set()
 

@@ -9,7 +9,8 @@ from collections.abc import Callable
 
 import aiohttp
 
-from probewatch.alerter.receivers.base import RETRY_AFTER, Receiver, payload, timestamp
+from probewatch.alerter.receivers.base import Receiver, payload, timestamp
+from probewatch.alerter.receivers.http import RETRY_AFTER
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.records import digest

@@ -23,7 +23,7 @@ from probewatch.settings import Settings
 from probewatch.settings.configuration import Configuration
 
 WEB = "history_file history_days history_bytes clusters web_token_file login_by_proxy path_prefix page_url"
-_FOR_ALERTS = ("notify", "webhooks", "alertmanagers")
+_FOR_ALERTS = ("notify", "webhooks", "alertmanagers", "heartbeat_url")
 
 
 @click.command()
@@ -58,10 +58,9 @@ def _refuse_what_needs_a_cluster(config: Configuration, namespace: str | None) -
     if namespace:
         raise ProbewatchError("-n is for a kubeconfig. With any other input, choose the namespace on the page.")
     for name in _FOR_ALERTS:
-        if config.origins.get(name) == f"--{name}":
-            raise ProbewatchError(
-                f"`serve` sends alerts only with a kubeconfig. Give --{name} to `probewatch alerter`."
-            )
+        flag = f"--{name.replace('_', '-')}"
+        if config.origins.get(name) == flag:
+            raise ProbewatchError(f"`serve` sends alerts only with a kubeconfig. Give {flag} to `probewatch alerter`.")
 
 
 def serve_recording(path: Path, settings: Settings) -> None:

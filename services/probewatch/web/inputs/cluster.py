@@ -73,7 +73,7 @@ class ClusterInput:
             self._alerter = handler
             return self
 
-        await alerter.run_on(self._settings, feed_for)
+        await alerter.run_on(self._settings, feed_for, self._namespace)
 
     async def run(self) -> None:
         if self._alerter and self._saved_alerter:

@@ -1,10 +1,12 @@
 """Renders the templates, and holds the page's style sheet, script and icon."""
 
+from functools import cache
 from importlib.resources import files
 from typing import Any, NamedTuple
 
 from fastapi import Response
 from fastapi.responses import HTMLResponse
+from jinja2 import Environment
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Refusal
@@ -29,27 +31,12 @@ class Asset(NamedTuple):
 class Renderer:
     def __init__(self, writer: HistoryWriter) -> None:
         self._writer = writer
-        self._templates = environment("probewatch.web")
         self.assets = {
             "page.css": Asset(style_sheet() + _static("page.css"), "text/css"),
             "page.js": Asset(_static("page.js"), "text/javascript"),
             "icon.svg": Asset(_static("icon.svg"), "image/svg+xml"),
         }
-        self._templates.filters |= {
-            "counted": _counted,
-            "whole": lambda number: f"{number:,.0f}",
-            "incident_title": _title,
-        }
-        self._templates.globals |= {
-            "wording": wording,
-            "link_to_subject": link_to_subject,
-            "link_to_incident": link_to_incident,
-            "WARNINGS": WARNINGS,
-            "SCOPES": SCOPES,
-            "assets_version": digest(*self.assets.values())[:8],
-        }
-        for name in self._templates.list_templates(["html"]):  # Otherwise each view's first reader would wait for this.
-            self._templates.get_template(name)
+        self._templates = _compiled_templates(digest(*self.assets.values())[:8])
 
     def view(self, view: View, filters: PageFilters, basis: Basis, status: int = 200, **context: Any) -> Response:
         def this_view(**changed: object) -> str:
@@ -75,6 +62,27 @@ class Renderer:
         root = "../" * (path.count("/") - 1) or "./"
         page = self._templates.get_template("error.html").render(refusal=refusal, root=root, is_our_fault=status >= 500)
         return HTMLResponse(page, status)
+
+
+@cache
+def _compiled_templates(assets_version: str) -> Environment:
+    templates = environment("probewatch.web")
+    templates.filters |= {
+        "counted": _counted,
+        "whole": lambda number: f"{number:,.0f}",
+        "incident_title": _title,
+    }
+    templates.globals |= {
+        "wording": wording,
+        "link_to_subject": link_to_subject,
+        "link_to_incident": link_to_incident,
+        "WARNINGS": WARNINGS,
+        "SCOPES": SCOPES,
+        "assets_version": assets_version,
+    }
+    for name in templates.list_templates(["html"]):  # Otherwise each view's first reader would wait for this.
+        templates.get_template(name)
+    return templates
 
 
 def _counted(number: int, noun: str) -> str:

@@ -3,11 +3,10 @@
 import os
 import re
 import subprocess
-import sys
 
 import pytest
 
-from tests.servers.programs import program, run
+from tests.servers.programs import program, run, uv
 from tests.support.commands import ROOT, environment
 
 
@@ -31,12 +30,11 @@ def clone(tmp_path, outside_programs):
 
 
 def test_the_demo_runs_from_a_wheel_and_from_git(clone, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", clone)
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    pip = (tmp_path / "venv/bin/pip", "install", "--quiet", "--no-compile")
+    uv("build", "--out-dir", tmp_path / "dist", clone)
+    uv("venv", tmp_path / "venv")
     (wheel,) = (tmp_path / "dist").glob("*.whl")
     for source in ([wheel], ["--force-reinstall", "--no-deps", f"git+file://{clone}"]):
-        run(*pip, *source)
+        uv("pip", "install", "--python", tmp_path / "venv", *source)
         assert "Events alone" in run(tmp_path / "venv/bin/probewatch", "demo", cwd="/", env=environment())
         assert next((tmp_path / "venv").glob("lib/*/site-packages/probewatch/topics/changes.yaml"))
         (web,) = (tmp_path / "venv").glob("lib/*/site-packages/probewatch/web")
@@ -48,15 +46,15 @@ def _files_in(folder):
     return {path.relative_to(folder) for path in folder.rglob("*.*") if path.suffix != ".pyc"}
 
 
+@pytest.mark.long
 def test_the_readmes_commands_give_the_readmes_output(clone):
     """Blocks marked `console` are run. `...` stands for lines that are left out."""
     blocks = re.findall(r"```console\n(.*?)```", (clone / "README.md").read_text(), re.DOTALL)
     steps = [step.partition("\n") for block in blocks for step in re.split(r"(?m)^\$ ", block)[1:]]
     assert len(steps) > 1
+    path = f"{clone}/.venv/bin:{os.environ['PATH']}"
+    variables = environment(PATH=path, PIP_COMPILE="no")  # Python compiles the few modules that the demo imports.
     for command, _, shown in steps:
-        path = f"{clone}/.venv/bin:{os.environ['PATH']}"
-        done = subprocess.run(
-            command, shell=True, cwd=clone, env=environment(PATH=path), capture_output=True, text=True
-        )
+        done = subprocess.run(command, shell=True, cwd=clone, env=variables, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
         assert set(shown.splitlines()) - {"...", ""} <= set(done.stdout.splitlines())

@@ -1,12 +1,10 @@
 """What must hold before a tag is published."""
 
-import json
-import sys
 import tomllib
 
 import yaml
 
-from tests.servers.programs import program, run
+from tests.servers.programs import program, run, uv
 from tests.support.chart import CHART
 from tests.support.commands import ROOT
 
@@ -23,15 +21,13 @@ def test_the_package_and_the_chart_have_one_version():
     assert chart["version"] == chart["appVersion"] == project["version"]
 
 
-def test_every_dependency_has_an_arm64_wheel_or_is_compiled(outside_programs, tmp_path):
-    pip = (sys.executable, "-m", "pip", "install", "--quiet", "--dry-run", "--ignore-installed", "--report=-")
-    needed = json.loads(run(*pip, f"--constraint={ROOT}/constraints.txt", f"{ROOT}[msk]"))["install"]
-    pins = [
-        f"{each['metadata']['name']}=={each['metadata']['version']}"
-        for each in needed
-        if not each["download_info"]["url"].endswith("-none-any.whl")
-        and each["metadata"]["name"] not in ("probewatch", COMPILED_IN_THE_DOCKERFILE)
-    ]
-    platforms = [f"--platform=manylinux{glibc}_aarch64" for glibc in ("2014", "_2_28", "_2_34")]
-    for_arm = json.loads(run(*pip, "--no-deps", "--only-binary=:all:", f"--target={tmp_path}", *platforms, *pins))
-    assert len(for_arm["install"]) == len(pins) > 5
+def pinned_dependencies(*options):
+    listing = ("--quiet", "--no-header", "--no-annotate", "--extra=msk", "--constraints=constraints.txt")
+    return uv("pip", "compile", *listing, *options, "pyproject.toml", cwd=ROOT).split()
+
+
+def test_every_dependency_has_an_arm64_wheel_or_is_compiled(outside_programs):
+    needed = pinned_dependencies("--python-platform=x86_64-manylinux_2_34")
+    only_wheels = ("--only-binary=:all:", f"--no-binary={COMPILED_IN_THE_DOCKERFILE}")
+    assert pinned_dependencies("--python-platform=aarch64-manylinux_2_34", *only_wheels) == needed
+    assert len(needed) > 5

@@ -6,6 +6,7 @@ import shutil
 import signal
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -66,6 +67,12 @@ def run(*command, **options):
     done = subprocess.run(list(map(str, command)), capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command[0]} exited {done.returncode}: {done.stderr[-2000:]}{done.stdout[-500:]}"
     return done.stdout
+
+
+def uv(*words, **options):
+    """It resolves and installs in a second what takes pip half a minute. It is given the index that pip would use."""
+    index = {"UV_DEFAULT_INDEX": os.environ["PIP_INDEX_URL"]} if "PIP_INDEX_URL" in os.environ else {}
+    return run(sys.executable, "-m", "uv", *words, env=index | dict(os.environ), **options)
 
 
 class Process:

@@ -19,6 +19,8 @@ from tests.support.records import event
 from tests.support.serving import Served
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 TOKEN = "correct-horse-battery"
 
 

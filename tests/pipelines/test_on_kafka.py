@@ -13,10 +13,12 @@ from probewatch.contracts.records import ProbeSettings, decode_record
 from tests.model.simulation import TEN_O_CLOCK
 from tests.servers.certificates import Authority
 from tests.servers.otel_collector import UNWANTED, OtlpReceiver, marshal
+from tests.servers.otlp_stand_in import OtlpStandIn, reply
 from tests.support.assessments import fail, healthy, recover, replicas
-from tests.support.commands import DEMO, pick, probewatch
+from tests.support.commands import DEMO, assert_one_line_error, pick, printed, probewatch
 from tests.support.otlp_events import from_k8s_events, from_k8sobjects
 from tests.support.records import batch, change, event
+from tests.support.secrets import SECRET
 from tests.support.topics import Topics, finish
 from tests.support.waiting import until
 
@@ -192,6 +194,63 @@ def test_a_change_that_is_refused_goes_to_dead_letters_and_takes_no_other_with_i
     reasons = "\n".join(letter["reason"] for letter in topics.records("dead-letters"))
     for phrase in ("500: Permanent error: a record is not wanted", "too large", "out of range", "Invalid JSON"):
         assert phrase in reasons
+
+
+def test_no_change_goes_to_dead_letters_while_the_receiver_answers_500_to_every_record(topics, services):
+    sent = send_changes(topics, range(400))
+    with OtlpStandIn() as receiver:
+        # So does the Collector while its backend fails.
+        receiver.reply_to = lambda request: reply(500 if request.records else 200)
+        exporter = start_exporter(topics, services, receiver)
+        until(lambda: sum(not each.ids for each in receiver.requests) >= 3, "several checks")
+        assert "takes no record at all" in exporter.output()
+        receiver.reply_to = lambda _: reply(200)
+        until(lambda: len(receiver.taken) >= len(sent), "the changes")
+    assert sorted(receiver.taken) == sorted(sent)
+    assert topics.records("dead-letters") == []
+
+
+def test_refused_changes_are_sent_again_once_and_their_letters_hold_no_secret(topics, services, folder):
+    (folder / "headers").write_text(f"X-Tenant: {SECRET}")
+    ours = send_changes(topics, range(3))
+    others = send_changes(topics, [3], cluster="other")
+    stubborn = {min(ours)}
+
+    def refuse(ids):
+        def reply_to(request):
+            is_refused = ids & set(request.ids)
+            return (
+                reply(400, f"not for {request.headers['X-Tenant']}".encode(), "text/plain")
+                if is_refused
+                else reply(200)
+            )
+
+        receiver.reply_to = reply_to
+
+    with OtlpStandIn() as receiver:
+        options = topics.options | {"otlp_headers_file": folder / "headers"}
+        refuse(ours | others)
+        exporters = [
+            start_exporter(topics, services, receiver, cluster=each, **options) for each in ("default", "other")
+        ]
+        until(lambda: len(topics.records("dead-letters")) == 4, "the dead letters")
+        assert "not for ***" in topics.records("dead-letters")[0]["reason"]
+        assert SECRET not in str([topics.records("dead-letters"), *(each.output() for each in exporters)])
+
+        def resend():
+            return probewatch("dead-letters", "resend", otlp_endpoint=receiver.url, **options)
+
+        receiver.reply_to = lambda _: reply(500)
+        assert_one_line_error(resend(), "takes no record at all")
+        refuse(stubborn)
+        partly = resend()
+        assert (partly.returncode, "1 could not be sent" in partly.stderr) == (2, True)
+        assert set(receiver.taken) == ours - stubborn
+        refuse(set())
+        done = resend()
+        assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "1 sent")
+    assert sorted(receiver.taken) == sorted(ours)
+    assert len(printed("dead-letters", "list", **topics.options)) == len(others)
 
 
 def test_the_collector_reads_what_an_opentelemetry_collector_writes_to_kafka(kafka, topics, services):

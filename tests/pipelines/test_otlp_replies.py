@@ -1,46 +1,23 @@
-"""What the exporter does with each answer. A stand-in gives those that the Collector's receiver cannot be made to."""
+"""What the exporter does with each answer."""
 
-import gzip
 import time
+from collections import Counter
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler
+from itertools import cycle
 from types import SimpleNamespace
 
 import aiohttp
 import pytest
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 from prometheus_client import REGISTRY
 
 from probewatch.errors import ProbewatchError
 from probewatch.exporter import receiver
 from probewatch.exporter.log_records import logs_of
 from probewatch.settings import Settings
-from tests.servers.alerts import ServerInThread
+from tests.servers.otlp_stand_in import HANG_UP, OtlpStandIn, reply
 from tests.support.commands import probewatch
 from tests.support.records import change
-
-HANG_UP = None
-
-
-class _Handler(BaseHTTPRequestHandler):
-    def do_POST(self):
-        content = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
-        records = len(ExportLogsServiceRequest.FromString(content).resource_logs)
-        self.server.requests.append(SimpleNamespace(path=self.path, headers=self.headers, records=records))
-        status, headers, body = self.server.replies.pop(0) if self.server.replies else reply(200)
-        if status is not HANG_UP:
-            self.send_response(status)
-            for name, value in headers.items():
-                self.send_header(name, value)
-            self.end_headers()
-            self.wfile.write(body)
-
-    def log_message(self, *_):
-        pass
-
-
-def reply(status, body=b"", content_type="application/x-protobuf", retry_after=None):
-    return status, {"Content-Type": content_type} | ({"Retry-After": retry_after} if retry_after else {}), body
 
 
 @pytest.fixture
@@ -52,21 +29,18 @@ def server(monkeypatch):
         server.meanwhile()
 
     monkeypatch.setattr(receiver, "asyncio", SimpleNamespace(**vars(receiver.asyncio) | {"sleep": sleep}))
-    with ServerInThread(("127.0.0.1", 0), _Handler) as server:
-        server.url = f"http://127.0.0.1:{server.server_port}"
+    with OtlpStandIn() as server:
         server.meanwhile = lambda: None
-        server.requests = []
-        server.replies = []
         server.waits = []
         yield server
 
 
-async def send(server, *replies, **settings):
-    """Sends three changes, and returns the number of records in each request."""
+async def send(server, *replies, changes=3, **settings):
+    """Returns the number of records in each request."""
     server.replies = list(replies)
     async with aiohttp.ClientSession() as session:
         sender = receiver.Receiver(Settings(**{"otlp_endpoint": server.url} | settings), session)
-        await sender.send([logs_of(change("pod_ready", second), 0) for second in range(3)])
+        await sender.send([logs_of(change("pod_ready", second), 0) for second in range(changes)])
     return [request.records for request in server.requests]
 
 
@@ -97,8 +71,36 @@ async def test_refused_records_are_not_sent_again(server, status):
     assert len(server.requests) == 1
 
 
-async def test_a_500_to_everything_is_an_outage(server):
-    assert await send(server, *[reply(500)] * 4) == [3, 0, 3, 0, 3]
+@pytest.mark.parametrize("status", [400, 422, 500, 501])
+@pytest.mark.parametrize("refusals", [1, 2, 3, 40, 41])
+async def test_a_refusal_of_everything_is_an_outage_whenever_it_ends(server, status, refusals):
+    await send(server, *[reply(status)] * refusals, changes=1)
+    assert len(server.taken) == 1
+
+
+@pytest.mark.parametrize("backends", ["500 200", "500 500 200", "500 200 200", "500 500 200 500", "400 200"])
+async def test_no_change_is_blamed_for_a_bad_backend_in_a_rotation(server, backends):
+    statuses = cycle(map(int, backends.split()))
+    server.reply_to = lambda _: reply(next(statuses))
+    await send(server, changes=1)
+    assert len(server.taken) == 1
+
+
+@pytest.mark.parametrize(("status", "refusals", "checks"), [(500, 22, 8), (400, 4, 1)])
+async def test_a_change_is_at_fault_if_it_is_refused_while_checks_are_taken(server, status, refusals, checks):
+    server.reply_to = lambda request: reply(status if request.ids else 200)
+    async with aiohttp.ClientSession() as session:
+        sender = receiver.Receiver(Settings(otlp_endpoint=server.url), session)
+        for second in range(2):
+            with pytest.raises(receiver.RecordsRefusedError, match=f"answered {status}"):
+                await sender.send([logs_of(change("pod_ready", second), 0)])
+    assert Counter(len(each.ids) for each in server.requests) == {1: refusals, 0: checks}
+
+
+async def test_a_change_that_is_rejected_alone_is_refused(server):
+    partial = ExportLogsServiceResponse(partial_success={"rejected_log_records": 1, "error_message": "over quota"})
+    with pytest.raises(receiver.RecordsRefusedError, match="rejected it: over quota"):
+        await send(server, reply(200, partial.SerializeToString()), changes=1)
 
 
 async def test_a_partial_success_is_counted_and_logged_and_not_retried(server, caplog):

@@ -4,6 +4,7 @@ import json
 import subprocess
 from pathlib import Path
 
+from probewatch.exporter.log_records import CHECK
 from tests.servers import upstream
 from tests.servers.programs import Process, accepts, free_port
 from tests.support.waiting import until
@@ -65,4 +66,6 @@ class OtlpReceiver(Process):
         ]
 
     def ids(self):
-        return [record["attributes"]["log.record.uid"] for request in self.requests() for record in request]
+        """Those of the changes."""
+        records = (record for request in self.requests() for record in request)
+        return [record["attributes"]["log.record.uid"] for record in records if record["eventName"] != CHECK]

@@ -24,6 +24,7 @@ KUBELET = (
     "kubelet_url kubelet_ca kubelet_server_name kubelet_insecure kubelet_token_file kubelet_log journal_unit "
     "journal_dir scrape_interval"
 )
+OTLP = "otlp_endpoint otlp_token_file otlp_headers_file otlp_ca otlp_cert otlp_key"
 REDACTION = "redact drop_probe_output"
 FOLD = f"labels flap_changes flap_seconds {REDACTION}"
 SERVER = "server web_token_file"

@@ -39,7 +39,7 @@ async def kafka(settings: Settings) -> AsyncIterator[Finding]:
     yield await _correlator(settings)
     letters = [letter.reason async for letter in dead_letters.waiting(settings)]
     if letters:
-        remedy = "See `probewatch dead-letters list`, fix the cause, then redrive."
+        remedy = "See `probewatch dead-letters list`, fix the cause, then `redrive` or `resend`."
         yield Finding("warn", "dead letters", f"{len(letters)} are waiting. The last: {letters[-1]}.", remedy)
 
 

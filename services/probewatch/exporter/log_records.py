@@ -1,5 +1,6 @@
 """Turns a change into an OTLP log record. What it is about is named by Kubernetes' semantic conventions."""
 
+import uuid
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,7 @@ from probewatch.contracts.records import Change
 from probewatch.contracts.text import printable
 from probewatch.contracts.wording import describe, tone
 
+CHECK = "probewatch.check"
 _RESOURCE_NAMES = {
     "cluster": "k8s.cluster.name",
     "node": "k8s.node.name",
@@ -41,8 +43,27 @@ def logs_of(change: Change, stored_at: float) -> logs_pb2.ResourceLogs:
         body=AnyValue(string_value=_sentence(change)),
         attributes=_pairs({"log.record.uid": change.id} | attributes),
     )
+    return _of_resource(_resource(change), record)
+
+
+def check_logs(cluster: str, now: float) -> logs_pb2.ResourceLogs:
+    """A record so plain that any receiver that works takes it."""
+    severity_text, severity_number = _INFO
+    record = logs_pb2.LogRecord(
+        time_unix_nano=_nanoseconds(now),
+        observed_time_unix_nano=_nanoseconds(now),
+        severity_text=severity_text,
+        severity_number=severity_number,
+        event_name=CHECK,
+        body=AnyValue(string_value="A change was refused, so probewatch checks whether other records are taken."),
+        attributes=_pairs({"log.record.uid": uuid.uuid4().hex}),
+    )
+    return _of_resource({_RESOURCE_NAMES["cluster"]: cluster}, record)
+
+
+def _of_resource(resource: Mapping[str, Any], record: logs_pb2.LogRecord) -> logs_pb2.ResourceLogs:
     return logs_pb2.ResourceLogs(
-        resource=Resource(attributes=_pairs(_resource(change))),
+        resource=Resource(attributes=_pairs(resource)),
         scope_logs=[logs_pb2.ScopeLogs(scope=InstrumentationScope(name="probewatch"), log_records=[record])],
     )
 

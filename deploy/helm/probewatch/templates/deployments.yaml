@@ -49,14 +49,6 @@ spec:
             {{- end }}
             {{- end }}
             {{- end }}
-            {{- if eq $name "exporter" }}
-            - {{ required "exporter.endpoint is needed when exporter.enabled is true" $service.endpoint | printf "--otlp-endpoint=%s" | quote }}
-            {{- range $key, $flag := dict "token" "token-file" "headers" "headers-file" "ca" "ca" "cert" "cert" "key" "key" }}
-            {{- with get $secret $key }}
-            - --otlp-{{ $flag }}=/secrets/own/{{ . }}
-            {{- end }}
-            {{- end }}
-            {{- end }}
             {{- if eq $name "alerter" }}
             {{- with (include "probewatch.web" $ | fromJson).pageUrl }}
             - {{ printf "--page-url=%s" . | quote }}
@@ -70,6 +62,15 @@ spec:
             - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- if eq $name "alerter" }}
             {{- include "probewatch.receiverEnv" $ | nindent 12 }}
+            {{- end }}
+            {{- if eq $name "exporter" }}
+            {{- /* These are no flags, so that `dead-letters resend` finds them under `kubectl exec`. */}}
+            - {name: PROBEWATCH_OTLP_ENDPOINT, value: {{ required "exporter.endpoint is needed when exporter.enabled is true" $service.endpoint | quote }}}
+            {{- range $key, $setting := dict "token" "TOKEN_FILE" "headers" "HEADERS_FILE" "ca" "CA" "cert" "CERT" "key" "KEY" }}
+            {{- with get $secret $key }}
+            - {name: PROBEWATCH_OTLP_{{ $setting }}, value: /secrets/own/{{ . }}}
+            {{- end }}
+            {{- end }}
             {{- end }}
             {{- include "probewatch.env" (list $ $name) | nindent 12 }}
           volumeMounts:

@@ -64,6 +64,10 @@ async def waiting(settings: Settings) -> AsyncIterator[DeadLetter]:
                         log.warning("offset %d of %s is no dead letter: %s", record.offset, TOPIC, reason_for(error))
 
 
+async def mark_as_done(producer: Producer, letter: DeadLetter) -> None:
+    await producer.send([Message(TOPIC, letter.id.encode(), None)])
+
+
 async def redrive(settings: Settings) -> AsyncIterator[DeadLetter]:
     """Only the compactor's inputs are fed back; the other topics are not probewatch's to write twice."""
     async with Producer(settings) as producer:
@@ -71,5 +75,5 @@ async def redrive(settings: Settings) -> AsyncIterator[DeadLetter]:
             if letter.topic == settings.topic("transitions") and letter.value_base64:
                 key = None if letter.key_base64 is None else b64decode(letter.key_base64)
                 await producer.send([Message("transitions", key, b64decode(letter.value_base64), letter.partition)])
-                await producer.send([Message(TOPIC, letter.id.encode(), None)])
+                await mark_as_done(producer, letter)
                 yield letter

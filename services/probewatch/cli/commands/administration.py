@@ -14,6 +14,7 @@ from probewatch.cli.options import (
     KAFKA,
     KUBELET,
     KUBERNETES,
+    OTLP,
     REDIS,
     output_option,
     with_configuration,
@@ -102,6 +103,17 @@ def redrive(config: Configuration, output: str) -> None:
 
     log_plainly(config.settings)
     asyncio.run(_show_letters(redrive(config.settings), output, "fed back"))
+
+
+@dead_letters.command()
+@output_option
+@with_configuration("cluster", OTLP, KAFKA)
+def resend(config: Configuration, output: str) -> None:
+    """Send one cluster's refused changes to the OTLP receiver again."""
+    from probewatch.exporter.resending import resend
+
+    log_plainly(config.settings)
+    asyncio.run(_show_letters(resend(config.settings), output, "sent"))
 
 
 @click.group("config")

@@ -13,6 +13,7 @@ from probewatch.cli.options import (
     KAFKA,
     KUBELET,
     KUBERNETES,
+    OTLP,
     REDACTION,
     REDIS,
     SERVICE,
@@ -108,11 +109,7 @@ def publisher(config: Configuration) -> None:
 
 
 @click.command()
-@with_configuration(
-    "cluster otlp_endpoint otlp_token_file otlp_headers_file otlp_ca otlp_cert otlp_key snapshot_interval",
-    KAFKA,
-    SERVICE,
-)
+@with_configuration("cluster", OTLP, "snapshot_interval", KAFKA, SERVICE)
 def exporter(config: Configuration) -> None:
     """Send changes to an OpenTelemetry receiver, as OTLP logs."""
     _run("exporter", config)

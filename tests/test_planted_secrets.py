@@ -240,8 +240,8 @@ def test_what_is_shown_of_a_url(url, shown):
 
 
 def test_config_show_hides_the_secret_of_every_setting():
-    values = {name: f"{scheme}://sre:64999/{SECRET}@example.test" for name, scheme in schemes_by_setting().items()}
-    values |= {name: SECRET for name, field in Settings.model_fields.items() if "SecretStr" in str(field.annotation)}
+    values = {name: SECRET for name, field in Settings.model_fields.items() if "SecretStr" in str(field.annotation)}
+    values |= {name: f"{scheme}://sre:64999/{SECRET}@example.test" for name, scheme in schemes_by_setting().items()}
     values |= {"webhooks": f"https://chat.example/{SECRET}@{SECRET}", "runbook_url": f"https://wiki?key={SECRET}"}
     shown = printed("config", "show", env={f"PROBEWATCH_{name.upper()}": value for name, value in values.items()})
     assert {each["key"]: each["value"] for each in shown}["webhooks"] == ["https://chat.example/***"]
@@ -358,6 +358,7 @@ def test_no_secret_is_in_the_log_or_on_the_page_of_serve_or_in_what_doctor_says(
     echo.status = 500
     url = echo.url_with_login
     receivers = {"alertmanagers": url, "webhooks": f"{url}/{SECRET}", "notify": url.replace("http", "json")}
+    receivers["heartbeat_url"] = f"{url}/{SECRET}"
     served = Served(services, api_server=url, page_url=url, log_level="debug", **receivers)
     until(lambda: "no use for" in served.text("status"), "the API server's answer")
     assert_no_secret([served.text(address) for address in ("", "status", "metrics", "api/v1/problems")])

@@ -79,6 +79,13 @@ class Selection(NamedTuple):
         return end >= (self.since or 0) and (self.until is None or start < self.until)
 
 
+class Rollout(NamedTuple):
+    """The first pod of a new revision, which the history marks on a workload's lanes."""
+
+    time: float
+    revision: str
+
+
 class Scope(NamedTuple):
     """The workloads that a person asked about. Without a namespace, it is those of every namespace."""
 

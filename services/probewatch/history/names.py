@@ -2,10 +2,9 @@
 
 from typing import NamedTuple
 
-from probewatch.core.selection import Selection
+from probewatch.core.selection import Rollout, Selection
 from probewatch.history.database import Database
 from probewatch.history.records import span_of
-from probewatch.queries.lanes import Rollout
 
 _COLUMNS = "cluster, namespace, pod, owner, node, time / 1000.0, kind"
 _LAST_CHARACTER = "\U0010ffff"

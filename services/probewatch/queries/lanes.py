@@ -7,6 +7,7 @@ from typing import NamedTuple
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import to_datetime
 from probewatch.contracts.wording import describe, tone
+from probewatch.core.selection import Rollout
 
 WIDTH = 1000
 MAX_LANES = 120
@@ -33,11 +34,6 @@ class Span(NamedTuple):
     left: int
     width: int
     tone: str
-
-
-class Rollout(NamedTuple):
-    time: float
-    revision: str
 
 
 class Mark(NamedTuple):

@@ -13,8 +13,9 @@ from probewatch.contracts.text import printable
 from probewatch.contracts.times import spoken_duration, to_datetime
 from probewatch.contracts.wording import describe, tone
 from probewatch.core.links import link
+from probewatch.core.selection import Rollout
 from probewatch.queries.history import History
-from probewatch.queries.lanes import WIDTH, Axis, Lane, Rollout, lay_out
+from probewatch.queries.lanes import WIDTH, Axis, Lane, lay_out
 from probewatch.queries.verdict import advice, verdict
 
 MAX_ROWS = 2000

@@ -5,11 +5,10 @@ from typing import Any, NamedTuple
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change
-from probewatch.core.selection import Selection
+from probewatch.core.selection import Rollout, Selection
 from probewatch.history import incidents, names, records, totals
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.history import History
-from probewatch.queries.lanes import Rollout
 from probewatch.queries.page import Chart, chart_of
 from probewatch.queries.verdict import advice, verdict
 from probewatch.web.answers.pods import LivePod, live_pods

@@ -45,10 +45,17 @@ async def test_a_switch_that_cannot_be_reached_is_a_trouble_without_its_url():
     assert SECRET not in trouble
 
 
-@pytest.mark.parametrize("url", [SECRET, f"http://user:{SECRET}/x@127.0.0.1", f"http://[{SECRET}]/"])
-def test_a_bad_url_is_refused_and_not_shown(url):
+@pytest.mark.parametrize(
+    ("url", "cause"),
+    [
+        (SECRET, "expected a URL"),
+        (f"http://user:{SECRET}/x@127.0.0.1", "a bad host or port"),
+        (f"http://[{SECRET}]/", "a bad host or port"),
+    ],
+)
+def test_a_bad_url_is_refused_and_not_shown(url, cause):
     done = probewatch("config", "show", env={"PROBEWATCH_HEARTBEAT_URL": url})
-    assert_one_line_error(done, "heartbeat_url", "expected a URL")
+    assert_one_line_error(done, "heartbeat_url", cause)
     assert SECRET not in done.stderr
 
 

@@ -19,6 +19,8 @@ from tests.support.records import change
 from tests.support.serving import Served
 from tests.support.waiting import until
 
+pytestmark = pytest.mark.long
+
 DAY = 24 * HOUR
 YEAR = 365 * DAY
 PAGE_BYTES = 4096

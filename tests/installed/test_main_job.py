@@ -1,8 +1,6 @@
 """A broken readiness probe reaches every kind of user, and so does its recovery."""
 
-import json
 import re
-import urllib.request
 
 from tests.servers.alerts import Alertmanager, Receiver
 from tests.servers.control_plane import ADDRESS
@@ -12,9 +10,6 @@ from tests.support.waiting import until
 
 def test_a_failure_and_its_recovery_show_everywhere(cluster, release, topics, workloads, folder):
     with Receiver() as receiver, Alertmanager(folder, receiver.url, host=ADDRESS) as alertmanager:
-
-        def firing():
-            return json.load(urllib.request.urlopen(f"{alertmanager.url}/api/v2/alerts"))
 
         def notified():
             return [
@@ -36,7 +31,7 @@ def test_a_failure_and_its_recovery_show_everywhere(cluster, release, topics, wo
         (failed,) = topics.wait_for("failed", pod=pod)
         assert (failed["node"], failed["workload"], failed["probe"]) == ("node-b", "Deployment/shop", "readiness")
         release.wait_for_state("node-b", pod, "not ready")
-        (alert,) = until(firing, "the alert")
+        (alert,) = until(alertmanager.firing, "the alert")
         assert (alert["labels"]["alertname"], alert["labels"]["workload"]) == ("PodUnready", "Deployment/shop")
         until(lambda: re.search("ProbeThresholdReached .* readiness failed", described()), "the Event", every=1)
         until(notified, "the page")
@@ -44,7 +39,7 @@ def test_a_failure_and_its_recovery_show_everywhere(cluster, release, topics, wo
         workloads.mend("shop")
         topics.wait_for("passed", episode_id=failed["episode_id"])
         release.wait_for_state("node-b", pod, "ready")
-        until(lambda: not firing(), "the alert to resolve")
+        until(lambda: not alertmanager.firing(), "the alert to resolve")
         until(lambda: re.search("ProbePassed .* readiness passed", described()), "the recovery's Event", every=1)
         until(lambda: len(notified()) > 1, "the all-clear")
 

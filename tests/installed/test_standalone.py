@@ -60,13 +60,8 @@ def chat(cluster):
 def test_it_shows_and_tells_of_a_broken_probe_and_keeps_the_history(
     cluster, default_storage, chat, release, workloads, folder
 ):
-    def install():
-        done = release.try_install(VALUES)
-        assert done.returncode == 0, done.stdout
-        return done.stdout
-
     cluster.apply(workloads.pod("shop", node="node-b", readiness={}))
-    notes = install()
+    notes = release.install(VALUES)
     assert [pod["metadata"]["labels"]["app.kubernetes.io/component"] for pod in release.pods()] == ["web"]
     assert list(default_storage.glob("history-*.sqlite"))
     with forwarded_page(notes, cluster, folder) as page:
@@ -96,7 +91,7 @@ def test_it_shows_and_tells_of_a_broken_probe_and_keeps_the_history(
 
     release.helm("uninstall", NAME, "--wait")
     until(lambda: not release.pods("web"), "the pod to end", every=0.5)
-    with forwarded_page(install(), cluster, folder) as page:
+    with forwarded_page(release.install(VALUES), cluster, folder) as page:
         assert page.changes("pod_unready", "shop") == [unready]
     told = until(lambda: [each for each in chat.bodies if "shop" in each["title"]], "the chat message")
     assert VALUES["web"]["pageUrl"] in told[0]["message"]

@@ -25,9 +25,9 @@ class ServerInThread(ThreadingHTTPServer):
 class Receiver(ServerInThread):
     """`statuses` are given to the next requests, which are then not kept. `reply` is the body of the rest."""
 
-    def __init__(self):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+    def __init__(self, host="127.0.0.1"):
+        super().__init__((host, 0), _Handler)
+        self.url = f"http://{host}:{self.server_port}"
         self.received = []
         self.asked = []  # These are the paths of GET requests.
         self.statuses = []

@@ -56,11 +56,14 @@ class Release:
         return self.try_helm("install", NAME, checkout(version) / "deploy/helm/probewatch", *options, values=merged)
 
     def install(self, *values, **options):
+        """Returns the chart's notes."""
         done = self.try_install(*values, **options)
         assert done.returncode == 0, done.stdout
+        return done.stdout
 
     def upgrade(self, *options, version=TESTED_VERSION):
-        self.helm("upgrade", NAME, checkout(version) / "deploy/helm/probewatch", "--reuse-values", *options)
+        chart = checkout(version) / "deploy/helm/probewatch"
+        self.helm("upgrade", NAME, chart, "--reset-then-reuse-values", *options)
 
     def wait_for_rollout(self):
         """Until the pods that were replaced are gone too."""

@@ -13,14 +13,13 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import chaos_alerts, chaos_incidents
+from bench import chaos_alerts, chaos_incidents, chaos_readers
 from bench.simulated_cluster import SimulatedCluster
 from probewatch.client import Client
 from probewatch.contracts.batches import Batch, decode_input
 from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
-from probewatch.core.problems.blockage import STABLE_LIFE
 from tests.model.pods import Container, Pod, Probe
 from tests.model.random_pods import random_plan
 from tests.model.simulation import latest
@@ -29,15 +28,15 @@ from tests.servers.kafka import Kafka
 from tests.servers.receivers import Receivers
 from tests.servers.redis import Redis
 from tests.support.commands import Services, pick
-from tests.support.topics import POISON, Topics
+from tests.support.topics import POISON
 from tests.support.waiting import until
 
 NODES = ("node-a", "node-b")
-SERVICES = ("agent", "collector", "compactor", "correlator", "view", "alerter", "publisher")
+SERVICES = ("agent", "collector", "compactor", "correlator", "view", "alerter", "publisher", "serve")
 FAULTS = (
     *(f"kill {name}" for name in SERVICES),
     *("stop agent", "stop compactor", "restart kafka", "restart redis", "add worker", "remove worker"),
-    *("stop alerter", "stop correlator", *chaos_alerts.FAULTS),
+    *("stop alerter", "stop correlator", *chaos_alerts.FAULTS, *chaos_readers.FAULTS),
 )
 MOST_WORKERS = 3
 
@@ -47,7 +46,7 @@ class Chaos:
         self.chance = random.Random(seed)
         self.servers = {"kafka": kafka, "redis": redis}
         self.services = services
-        self.topics = Topics(kafka, partitions=4)
+        self.topics = chaos_readers.TopicsWithArchive(kafka, partitions=4)
         self.redis = redis
         self.clusters = [SimulatedCluster(services.folder, name, NODES, seed) for name in ("east", "west")]
         self.running = defaultdict(list)
@@ -55,6 +54,7 @@ class Chaos:
         common = self.topics.options | {"snapshot_interval": 3}
         east = self.clusters[0].options
         self.alerts = chaos_alerts.AlertChaos(self.chance, self.topics, self.clusters[0], *alert_servers)
+        self.readers = chaos_readers.ReaderChaos(self)
         self.add_worker()
         self.add_worker()
         for _ in range(2):
@@ -64,7 +64,10 @@ class Chaos:
             for node in NODES:
                 self.start("agent", **cluster.agent_options(node), **self.topics.options)
         self.start("view", redis=redis.url, **self.topics.options)
-        self.start("alerter", cluster="east", **self.alerts.options, **common)
+        of_alerters = common | {"per_pod_metrics": True}
+        self.start("alerter", cluster="east", **self.alerts.options, **self.readers.listen("east"), **of_alerters)
+        self.start("alerter", cluster="west", **self.readers.listen("west"), **of_alerters)
+        self.start("serve", history_file=self.readers.history, **self.readers.listen("serve"), **self.topics.options)
         self.start("publisher", **east, **common)
         until(lambda: len(self.topics.changes("gap", cause="no_saved_state")) == 4, "the agents", 120, every=1)
         until(lambda: len({record.key for record in self.topics.stored("readiness")}) == 4, "their snapshots", every=1)
@@ -73,6 +76,7 @@ class Chaos:
             for index in range(6):
                 cluster.call(lambda kubelet=kubelet, index=index: kubelet.add(self.pod(f"{kubelet.node}-{index}")))
         self.alerts.add_steady_pods()
+        self.readers.break_pods()
 
     def kubelets(self):
         return [(cluster, node.kubelet) for cluster in self.clusters for node in cluster.nodes.values()]
@@ -93,6 +97,8 @@ class Chaos:
         workers = self.running["compactor"]
         if fault in chaos_alerts.FAULTS:
             self.alerts.inflict(fault)
+        elif fault in chaos_readers.FAULTS:
+            self.readers.inflict(fault)
         elif verb == "restart":
             self.servers[name].kill()
             self.servers[name].start()
@@ -119,6 +125,7 @@ class Chaos:
     def pass_time(self, seconds):
         time.sleep(seconds)
         self.alerts.pass_time()
+        self.readers.pass_time()
         for process in [process for process, due in self.frozen.items() if due < time.time()]:
             self.thaw(process)
         for process in (process for each in self.running.values() for process in each if not process.is_running()):
@@ -131,10 +138,16 @@ class Chaos:
         for process in list(self.frozen):
             self.thaw(process)
         for _, kubelet in self.kubelets():
-            mended = (pod for pod in kubelet.pods.values() if pod.name not in self.alerts.lasting)
+            mended = (
+                pod for pod in kubelet.pods.values() if pod.name not in (*self.alerts.lasting, chaos_readers.BROKEN)
+            )
             for probe in (probe for pod in mended for probe in pod.containers[0].probes):
                 probe.plan = iter(())
         until(lambda: self.pass_time(1) or not self.alerts.still_failing, "each lasting problem to page", 180)
+        self.readers.check_agreement()
+        until(lambda: self.pass_time(1) or self.alerts.has_paged(chaos_readers.BROKEN), "the broken pod to page", 60)
+        self.alerts.check_never_resolved(chaos_readers.BROKEN)
+        self.readers.mend_pods()
         pods = [(cluster.name, pod) for cluster, kubelet in self.kubelets() for pod in kubelet.pods.values()]
 
         def settled():
@@ -147,9 +160,8 @@ class Chaos:
             until(lambda: self.pass_time(1) or self.told_flips() == self.true_flips(), "the true changes", 120)
         finally:
             self.print_differences()
-        # A loop of kills can take this long to be known as over. Alertmanager needs less, 4 minutes, to let an alert
-        # expire that a crashed alerter has forgotten.
-        patience = STABLE_LIFE + 60
+        patience = max(0, self.alerts.loops_end_at() - time.time()) + 60 + self.alerts.time_for_leftovers()
+        began_to_wait_at = time.time()
         try:
             until(lambda: self.pass_time(1) or self.alerts.has_settled(), "every alert to fire and resolve", patience)
         finally:
@@ -157,6 +169,8 @@ class Chaos:
                 print(
                     "Due:", self.alerts.due_alerts(), self.alerts.by_alertmanager(), self.alerts.by_webhook(), sep="\n"
                 )
+        self.seconds_to_resolve = round(time.time() - began_to_wait_at)
+        self.seconds_for_loops = round(max(0, self.alerts.loops_end_at() - began_to_wait_at))
         for agent in self.running["agent"]:  # A clean stop sends the last counts.
             assert agent.terminate() == 0
         self.running["agent"].clear()
@@ -226,6 +240,9 @@ class Chaos:
                 "repeats": stored - len(outputs),
                 "probe_changes": changes,
                 "failures": true.total(),
+                "sure_answers": self.readers.sure_answers,
+                "seconds_to_resolve": self.seconds_to_resolve,
+                "seconds_for_loops_to_end": self.seconds_for_loops,
             }
             | self.alerts.check()
             | chaos_incidents.check(self.topics, lambda: self.pass_time(1))

@@ -5,7 +5,9 @@ import json
 import time
 from datetime import datetime
 
+from probewatch.alerter.receivers.leftovers import FORGOTTEN_AFTER
 from probewatch.contracts.batches import Batch, PodName, Transition
+from probewatch.core.problems.blockage import FIRST_MINUTE, LIVES_TO_RECOVER, STABLE_LIFE
 from tests.model.pods import Container, Pod, Probe
 from tests.support.records import change
 from tests.support.topics import POISON
@@ -33,7 +35,6 @@ class AlertChaos:
         config.write_text(json.dumps({"rules": RULES}))
         self.options = {"config": config, "alertmanagers": alertmanager.url, "webhooks": receivers.webhook}
         self.numbers = itertools.count(1)
-        self.poisoned = 0
         self.odd_kills = []
         self.lasting = []
         self.still_failing = []
@@ -83,7 +84,6 @@ class AlertChaos:
         too_many = sender | {"sequence": 1, "transitions": [{"kind": "failed", "time": 1, "failures": 2**64}]}
         topic, record = self.chance.choice([("changes", year_one), ("transitions", too_many)])
         self.topics.send(topic, self.chance.choice([json.dumps(record).encode(), b"\xff"]), key=POISON)
-        self.poisoned += 1
 
     def pass_time(self):
         """A lasting problem ends only once Alertmanager has paged for it."""
@@ -112,6 +112,31 @@ class AlertChaos:
         kills = {(KILLED, name) for name in (*self.true_kills(), *self.odd_kills)}
         return kills | {(UNREADY, name) for name in self.lasting}
 
+    def has_paged(self, name):
+        return all((UNREADY, name) in told for told in (self.by_alertmanager(), self.by_webhook()))
+
+    def check_never_resolved(self, name):
+        told = [*self.receivers.hooked, *(alert for body in self.paged.bodies("/") for alert in body["alerts"])]
+        assert {alert["status"] for alert in told if _identity(alert) == (UNREADY, name)} == {"firing"}
+
+    def loops_end_at(self):
+        """A loop of kills holds its alert until the container has lived twice as long as it did the last time.
+
+        That is why the last alert can take up to `STABLE_LIFE` to resolve, and the longer the rarer the kills were.
+        """
+        containers = (pod.containers[0] for kubelet in self.kubelets for pod in kubelet.pods.values())
+        ends = [0]
+        for container in (each for each in containers if each.restarts >= 2):
+            last = container.exits[-1]
+            lived = (datetime.fromisoformat(last["finishedAt"]) - datetime.fromisoformat(last["startedAt"])).seconds
+            if lived < STABLE_LIFE:
+                ends.append(container.started_at + min(max(FIRST_MINUTE, LIVES_TO_RECOVER * lived), STABLE_LIFE))
+        return max(ends)
+
+    def time_for_leftovers(self):
+        """An alerter that crashed before it saved an alert finds it in Alertmanager only after this long."""
+        return FORGOTTEN_AFTER + 120
+
     def has_settled(self):
         told = (self.by_alertmanager(), self.by_webhook())
         return all(self.due_alerts() <= each.keys() and set(each.values()) <= {"resolved"} for each in told)
@@ -123,14 +148,21 @@ class AlertChaos:
             for _, uid, _, _, kind in kubelet.flips
             if kind == "failed"
         }
-        possible = self.due_alerts() | {(UNREADY, name) for name in unready_pods}
+        possible = self.due_alerts() | {(UNREADY, name) for name in unready_pods} | {("ProbewatchBlind", None)}
         for told in (self.by_alertmanager(), self.by_webhook()):
             assert self.due_alerts() <= told.keys() <= possible, told.keys() ^ self.due_alerts()
         last_ends = {_identity(alert): alert["endsAt"] for alert in self.receivers.hooked}
         for name, killed_at in self.true_kills().items():
             assert datetime.fromisoformat(last_ends[KILLED, name]).timestamp() > killed_at, name
         letters = {(each["topic"], each["partition"], each["offset"]) for each in self.topics.records("dead-letters")}
-        assert len(letters) == self.poisoned
+        poison = {
+            (self.topics.settings.topic(topic), each.partition, each.offset)
+            for topic in ("changes", "transitions")
+            for each in self.topics.stored(topic)
+            if each.key == POISON
+        }
+        cut = {(self.topics.settings.topic("changes"), each.partition, each.offset) for each in self.topics.cut}
+        assert poison - cut <= letters <= poison
         firings = [_identity(alert) for alert in self.receivers.hooked if alert["status"] == "firing"]
         return {
             "pages": len(firings),

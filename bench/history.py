@@ -1,15 +1,18 @@
-"""Writes a large cluster's history straight into `changes` and `summaries`, stamped with the times that it is about."""
+"""Writes a large cluster's history straight into Kafka, stamped with the times that it is about."""
 
 import itertools
 import random
+import time
 from collections import defaultdict
 
 from aiokafka import AIOKafkaProducer
 from msgspec import json
 
-from probewatch.adapters.kafka.producer import partition_of
+from probewatch.adapters.kafka.producer import Message, partition_of
 from probewatch.contracts.records import Change, Latency, ProbeSettings, Summary, key_of, with_id
+from probewatch.contracts.states import PROGRESS_PREFIX, ClusterProgress, Progress, hash_of
 from probewatch.contracts.times import hour_of, rfc3339, to_datetime
+from probewatch.core.problems.retelling import Retelling
 
 PODS_PER_NODE = 30
 PODS_PER_WORKLOAD = 10
@@ -102,6 +105,35 @@ class Cluster:
         """Every pod, node by node. Their probes' calls are spread over one period of 10 s."""
         for pod in range(self.pods):
             yield from self.changes(pod, templates, at + 10 * pod / self.pods, 0.001)
+
+
+def states_of(retelling, changes):
+    """The states that the compactor would have published after these changes of `Cluster`."""
+    updates = (retelling.apply(Change.model_validate(fields)) for _, _, fields in changes)
+    return {key: record for key, record, _ in updates}.items()
+
+
+class StatesWriter:
+    """Stands in for the compactor's side of `states`, with one partition."""
+
+    def __init__(self, topics):
+        self._topics = topics
+        self._retelling = Retelling()
+        self._hashes = {}
+        self._digest = 0
+
+    def write(self, changes):
+        changes = iter(changes)
+        while some := list(itertools.islice(changes, 3000)):
+            messages = []
+            for key, record in states_of(self._retelling, some):
+                message = Message("states", key.encode(), json.encode(record), 0)
+                self._digest ^= self._hashes.get(key, 0)
+                self._hashes[key] = hash_of(message.key, message.value)
+                self._digest ^= self._hashes[key]
+                messages.append(message)
+            progress = Progress(1, time.time(), {"default": ClusterProgress(f"{self._digest:x}", time.time())})
+            self._topics.send_messages([*messages, Message("states", PROGRESS_PREFIX + b"0", json.encode(progress), 0)])
 
 
 async def write(settings, partitions, records):

@@ -95,6 +95,8 @@ def with_history(kafka, services, cluster, changes):
     topics = Topics(kafka, PARTITIONS)
     now = time.time()
     records = finish(history.write(topics.settings, PARTITIONS, cluster.past(changes, now)))
+    topics.states = history.StatesWriter(topics)
+    topics.states.write(cluster.storm(history.FOUND, now - 3600))
     topics.send("incidents", *incidents(cluster, max(10, int(changes * INCIDENTS_PER_CHANGE)), now))
     served, rate = start_and_fill(services, topics, f"{changes}.sqlite", records)
     size = served.metric("probewatch_history_bytes") / 2**20
@@ -107,7 +109,11 @@ def with_history(kafka, services, cluster, changes):
 def restart(served):
     served.process.kill()
     print(f"After a kill, it answers again in {timed(served.start):.1f} s", flush=True)
-    until(lambda: not any("Kafka" in each for each in served.json("clusters")["basis"]["unsure"]), "the present")
+
+    def has_the_present():
+        return all(each["pods"] for each in served.items("clusters")) and "to go" not in served.text("api/v1/problems")
+
+    print(f"It has every pod's state {timed(until, has_the_present):.1f} s after that", flush=True)
 
 
 def beside_a_compactor(kafka, services, nodes):
@@ -152,6 +158,7 @@ def in_a_storm(topics, served, cluster):
         for number, templates in enumerate((history.FAILS, history.RECOVERS, history.FAILS)):
             changes = cluster.storm(templates, began + 11 * number)
             records += finish(history.write(topics.settings, PARTITIONS, changes))
+            topics.states.write(cluster.storm(templates, began + 11 * number))
     seconds = defaultdict(list)
     draw = random.Random(3)
     while unread(served, records) > 0:

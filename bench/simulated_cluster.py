@@ -42,6 +42,8 @@ class SimulatedCluster:
         self.folder = folder / name
         self.name = name
         self.port = free_port()
+        self.hangs_until = 0  # Until then the API server keeps its connections open, and says nothing.
+        self.refuses = False
         self.folder.mkdir()
         self.nodes = {node: SimulatedNode(node, self.folder / f"{node}.log", f"{seed}{name}{node}") for node in nodes}
         self.options = {"cluster": name, "api_server": f"http://127.0.0.1:{self.port}"}
@@ -76,9 +78,18 @@ class SimulatedCluster:
     async def _page(self, request):
         return web.Response(text=self.nodes[request.match_info["node"]].kubelet.page())
 
+    async def _while_it_hangs(self):
+        while time.time() < self.hangs_until:  # noqa: ASYNC110
+            await asyncio.sleep(0.1)
+
     async def _resource(self, request):
+        await self._while_it_hangs()
         resource = request.match_info["resource"]
-        node = self.nodes.get(request.query["fieldSelector"].partition("=")[2]) if resource == "pods" else None
+        if self.refuses:
+            return web.json_response({"kind": "Status", "message": "Unauthorized"}, status=401)
+        # Only a cluster of one node can serve all of its pods.
+        selector = request.query.get("fieldSelector", f"spec.nodeName={next(iter(self.nodes))}")
+        node = self.nodes.get(selector.partition("=")[2]) if resource == "pods" else None
         if "watch" in request.query:
             return await self._watch(request, node)
         items = [{"metadata": {"name": name}} for name in self.nodes] if resource == "nodes" else []
@@ -101,4 +112,5 @@ class SimulatedCluster:
                 except ConnectionError:
                     break
             await asyncio.sleep(0.05)
+            await self._while_it_hangs()
         return reply

@@ -9,6 +9,7 @@ from bench.measuring import cpu_seconds, memory_mib
 from tests.servers.kafka import Kafka
 from tests.servers.receivers import Receivers
 from tests.support import storms
+from tests.support.agents import Agents
 from tests.support.commands import Services
 from tests.support.topics import Topics
 
@@ -37,8 +38,10 @@ def costs(service):
 def main(wanted=""):
     with tempfile.TemporaryDirectory(prefix="pw-") as name, Kafka(Path(name)) as kafka:
         for case in (case for case in CASES if wanted in case.__name__):
-            with Services(Path(name)) as services, Receivers() as receivers:
-                storm = storms.Storm(kafka, Topics(kafka, partitions=12), services, receivers)
+            topics = Topics(kafka, partitions=12)
+            with Services(Path(name)) as services, Receivers() as receivers, Agents(topics.settings, 10) as agents:
+                topics.compactor(services, tick_interval=5, session_timeout=15)
+                storm = storms.Storm(kafka, topics, agents, services, receivers)
                 figures = case(storm, **CASES[case]) or {}
                 if service := figures.pop("service", None):
                     figures |= costs(service)

@@ -4,11 +4,14 @@ import json
 import re
 from pathlib import Path
 
+import msgspec
+
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.batches import Batch, Tick
-from probewatch.contracts.bundles import Bundle
+from probewatch.contracts.bundles import ChangeBundle, StateBundle
 from probewatch.contracts.readiness import Snapshot
 from probewatch.contracts.records import Change, DeadLetter, NodeSummary, Summary
+from probewatch.contracts.states import NodeRecord, PodRecord, Progress
 from probewatch.core.node.probe import MOVES
 from probewatch.core.node.reconcile.precedence import WAITS
 from probewatch.settings import Settings
@@ -16,15 +19,17 @@ from probewatch.settings import Settings
 ROOT = Path(__file__).parents[1]
 MODELS = {
     model.model_fields["schema_name"].default: model
-    for model in (Batch, Tick, Change, Summary, NodeSummary, Snapshot, DeadLetter, Bundle, Problem, Incident, Finding)
+    for model in (Batch, Tick, Change, Summary, NodeSummary, Snapshot, DeadLetter, Problem, Incident, Finding)
+}
+STRUCTS = {
+    str(struct.__struct_config__.tag): struct for struct in (PodRecord, NodeRecord, Progress, StateBundle, ChangeBundle)
 }
 
 
 def generated() -> dict[Path, str]:
-    files = {
-        ROOT / f"topics/schemas/{name}.json": json.dumps(model.model_json_schema(), indent=2) + "\n"
-        for name, model in MODELS.items()
-    }
+    schemas = {name: model.model_json_schema() for name, model in MODELS.items()}
+    schemas |= {name: msgspec.json.schema(struct) for name, struct in STRUCTS.items()}
+    files = {ROOT / f"topics/schemas/{name}.json": json.dumps(each, indent=2) + "\n" for name, each in schemas.items()}
     rows = "".join(
         f"| `{name}` | {f'`{field.default}`' if field.default else ''} | {field.description} |\n"
         for name, field in Settings.model_fields.items()

@@ -9,6 +9,7 @@ import pytest
 from tests.servers.kafka import Kafka
 from tests.servers.redis import Redis
 from tests.servers.shared_kafka import KafkaShare, shared_broker
+from tests.support.agents import Agents
 from tests.support.commands import Services
 from tests.support.topics import Topics
 
@@ -102,4 +103,12 @@ def redis(folder):
 @pytest.fixture
 def services(folder):
     with Services(folder) as started:
+        yield started
+
+
+@pytest.fixture
+def agents(topics, services):
+    """With a compactor behind them, which is `agents.compactor`."""
+    with Agents(topics.settings) as started:
+        started.compactor = topics.compactor(services)
         yield started

@@ -11,10 +11,8 @@ import pytest
 from msgspec import msgpack
 from pydantic import ValidationError
 
-from probewatch.alerter.dry_run import dry_run
 from probewatch.alerter.receivers.base import payload
 from probewatch.alerter.rules import load_rules
-from probewatch.alerter.tracker import AlertTracker
 from probewatch.cli.reports.history import report
 from probewatch.client import Client
 from probewatch.contracts.batches import Tick, decode_input
@@ -36,6 +34,7 @@ from tests.model.simulation import TEN_O_CLOCK
 from tests.support.commands import DEMO
 from tests.support.history import InProcess
 from tests.support.records import entry, snapshot
+from tests.support.states import Tracking, dry_run
 from tests.support.waiting import until
 
 SEEDS = range(12)
@@ -93,7 +92,7 @@ def test_the_alerter_and_the_publisher_handle_and_save_every_change_that_decodes
     now = batches[-1]["watermark"]
     sent = []
     rules = load_rules({"PodUnready": {"for": 0}, "ProbeCannotRun": {"for": 0}})
-    tracker = AlertTracker(rules)
+    tracker = Tracking(rules)
     pending = PendingEvents(60, 3600)
     live = [record | {"replayed": False} for record in outputs if record["schema"] == "change.v1"]
     changes = list(with_extremes(live, random.Random(seed), decode_record))
@@ -105,7 +104,7 @@ def test_the_alerter_and_the_publisher_handle_and_save_every_change_that_decodes
         while write := pending.take(now):
             sent.append(event_for(write.event, now))
             pending.written(write, now)
-    AlertTracker(rules).restore(tracker.dump())
+    Tracking(rules).go_on_from(tracker, now)
     PendingEvents(60, 3600).restore(pending.dump())
     assert len(json.loads(json.dumps(sent + dry_run(changes, Settings()), allow_nan=False))) > 20
 

@@ -15,7 +15,6 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from probewatch.adapters.kubernetes.api import Api, Credentials
 from probewatch.adapters.redis.view import ViewWriter
-from probewatch.alerter.dry_run import dry_run
 from probewatch.contracts.own_secrets import secrets_in, without_echoes, without_secrets
 from probewatch.contracts.records import Change
 from probewatch.core.failure_classes import DROPPED, classify, only_its_class
@@ -44,6 +43,7 @@ from tests.support.history import OfWriter
 from tests.support.records import change, event, snapshot
 from tests.support.secrets import CASES, SECRET
 from tests.support.serving import Served
+from tests.support.states import dry_run
 from tests.support.waiting import until
 
 TEXTS = [case.text for case in CASES if SECRET in case.text]

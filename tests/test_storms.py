@@ -16,13 +16,19 @@ CASES = {
     storms.a_namespace_that_refuses_events_holds_up_no_other: {"size": 20},
     storms.a_kill_overtakes_a_whole_cluster_of_unready_pods_in_the_alerter: {"size": 3000},
     storms.a_kill_overtakes_a_whole_cluster_of_unready_pods_in_the_publisher: {"size": 3000},
-    storms.a_topic_that_is_created_anew_is_read_from_its_start: {},
 }
 PAUSE_KAFKA = {storms.a_pod_that_recovers_while_kafka_is_away_pages_nobody}
 MARKED = [pytest.param(case, marks=[pytest.mark.own_kafka] if case in PAUSE_KAFKA else []) for case in CASES]
 
 
 @pytest.mark.parametrize("case", MARKED, ids=lambda case: case.__name__)
-def test_storm(case, kafka, topics, services):
+def test_storm(case, kafka, topics, agents, services):
     with Receivers() as receivers:
-        case(storms.Storm(kafka, topics, services, receivers), **CASES[case])
+        case(storms.Storm(kafka, topics, agents, services, receivers), **CASES[case])
+
+
+@pytest.mark.parametrize("topic", ["changes", "states"])
+def test_a_topic_that_is_created_anew(topic, kafka, topics, agents, services):
+    with Receivers() as receivers:
+        storm = storms.Storm(kafka, topics, agents, services, receivers)
+        storms.a_topic_that_is_created_anew_is_read_from_its_start(storm, topic)

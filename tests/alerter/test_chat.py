@@ -19,7 +19,6 @@ from probewatch.alerter.notices import GATHER_FOR, Notices
 from probewatch.alerter.receivers import chat as chat_module
 from probewatch.alerter.receivers.chat import Chat, chat_services
 from probewatch.alerter.rules import load_rules
-from probewatch.alerter.tracker import AlertTracker
 from probewatch.errors import ProbewatchError
 from probewatch.runtime.dependency import Dependency
 from probewatch.settings import Settings
@@ -30,6 +29,7 @@ from tests.servers.chat import ChatServer, MailServer
 from tests.servers.programs import free_port
 from tests.support.commands import assert_one_line_error, probewatch
 from tests.support.records import change
+from tests.support.states import Tracking
 from tests.support.waiting import until
 
 PAGE = "https://pw.example"
@@ -58,7 +58,7 @@ def server(monkeypatch):
 
 
 def announced(receivers, *workloads, **fields):
-    tracker = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
     notices = Notices(tracker, receivers)
     for name in workloads:
         place = {"pod": name, "workload": f"Deployment/{name}", "container": "app", "probe": "liveness"}

@@ -73,8 +73,8 @@ def workloads(server):
     return sorted(each["labels"]["workload"] for each in server.firing())
 
 
-def test_an_alert_outlives_the_alerter_and_the_next_one_resolves_it(topics, services, alertmanager, paged):
-    topics.send("changes", change("pod_unready", time=to_datetime(time.time() - 600)))
+def test_an_alert_outlives_the_alerter_and_the_next_one_resolves_it(topics, agents, services, alertmanager, paged):
+    agents.report(change("pod_unready", time=to_datetime(time.time() - 600)))
     options = topics.options | {"alertmanagers": alertmanager.url}
     first = services.start("alerter", **options)
     until(lambda: pages(paged), "the page")
@@ -82,7 +82,7 @@ def test_an_alert_outlives_the_alerter_and_the_next_one_resolves_it(topics, serv
     (firing,) = alertmanager.firing()
     assert datetime.fromisoformat(firing["endsAt"]).timestamp() > time.time() + 6 * 24 * HOUR
 
-    topics.send("changes", change("pod_ready", time=to_datetime(time.time())))
+    agents.report(change("pod_ready", time=to_datetime(time.time())))
     services.start("alerter", **options)
     until(lambda: len(pages(paged)) > 1, "the all-clear")
     assert pages(paged) == ["firing", "resolved"]

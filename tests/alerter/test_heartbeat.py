@@ -65,7 +65,8 @@ def test_the_configuration_hides_it():
     assert SECRET not in done.stdout
 
 
-def test_only_an_alerter_that_can_read_pings(topics, services):
+def test_only_an_alerter_that_can_read_pings(topics, agents, services):
+    agents.report(change("found_ready", time=to_datetime(time.time())))
     with Receiver() as switch:
         options = {"log_level": "debug", "topic_prefix": topics.options["topic_prefix"]}
         blind = services.start(
@@ -79,7 +80,7 @@ def test_only_an_alerter_that_can_read_pings(topics, services):
     assert SECRET not in seeing.output()
 
 
-async def test_the_pings_stop_while_no_receiver_takes_alerts(topics, monkeypatch):
+async def test_the_pings_stop_while_no_receiver_takes_alerts(topics, agents, monkeypatch):
     monkeypatch.setattr("probewatch.alerter.heartbeat.PING_EVERY", 0.05)
 
     def after_more_refusals(count):
@@ -88,9 +89,10 @@ async def test_the_pings_stop_while_no_receiver_takes_alerts(topics, monkeypatch
         return len(switch.asked)
 
     def timeline():
+        agents.report(change("found_ready", pod="db", time=to_datetime(time.time())))
         until(lambda: switch.asked, "a ping")
         webhook.status_for = lambda path, body: 503
-        topics.send("changes", change("pod_unready", time=to_datetime(time.time() - 600)))
+        agents.report(change("pod_unready", time=to_datetime(time.time() - 600)))
         pings = after_more_refusals(3)
         assert after_more_refusals(2) == pings
         webhook.status_for = lambda path, body: 200

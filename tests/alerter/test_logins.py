@@ -26,9 +26,9 @@ BCRYPT_HASH = "$2b$04$abcdefghijklmnopqrstuudO62L7Qkirs/huImrwIVmHMiSKU/YP."
 
 
 @pytest.fixture
-def a_kill(topics):
+def a_kill(agents):
     fields = {"cause": "liveness_probe", "container": "app", "probe": "liveness"}
-    topics.send("changes", change("restarted", time=to_datetime(time.time()), **fields))
+    agents.report(change("restarted", time=to_datetime(time.time()), **fields))
 
 
 def test_it_pages_with_all_three_and_names_what_is_missing(topics, a_kill, services, folder):
@@ -78,11 +78,11 @@ async def saved_messages(settings):
     return sum(sum(notice.sent.values()) for notice in state.notices.announced.values())
 
 
-def test_an_incident_gives_chat_one_beginning_and_one_end_across_a_kill(topics, services):
+def test_an_incident_gives_chat_one_beginning_and_one_end_across_a_kill(topics, agents, services):
     pods = [each for name in ("web", "cart", "search") for each in replicas(name, "node-a", "node-b")]
     began = time.time() - TEN_O_CLOCK - 5
     found = [each.model_copy(update={"time": to_datetime(time.time() - 60)}) for each in healthy(*pods)]
-    topics.send("changes", *found, *fail(began, *pods))
+    agents.report(*found, *fail(began, *pods))
     with ChatServer() as chat, ChatServer(status=503) as late, Receiver() as alertmanager:
         urls = f"json://{late.address}/s3cret,json://{chat.address}/s3cret"
         env = {"PROBEWATCH_NOTIFY": urls, "PROBEWATCH_RULES": '{"PodUnready": {"for": "1s"}}'}
@@ -96,7 +96,7 @@ def test_an_incident_gives_chat_one_beginning_and_one_end_across_a_kill(topics, 
         late.status = 200
         second = services.start("alerter", env=env, **options)
         until(lambda: late.bodies, "the beginning that had not been taken")
-        topics.send("changes", *recover(time.time() - TEN_O_CLOCK, *pods))
+        agents.report(*recover(time.time() - TEN_O_CLOCK, *pods))
         until(lambda: all(each.bodies[-1]["type"] == "success" for each in (chat, late)), "the ends")
     assert [each["type"] for each in chat.bodies] == ["failure", "success"]
     assert late.bodies == chat.bodies

@@ -9,10 +9,10 @@ from probewatch.alerter import chat_wording
 from probewatch.alerter import notices as notices_module
 from probewatch.alerter.notices import Notices, messages_owed
 from probewatch.alerter.rules import load_rules
-from probewatch.alerter.tracker import AlertTracker
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.support.assessments import READINESS, fail, healthy, in_order, node_dies, pod, recover, replicas
 from tests.support.records import change
+from tests.support.states import Tracking
 
 WEB, CART = (replicas(name, "node-a", "node-b") for name in ("web", "cart"))
 PAGE = "https://pw.example/prefix/"
@@ -29,15 +29,15 @@ class Timeline:
         self.down = set()
         self.taken = defaultdict(list)
         self.fired = 0
-        self.tracker = AlertTracker(self._rules)
+        self.tracker = Tracking(self._rules)
         self.restart(*receivers)
 
     def restart(self, *receivers):
-        saved = self.tracker.dump()
-        self.tracker = AlertTracker(self._rules)
+        earlier = self.tracker
+        self.tracker = Tracking(self._rules)
         self._receivers = list(receivers)
         self.notices = Notices(self.tracker, self._receivers)
-        self.tracker.restore(saved)
+        self.tracker.go_on_from(earlier, T + self.second)
         self.notices.restore()
         return self
 

@@ -5,7 +5,6 @@ import urllib.request
 
 import pytest
 
-from probewatch.alerter.dry_run import dry_run
 from probewatch.alerter.rules import DEFAULTS
 from probewatch.settings import Settings
 from tests.model.simulation import TEN_O_CLOCK as T
@@ -14,6 +13,7 @@ from tests.servers.alerts import Alertmanager, Receiver, incident_route
 from tests.support.assessments import READINESS, fail, healthy, in_order, node_dies, pod, recover, replicas
 from tests.support.commands import ROOT
 from tests.support.records import change
+from tests.support.states import dry_run
 from tests.support.waiting import until
 
 LABEL = "probewatch_incident"

@@ -6,15 +6,15 @@ import pytest
 
 from probewatch.alerter import alert_table
 from probewatch.alerter import tracker as tracker_module
-from probewatch.alerter.dry_run import dry_run
 from probewatch.alerter.rules import load_rules
-from probewatch.alerter.tracker import AlertTracker
 from probewatch.alerter.workload_metrics import WorkloadMetrics
+from probewatch.contracts.states import NodeRecord, StateKey, Update
 from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.model.simulation import seconds
 from tests.support.records import change
+from tests.support.states import Tracking, dry_run
 
 LIVENESS, READINESS, STARTUP = ({"container": "app", "probe": probe} for probe in ("liveness", "readiness", "startup"))
 
@@ -82,7 +82,7 @@ def test_normal_life_pages_nobody(timeline):
 
 
 def test_late_news_pages_only_if_the_problem_is_still_open():
-    tracker = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
     now = T + 7200
     for late in (
         change("pod_unready"),
@@ -92,13 +92,12 @@ def test_late_news_pages_only_if_the_problem_is_still_open():
         tracker.apply(late, now)
     assert tracker.evaluate(now + 1) == []
     tracker.apply(change("pod_ready", 900), now + 2)
-    restarted = AlertTracker(load_rules({}))
-    restarted.restore(tracker.dump())
+    restarted = Tracking(load_rules({})).go_on_from(tracker, now + 10)
     assert [alert.labels["pod"] for alert in restarted.evaluate(now + 20)] == ["db"]
 
 
 def test_a_workloads_pods_share_an_alert_that_carries_the_facts():
-    tracker = AlertTracker(load_rules({}), "https://docs.example/alerts")
+    tracker = Tracking(load_rules({}), "https://docs.example/alerts")
     for pod in ("web-1", "web-2"):
         facts = {"message": "down\x1b[2J", "failures": 3, "labels": {"example.com/team": "shop", "severity": "none"}}
         tracker.apply(change("failed", pod=pod, **LIVENESS | facts), T)
@@ -113,7 +112,7 @@ def firing(tracker):
 
 
 def test_an_unready_pod_has_its_probes_message_a_true_count_and_a_command_that_works():
-    tracker = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
     tracker.apply(change("failed", cluster="east 1", failures=3, message="status 503", **READINESS), T)
     tracker.apply(change("pod_unready", cluster="east 1", cause="readiness_probe", evidence=["app is not passing"]), T)
     (alert,) = tracker.evaluate(T + 300)
@@ -126,7 +125,7 @@ def test_an_unready_pod_has_its_probes_message_a_true_count_and_a_command_that_w
 
 @pytest.mark.parametrize("clock_error", [-3000, -360, 0, 360, 86400])
 def test_a_kill_pages_at_once_and_for_five_minutes_whatever_the_nodes_clock_says(clock_error):
-    tracker = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
     tracker.apply(change("failed", clock_error, **LIVENESS), T)
     assert [[alert.firing for alert in tracker.evaluate(T + second)] for second in (0, 299, 300)] == [
         [True],
@@ -137,29 +136,31 @@ def test_a_kill_pages_at_once_and_for_five_minutes_whatever_the_nodes_clock_says
 
 @pytest.mark.parametrize("error_at_recovery", [3600, 0], ids=["it stays fast", "it is set right"])
 def test_a_fast_clock_delays_no_page_and_no_recovery(error_at_recovery):
-    tracker = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
     tracker.apply(change("pod_unready", 3600), T)
     assert (len(tracker.evaluate(T + 299)), len(tracker.evaluate(T + 300))) == (0, 1)
     tracker.apply(change("pod_ready", 400 + error_at_recovery), T + 400)
     assert [alert.firing for alert in tracker.evaluate(T + 400)] == [False]
 
 
-def test_no_wait_runs_out_while_the_input_is_behind_or_has_just_returned():
-    tracker = AlertTracker(load_rules({}))
+def test_no_wait_runs_out_while_the_input_is_behind_or_its_node_is_unseen():
+    tracker = Tracking(load_rules({}))
     tracker.apply(change("pod_unready", -300, pod="db", workload="Deployment/db"), T - 300)
     tracker.apply(change("pod_unready"), T)
     tracker.evaluate(T)
-    assert tracker.evaluate(T + 900, known_until=T + 10) == []
-    tracker.pause_waits(T + 945)
+    assert tracker.evaluate(T + 900, seen_until=T + 10) == []
+    node = StateKey("default", "node", "node-a")
+    tracker.update(Update(node, NodeRecord(cluster="default", node="node-a", unseen_since=T + 10), T + 900), T + 900)
     tracker.apply(change("failed", 500, pod="api", workload="Deployment/api", **LIVENESS), T + 900)
     tracker.evaluate(T + 944)
     assert firing(tracker) == [("KilledByLivenessProbe", "Deployment/api"), ("PodUnready", "Deployment/db")]
+    tracker.update(Update(node, NodeRecord(cluster="default", node="node-a"), T + 945), T + 945)
     assert [alert.labels["workload"] for alert in tracker.evaluate(T + 945)] == ["Deployment/web"]
 
 
 def test_a_rule_with_too_many_alerts_groups_the_rest_and_leaves_room_for_other_rules(monkeypatch):
     monkeypatch.setattr(alert_table, "MAX_FIRING_PER_RULE", 2)
-    tracker = AlertTracker(load_rules({"PodUnready": {"for": 0}}))
+    tracker = Tracking(load_rules({"PodUnready": {"for": 0}}))
     for name in "abcd":
         tracker.apply(change("pod_unready", pod=name, workload=name), T)
     tracker.apply(change("failed", pod="e", workload="e", **LIVENESS), T)
@@ -175,7 +176,7 @@ def test_a_rule_with_too_many_alerts_groups_the_rest_and_leaves_room_for_other_r
 
 def test_a_full_table_of_problems_gives_up_ended_ones_first_and_keeps_room_for_kills(monkeypatch):
     monkeypatch.setattr(tracker_module, "MAX_OWNERS", 2)
-    tracker = AlertTracker(load_rules({"PodUnready": {"for": 0}}))
+    tracker = Tracking(load_rules({"PodUnready": {"for": 0}}))
     for kind, name in (
         ("pod_unready", "a"),
         ("pod_unready", "b"),
@@ -190,13 +191,15 @@ def test_a_full_table_of_problems_gives_up_ended_ones_first_and_keeps_room_for_k
 
 
 def test_a_restart_keeps_alerts_firing_and_announces_none_again():
-    tracker = AlertTracker(load_rules({}))
-    restarted = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
+    restarted = Tracking(load_rules({}))
     tracker.apply(change("pod_unready"), T)
     tracker.evaluate(T + 300)
-    restarted.restore(tracker.dump())
-    restarted.pause_waits(T + 500)
-    assert (restarted.evaluate(T + 400, most_reviews=0), firing(restarted)) == ([], [("PodUnready", "Deployment/web")])
+    restarted.go_on_from(tracker, T + 400)
+    assert (restarted.evaluate(T + 400, seen_until=T + 100, most_reviews=0), firing(restarted)) == (
+        [],
+        [("PodUnready", "Deployment/web")],
+    )
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -204,7 +207,7 @@ def test_reviewing_only_what_changed_gives_what_reviewing_everything_gives(seed)
     chance = random.Random(seed)
     now = T
     rules = load_rules({"Held": {"when": "unready", "for": "1m", "hold": "2m"}})
-    tracker = AlertTracker(rules)
+    tracker = Tracking(rules)
     kinds = [(kind, {}) for kind in ("pod_unready", "pod_unready", "pod_ready", "terminating")]
     kinds += [(kind, probe) for kind in ("failed", "passed", "stalled") for probe in (LIVENESS, STARTUP)]
     kinds += [("never_ready", READINESS), ("passed", READINESS), ("recovered", LIVENESS | {"cause": "stalled"})]
@@ -215,8 +218,7 @@ def test_reviewing_only_what_changed_gives_what_reviewing_everything_gives(seed)
         second = now - T + chance.choice([0, 0, 0, -100, 400])
         tracker.apply(change(kind, second, pod=f"pod-{pod}", workload=f"w{pod % 2}", **fields), now)
         tracker.evaluate(now)
-        from_scratch = AlertTracker(rules)
-        from_scratch.restore(tracker.dump())
+        from_scratch = Tracking(rules).go_on_from(tracker, now)
         assert from_scratch.evaluate(now) == []
 
 
@@ -250,7 +252,7 @@ def test_a_bad_rule_is_named(rules, phrase):
 
 
 def test_series_are_bounded():
-    metrics = WorkloadMetrics(AlertTracker({}), 10, per_pod=True)
+    metrics = WorkloadMetrics(Tracking({}), 10, per_pod=True)
     for number in range(500):
         metrics.count(change("failed", pod=f"web-{number}"), T)
     samples = next(metrics.collect()).samples

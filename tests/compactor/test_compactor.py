@@ -14,9 +14,9 @@ from probewatch.adapters.kafka.stage.partition import Partition
 from probewatch.adapters.kafka.stage.stream import consume
 from probewatch.adapters.kafka.stage.worker import Worker
 from probewatch.adapters.kafka.topics import admin_client
-from probewatch.cli.inputs import recorded_records
 from probewatch.compactor.service import stage
 from probewatch.contracts.batches import MAX_BATCH_BYTES
+from probewatch.embedded import demo
 from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings
 from tests.support.commands import DEMO, assert_one_line_error, printed, probewatch
@@ -26,7 +26,7 @@ from tests.support.waiting import until
 
 
 def test_a_recording_through_kafka_gives_the_embedded_records_even_when_sent_twice(topics, services):
-    embedded = {record.id: json.loads(record.encode()) for record in recorded_records(DEMO, Settings())}
+    embedded = {record.id: json.loads(record.encode()) for record in demo.records(Settings())}
     for _ in range(2):
         assert printed("replay", DEMO, **topics.options) == []
     topics.send("transitions", batch(1, time.time(), "pod_ready", node="lab-node"))

@@ -5,12 +5,12 @@ import subprocess
 import sys
 
 from probewatch.alerter.rules import load_rules
-from probewatch.alerter.tracker import AlertTracker
 from probewatch.publisher.pending import PendingEvents
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.servers.images import release_checkout
 from tests.support.commands import environment
 from tests.support.records import change
+from tests.support.states import Tracking
 
 # 0.1.0's own code takes changes, and says what it would save and send.
 IN_0_1 = """
@@ -38,12 +38,16 @@ def in_0_1(changes, now):
 
 def test_alerts_go_on_firing_through_an_upgrade():
     probe = {"container": "app", "probe": "liveness", "labels": {"example.com/team": "shop"}}
-    problems = [change("pod_unready"), change("pod_unready", pod="bare", workload=None), change("errored", **probe)]
+    problems = [
+        change("pod_unready", labels=probe["labels"]),
+        change("pod_unready", pod="bare", workload=None),
+        change("errored", **probe),
+    ]
     problems += [change("node_silent", pod=None), change("failed", 500, **probe)]
     states, fired, events = in_0_1(problems, T + 600)
     assert (len(fired), events) == (5, ["errored", "failed"])
 
-    tracker = AlertTracker(load_rules({}))
+    tracker = Tracking(load_rules({}))
     pending = PendingEvents(2700, 43200)
     tracker.restore(states[0])
     pending.restore(states[1])
@@ -51,6 +55,7 @@ def test_alerts_go_on_firing_through_an_upgrade():
     write = pending.take(T + 610)
     assert (write.namespace, write.event.change.kind) == ("shop", "errored")
     pending.written(write, T + 610)
+    stalled = change("stalled", 300, pod="db", workload="StatefulSet/db", **probe)
     for service in (tracker, pending):
-        service.apply(change("stalled", 300, pod="db", workload="StatefulSet/db", **probe), T + 610)
+        service.apply(stalled, T + 610)
     assert len(tracker.evaluate(T + 630)) == 1

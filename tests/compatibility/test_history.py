@@ -37,12 +37,12 @@ def test_a_history_from_kafka(release, tmp_path):
 def test_a_history_from_a_kubeconfig(release, tmp_path):
     source = ClusterInput(Settings(cluster="test"), copy_of(release / "history-cluster.sqlite", tmp_path), None)
     served = OfWriter(source.writer)
-    later = source.known_until + 600
+    later = source._watched_until + 600
     pods = served.items("clusters")[0]["pods"]
     before = served.items("changes", **WHOLE)
     assert {"Deployment/oak", "Deployment/nettle"} <= {each["workload"] for each in served.items("problems")}
 
-    source._pipeline.pods({"at": later, "type": "LISTED", "items": []})
+    source._cluster.pods({"at": later, "type": "LISTED", "items": []})
     source._follow_the_clock(later)
     since = [each for each in served.items("changes", **WHOLE) if each not in before]
     assert sorted(each["kind"] for each in since if each["kind"] in ("gap", "gone")) == ["gap"] + ["gone"] * pods

@@ -6,6 +6,7 @@ from base64 import b64decode
 from pathlib import Path
 
 import pytest
+from msgspec import json as fast_json
 from msgspec import msgpack
 
 from probewatch.adapters.kafka import changes
@@ -17,16 +18,20 @@ from probewatch.agent.spool import Spool
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.client import Client
-from probewatch.compactor.service import Ledgers
+from probewatch.compactor.ledgers import Ledgers
 from probewatch.contracts.batches import Tick, decode_input
+from probewatch.contracts.states import Update
 from probewatch.core.ledger.context import Policy
+from probewatch.core.problems.cluster import problem_of
 from probewatch.correlator.service import Clusters
 from probewatch.publisher.pending import PendingEvents
 from probewatch.settings import Settings
-from scripts.generate import MODELS, generated
+from scripts.generate import MODELS, STRUCTS, generated
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.commands import ROOT
-from tests.support.records import bundle_of, change
+from tests.support.records import bundle_of
+
+SCHEMAS = MODELS.keys() | STRUCTS.keys()
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("[0-9]*")), ids=lambda path: path.name)
@@ -42,16 +47,20 @@ def contains(new, old):
 
 def assert_opens_whole(text):
     record = json.loads(text)
-    assert contains(MODELS[record["schema"]].model_validate_json(text).model_dump(mode="json"), record)
+    if struct := STRUCTS.get(record["schema"]):
+        opened = json.loads(fast_json.encode(fast_json.decode(text, type=struct)))
+    else:
+        opened = MODELS[record["schema"]].model_validate_json(text).model_dump(mode="json")
+    assert contains(opened, record)
     return record["schema"]
 
 
 def test_records(release):
-    assert set(map(assert_opens_whole, (release / "records.jsonl").read_text().splitlines())) <= MODELS.keys()
+    assert set(map(assert_opens_whole, (release / "records.jsonl").read_text().splitlines())) <= SCHEMAS
 
 
 def test_the_examples_and_the_generated_files_are_current():
-    assert {assert_opens_whole(path.read_text()) for path in (ROOT / "topics/examples").iterdir()} == MODELS.keys()
+    assert {assert_opens_whole(path.read_text()) for path in (ROOT / "topics/examples").iterdir()} == SCHEMAS
     assert [path.name for path, text in generated().items() if path.read_text() != text] == [], (
         "run scripts/generate.py"
     )
@@ -92,6 +101,9 @@ async def test_the_services_go_on_from_their_snapshots_and_the_spool(release, to
     outputs = [output for record in (*spooled, Tick()) for output in fold.apply(record, later, Policy())]
     (summary,) = (output for output in outputs if output.schema_name == "summary.v1" and output.revision == 1)
     assert summary.failures == spooled[-1].counts[0].failures > 40
+    fold.touch_all()
+    (pod,) = (record for key, record, _ in fold.take_updates(later) if key.kind == "pod")
+    assert (pod.pod, pod.ready, problem_of(pod, None, later).reason) == ("web", False, "readiness_probe")
 
     tracker = AlertTracker(load_rules({}))
     pending = PendingEvents(2700, 43200)
@@ -110,9 +122,10 @@ def test_the_correlator_goes_on_with_an_incident_that_was_open(saved):
     later = TEN_O_CLOCK + 900
     ((incident_id, _),) = clusters.state.clusters["test"].incidents.items()
     (workload,) = clusters.state.clusters["test"].health.workloads.values()
-    gone = (change("gone", 900, cluster="test", pod_uid=uid) for uid in workload.pods)
-    bundle = bundle_of(*gone, first_offset=1000, known_until=later + 5)
-    (ended,) = (json.loads(each.value) for each in clusters.apply(bundle.encode(), later + 5, errors.append))
+    keys = [key for key in clusters.fold.keys() if key.uid in workload.pods]  # noqa: SIM118
+    gone = bundle_of(1, *(Update(key, None, later) for key in keys), known_until=later + 5)
+    assert clusters.apply(fast_json.encode(bundle_of(0)), later, errors.append) == []
+    (ended,) = (json.loads(each.value) for each in clusters.apply(fast_json.encode(gone), later + 5, errors.append))
     assert (ended["incident_id"], ended["revision"], ended["ended"], errors) == (
         incident_id,
         2,

@@ -9,6 +9,7 @@ from base64 import b64encode
 from pathlib import Path
 
 from msgspec import Raw, msgpack
+from msgspec import json as fast_json
 
 from probewatch.adapters.kafka import changes
 from probewatch.adapters.kafka.dead_letters import dead_letter
@@ -24,6 +25,7 @@ from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.batches import Tick
 from probewatch.contracts.records import Change, decode_record
+from probewatch.contracts.states import Progress
 from probewatch.core.node import answers
 from probewatch.correlator.service import Clusters
 from probewatch.embedded.demo import CAUSES
@@ -57,24 +59,31 @@ def write(folder):
     entries = [answers.entry(machine, pod, answers.Evidence(now, "log")) for pod in machine.state.pods.values()]
     readiness = snapshot(1, now, *entries, cluster="test")
     letter = dead_letter("probewatch.transitions", Stored(0, 7, now, b"key", b"junk"), "Invalid JSON").value
-    bundle = bundle_of(*map(Change.model_validate, simulation.changes()), known_until=now)
+    simulation.fold.touch_all()
+    updates = simulation.fold.take_updates(now)
+    bundles = [fast_json.encode(each) for each in (bundle_of(0), bundle_of(1, *updates, known_until=now))]
     clusters = Clusters(None)
-    incidents = [each.value for each in clusters.apply(bundle.encode(), now, print)]
+    incidents = [each.value for bundle in bundles for each in clusters.apply(bundle, now, print)]
     (folder / "correlator.msgpack").write_bytes(msgpack.encode(clusters.state))
-    encoded = [each.encode() for each in (*batches, Tick(), readiness, bundle)] + [letter, *incidents]
+    encoded = [each.encode() for each in (*batches, Tick(), readiness)] + [letter, *incidents, *bundles]
+    encoded += [
+        fast_json.encode(each) for each in (*(record for _, record, _ in updates if record), Progress(1, now, {}))
+    ]
     lines = [*map(json.dumps, simulation.records), *map(bytes.decode, encoded)]
     (folder / "records.jsonl").write_text("".join(f"{line}\n" for line in lines))
 
     _write_histories(folder, [*map(decode_record, lines[: len(simulation.records)])], incidents)
 
     states = {"fold": msgpack.encode(Checkpoint(Raw(msgpack.encode(simulation.fold))))}
-    for name, follower in {
-        "alerter:test": AlertTracker(load_rules({})),
-        "publisher:test": PendingEvents(2700, 43200),
-    }.items():
-        for record in simulation.changes():
-            follower.apply(Change.model_validate(record), now)
-        states[name] = msgpack.encode(changes.Checkpoint({0: 0}, follower.dump()))
+    tracker = AlertTracker(load_rules({}))
+    for update in updates:
+        tracker.update(update, now)
+    tracker.evaluate(now)
+    pending = PendingEvents(2700, 43200)
+    for record in simulation.changes():
+        pending.apply(Change.model_validate(record), now)
+    for name, service in {"alerter:test": tracker, "publisher:test": pending}.items():
+        states[name] = msgpack.encode(changes.Checkpoint({0: 0}, state=service.dump()))
     with tempfile.TemporaryDirectory() as scratch, Kafka(Path(scratch)) as kafka, Redis(Path(scratch)) as redis:
         topics = Topics(kafka, partitions=1)
         topics.settings.redis = redis.url
@@ -97,7 +106,7 @@ def _write_histories(folder, records, incidents):
     source = ClusterInput(settings, Database(folder / "history-cluster.sqlite", "a test"), None)
     with gzip.open(CAUSES / "pods.jsonl.gz") as lines:
         for line in map(json.loads, lines):
-            source._pipeline.pods(line)
+            source._cluster.pods(line)
     source._follow_the_clock(line["at"])
     source._saved_alerter = AlertTracker(load_rules({})).dump()
     source.writer.commit()

@@ -1,6 +1,7 @@
 """One fault or many, as timelines."""
 
 import random
+from copy import deepcopy
 
 import pytest
 from msgspec import msgpack
@@ -8,6 +9,7 @@ from msgspec import msgpack
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.fold import FoldState, IncidentFold
 from probewatch.core.incidents.state import CorrelationState
+from probewatch.core.problems.retelling import Retelling
 from tests.model.simulation import TEN_O_CLOCK as T
 from tests.support.assessments import READINESS, assessed, fail, healthy, in_order, node_dies, pod, recover, replicas
 from tests.support.records import bundle_of, change
@@ -84,15 +86,16 @@ def test_what_failed_together(changes, expected):
 def test_failures_whose_records_come_late_and_node_by_node(nodes, scope):
     by_node = [[pod(name, number, f"node-{number}") for name in NAMES] for number in range(40)]
     correlation = Correlation(CorrelationState("default"))
+    retelling = Retelling()
     latest = {}
     for each in healthy(*(each for pods in by_node for each in pods)):
-        correlation.apply(each)
+        correlation.health.update(retelling.apply(each))
     for second in range(100, 300):
         latest |= {each.incident_id: each for each in correlation.advance(T + second)}
         number, is_between = divmod(second - 104, 2)
         if 0 <= number < nodes and not is_between:
             for each in fail(100, *by_node[number]):
-                correlation.apply(each)
+                correlation.health.update(retelling.apply(each))
     assert [(each.scope, each.pods_affected) for each in latest.values()] == [(scope, 4 * nodes)]
 
 
@@ -131,9 +134,27 @@ def random_history(rng):
     return in_order(changes)
 
 
-def bundles_of(changes):
-    bundles = [bundle_of(each, first_offset=offset) for offset, each in enumerate(changes)]
-    return [*bundles, *(bundle_of(known_until=T + second) for second in (2000, 2020))]
+def bundles_of(changes, restated_after=None):
+    """After the change with that index, another forwarder takes over and sends every state again."""
+    retelling = Retelling()
+    topic = {}
+    bundles = [bundle_of(0)]
+
+    def send(*updates, known_until=None):
+        last = bundles[-1]
+        bundles.append(bundle_of(last.sequence + 1, *deepcopy(updates), known_until=known_until, sender=last.sender))
+
+    for index, each in enumerate(changes):
+        update = retelling.apply(each)
+        topic[update.key] = update
+        send(known_until=update.at)
+        send(update)
+        if index == restated_after:
+            bundles.append(bundle_of(0, sender="another"))
+            send(*topic.values())
+    for second in (2000, 2020):
+        send(known_until=T + second)
+    return bundles
 
 
 def folded(bundles, is_restarted=lambda: False):
@@ -152,10 +173,10 @@ def test_neither_restarts_nor_repeats_change_the_incidents_and_each_ends(seed):
     changes = random_history(rng)
     bundles = bundles_of(changes)
     revisions = folded(bundles)
-    cut = rng.randrange(len(changes))
+    cut = rng.randrange(len(bundles))
     assert folded(bundles, lambda: rng.random() < 0.2) == revisions
     assert folded([*bundles[:cut], *bundles[cut // 2 :]]) == revisions, "forwarded twice"
-    assert folded(bundles_of([*changes[:cut], *changes[cut // 2 :]])) == revisions, "written twice"
+    assert folded(bundles_of(changes, rng.randrange(len(changes)))) == revisions, "written twice"
     for incident_id in {each.incident_id for each in revisions}:
         own = [each for each in revisions if each.incident_id == incident_id]
         assert [each.revision for each in own] == list(range(1, len(own) + 1))

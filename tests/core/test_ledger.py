@@ -16,9 +16,9 @@ from tests.support.records import batch
 PLACE = {"pod_uid": "uid-web", "container": "app", "probe": "readiness"}
 
 
-def fold(*timeline):
+def fold(*timeline, **policy):
     state = Fold()
-    return state, [output for at, record in timeline for output in state.apply(record, at, Policy())]
+    return state, [output for at, record in timeline for output in state.apply(record, at, Policy(**policy))]
 
 
 def kinds(outputs):
@@ -209,10 +209,9 @@ def test_a_node_that_returns_after_a_month_ends_its_problems():
     assert kinds(outputs) == ["pod_unready", "node_silent", "node_back", "pod_ready"]
 
 
-def test_a_long_silent_node_makes_room_for_a_new_one_and_its_problems_end(monkeypatch):
-    monkeypatch.setattr("probewatch.core.ledger.fold.MAX_NODES", 1)
+def test_a_long_silent_node_makes_room_for_a_new_one_and_its_problems_end():
     start = [(T, batch(1, T, "pod_unready")), *ticks(T, T + 300)]
     later = T + 8 * 86400
     with pytest.raises(ProbewatchError, match="more than 1 nodes"):
-        fold(*start, (T + 400, batch(1, T + 400, node="node-b")))
-    assert kinds(fold(*start, (later, batch(1, later, node="node-b")))[1])[2:] == ["gone", "gone"]
+        fold(*start, (T + 400, batch(1, T + 400, node="node-b")), most_nodes=1)
+    assert kinds(fold(*start, (later, batch(1, later, node="node-b")), most_nodes=1)[1])[2:] == ["gone", "gone"]

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from probewatch.contracts.records import Change
-from probewatch.embedded.assessing import assess_recording
+from probewatch.embedded.one_look import assess_recording
 from probewatch.embedded.replay import read_batches
 from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped

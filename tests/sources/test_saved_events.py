@@ -8,6 +8,7 @@ from collections import Counter
 import pytest
 import yaml
 
+from probewatch.core.ledger.context import Policy
 from probewatch.embedded.replay import fold, read_batches
 from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings
@@ -170,6 +171,6 @@ def test_memory_does_not_grow_with_the_file(tmp_path):
 
 
 def test_more_nodes_than_a_partition_holds_are_replayed(monkeypatch):
-    monkeypatch.setattr("probewatch.core.ledger.fold.MAX_NODES", 2)
+    monkeypatch.setattr(Settings, "policy", Policy(most_nodes=2))
     batches = (batch(1, 1000, "pod_ready", node=f"node-{number}") for number in range(5))
     assert len(list(fold(batches, Settings()))) == 5

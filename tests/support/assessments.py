@@ -4,6 +4,7 @@ from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.records import change
+from tests.support.states import teller_of
 
 READINESS = {"container": "app", "probe": "readiness"}
 
@@ -55,12 +56,13 @@ def in_order(changes):
 
 def assessed(changes, until, summaries=()):
     assessment = Assessment(CorrelationState("default"), "a test", advice_since=0)
+    tell = teller_of(assessment)
     waiting = in_order(changes)[::-1]
     for now in (TEN_O_CLOCK + second for second in range(until + 1)):
         assessment.advance(now)
         while waiting and waiting[-1].time.timestamp() <= now:
-            assessment.add(waiting.pop())
+            tell(waiting.pop())
     for summary in summaries:
-        assessment.add(summary)
+        tell(summary)
     assessment.review()
     return assessment

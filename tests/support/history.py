@@ -4,8 +4,9 @@ import asyncio
 from urllib.parse import urlencode
 
 from probewatch.contracts.answers import Incident, WorkloadName
-from probewatch.contracts.records import Summary
+from probewatch.contracts.records import Change, Summary
 from probewatch.contracts.times import HOUR, rfc3339, to_datetime
+from probewatch.core.problems.retelling import Retelling
 from probewatch.history.database import Database
 from probewatch.history.retention import Retention
 from probewatch.history.writer import HistoryWriter
@@ -72,6 +73,9 @@ class InProcess(OfWriter):
         database = Database(path, fed_by)
         self._second = second
         self._has_run = 0
+        self.retelling = Retelling()
+        self.told = set()
+        self.states = {}
         super().__init__(HistoryWriter(database, Retention(database, days, most_bytes, self), "a test", None))
         self.at(second)
 
@@ -95,6 +99,21 @@ class InProcess(OfWriter):
     def add(self, *records):
         for record in records:
             self.writer.add(record)
+            if isinstance(record, Change) and not record.replayed and record.id not in self.told:
+                self.told.add(record.id)
+                update = self.retelling.apply(record)
+                self.states.pop(update.key, None)
+                self.states[update.key] = update
+                self.writer.update(update)
+        return self
+
+    def read_states_of(self, earlier):
+        """As after a restart, when it reads the topic again."""
+        self.retelling = earlier.retelling
+        self.told = earlier.told
+        self.states = earlier.states
+        for update in self.states.values():
+            self.writer.update(update)
         return self
 
     def crash(self):

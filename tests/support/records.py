@@ -1,7 +1,7 @@
 """Small records for tests."""
 
 from probewatch.contracts.batches import Batch, PodName, Transition
-from probewatch.contracts.bundles import Bundle, ForwardedChange
+from probewatch.contracts.bundles import ForwardedState, StateBundle
 from probewatch.contracts.readiness import Answer, Entry, Snapshot
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import to_datetime
@@ -14,12 +14,9 @@ def change(kind, second=0, pod="web-1", **fields):
     return Change(kind=kind, **fields).sealed()
 
 
-def bundle_of(*changes, first_offset=0, **fields):
-    forwarded = [
-        ForwardedChange(partition=0, offset=offset, stored_at=each.time.timestamp(), change=each)
-        for offset, each in enumerate(changes, first_offset)
-    ]
-    return Bundle(changes=forwarded, **{"epoch": 0} | fields)
+def bundle_of(sequence, *updates, known_until=None, sender="one"):
+    states = [ForwardedState(key.encode().decode(), at, record) for key, record, at in updates]
+    return StateBundle(sender, sequence, states, known_until)
 
 
 def batch(sequence, at, *kinds, node="node-a", **fields):

@@ -1,6 +1,7 @@
 """Storms, bad receivers, wrong clocks and outages for the alerter and the publisher, as processes on a real broker.
 
-Each case takes its size. The tests run them small, and `bench.storms` at the size of a whole cluster.
+What happens goes through stand-in agents and a real compactor. Each case takes its size.
+The tests run them small, and `bench.storms` at the size of a whole cluster.
 """
 
 import json
@@ -16,6 +17,7 @@ from tests.support.records import change
 from tests.support.waiting import throughout, until
 
 PATIENCE = 180
+PODS_PER_NODE = 100
 
 
 def pod_change(kind, workload, *, number=0, age=0, **fields):
@@ -30,12 +32,14 @@ def kill(workload, **fields):
 def unready_pods(pods, workloads, kind="pod_unready", **fields):
     facts = {"cause": "readiness_probe", "message": "HTTP probe failed with statuscode: 503", "failures": 3}
     facts |= {"evidence": ("container app is not passing its readiness probe",), "episode_id": "0" * 24}
-    return [pod_change(kind, f"w{number % workloads}", number=number, **facts | fields) for number in range(pods)]
+    places = ({"number": number, "node": f"node-{number // PODS_PER_NODE}"} for number in range(pods))
+    return [pod_change(kind, f"w{place['number'] % workloads}", **place | facts | fields) for place in places]
 
 
 class Storm:
-    def __init__(self, kafka, topics, services, receivers):
+    def __init__(self, kafka, topics, agents, services, receivers):
         self.kafka = kafka
+        self.agents = agents
         self.topics = topics
         self.services = services
         self.receivers = receivers
@@ -58,8 +62,7 @@ class Storm:
         return started
 
     def send(self, *changes):
-        for start in range(0, len(changes), 20_000):
-            self.topics.send("changes", *changes[start : start + 20_000])
+        self.agents.report(*changes)
 
     def page(self, workload, **fields):
         """Returns the seconds from a kill until Alertmanager has its alert."""
@@ -125,15 +128,17 @@ def a_webhook_that_refuses_some_alerts_gets_the_others_and_shows_as_unhealthy(st
 
 def a_pod_that_recovers_while_kafka_is_away_pages_nobody(storm, seconds_away):
     storm.alerter(unready_for=f"{seconds_away - 2}s")
-    storm.send(pod_change("pod_unready", "recovers"), pod_change("pod_unready", "stays"))
+    storm.send(pod_change("pod_unready", "recovers", node="slow"), pod_change("pod_unready", "stays"))
     storm.page("marker")
+    storm.agents.silent.add("slow")
     storm.kafka.process.send_signal(signal.SIGSTOP)
     try:
         throughout(lambda: storm.receivers.firing == {"first", "marker"}, "nothing new fires", seconds_away)
     finally:
         storm.kafka.process.send_signal(signal.SIGCONT)
-    storm.page("after")  # The recovery comes only after this, as it would from a compactor that has to reconnect.
-    storm.send(pod_change("pod_ready", "recovers", age=seconds_away))
+    storm.page("after")  # The recovery comes only after this, as it would from an agent that has to reconnect.
+    storm.send(pod_change("pod_ready", "recovers", node="slow", age=seconds_away))
+    storm.agents.silent.clear()
     until(lambda: "stays" in storm.receivers.firing, "the page of the pod that is still unready", PATIENCE)
     assert "recovers" not in storm.receivers.fired_at
 
@@ -170,8 +175,9 @@ def a_kill_overtakes_a_whole_cluster_of_unready_pods_in_the_alerter(storm, size)
     alerter = storm.alerter()
     storm.send(*unready_pods(size, workloads))
     storm.wait_until_firing(workloads)
-    consumed = 'probewatch_consumed_records_total{topic="changes"}'
-    until(lambda: storm.metric("alerter", consumed) > size, "the storm to be read", PATIENCE, every=1)
+    for topic in ("states", "changes"):
+        consumed = f'probewatch_consumed_records_total{{topic="{topic}"}}'
+        until(lambda series=consumed: storm.metric("alerter", series) > size, "the storm to be read", PATIENCE, every=1)
     return {"seconds to page": max(storm.page(f"kill-{number}") for number in range(5)), "service": alerter}
 
 
@@ -201,15 +207,20 @@ def a_webhook_that_was_down_is_told_what_it_missed_and_a_new_one_is_not(storm):
     assert [alert["status"] for alert in receivers.hooked if workload_of(alert) == "over"] == ["firing", "resolved"]
 
 
-def a_topic_that_is_created_anew_is_read_from_its_start(storm):
+def a_topic_that_is_created_anew_is_read_from_its_start(storm, topic):
     alerter = storm.alerter()
     storm.send(*unready_pods(50, 1))
     storm.wait_until_firing(1)
-    storm.topics.recreate("changes")
+    storm.topics.recreate(topic)
     storm.page("while-it-runs")
+    until(lambda: storm.metric("alerter", 'probewatch_dropped_total{what="replaced_input"}') >= 1, "the count")
+    read = 'probewatch_changes_total{cause="",kind="failed",namespace="shop",workload="Deployment/while-it-runs"}'
+    until(lambda: storm.metric("alerter", read), "the change to be read")
     assert alerter.terminate() == 0
-    storm.topics.recreate("changes")
+    storm.topics.recreate(topic)
     storm.send(kill("while-it-is-down"), *unready_pods(100, 1))
     alerter.start()
     until(lambda: "while-it-is-down" in storm.receivers.firing, "the page")
-    assert storm.metric("alerter", 'probewatch_dropped_total{what="replaced_input"}') >= 1
+    assert "w0" in storm.receivers.firing
+    if topic == "changes":  # It has no saved place in the states.
+        until(lambda: storm.metric("alerter", 'probewatch_dropped_total{what="replaced_input"}') >= 1, "the count")

@@ -3,6 +3,12 @@
 import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from aiokafka import TopicPartition
+from aiokafka.admin import NewPartitions, NewTopic, RecordsToDelete
+from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
+from aiokafka.errors import InvalidPartitionsError
 
 from probewatch.adapters.kafka import topics
 from probewatch.adapters.kafka.producer import Message, Producer
@@ -34,15 +40,43 @@ class Topics:
         if create:
             patiently(lambda: topics.apply(self.settings))
 
-    def recreate(self, topic):
+    def recreate(self, topic, partitions=None):
+        """While a service asks for the topic, the broker may create it first, with one partition and its defaults."""
+        name = self.settings.topic(topic)
+        (wanted,) = (each for each in topics.wanted_topics(self.settings) if each.name == name)
+        partitions = partitions or wanted.partitions
+
         async def delete():
             async with topics.admin_client(self.settings) as admin:
-                await admin.delete_topics([self.settings.topic(topic)])
-                while self.settings.topic(topic) in await admin.list_topics():  # noqa: ASYNC110
-                    await asyncio.sleep(0.05)
+                await admin.delete_topics([name])
 
-        finish(delete())
-        patiently(lambda: topics.apply(self.settings))
+        async def create():
+            async with topics.admin_client(self.settings) as admin:
+                await admin.create_topics([NewTopic(name, partitions, 1, None, wanted.config)])
+                with suppress(InvalidPartitionsError):  # It has them already.
+                    await admin.create_partitions({name: NewPartitions(partitions)})
+                await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, wanted.config)])
+
+        patiently(delete)
+        patiently(create)
+
+    def expire(self, topic, ends=None):
+        """Deletes every record, or those before `ends`, as retention would.
+
+        A compacted topic allows that only under another policy.
+        """
+        name = self.settings.topic(topic)
+        ends = ends or dict.fromkeys(range(self.settings.partitions), -1)
+        (config,) = (each.config for each in topics.wanted_topics(self.settings) if each.name == name)
+        if config.get("cleanup.policy") == "compact":
+            config |= {"cleanup.policy": "compact,delete"}
+
+        async def delete():
+            async with topics.admin_client(self.settings) as admin:
+                await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, config)])
+                await admin.delete_records({TopicPartition(name, n): RecordsToDelete(end) for n, end in ends.items()})
+
+        patiently(delete)
 
     def stage(self, name, services, **options):
         defaults = {"tick_interval": 1, "session_timeout": 6}
@@ -63,11 +97,13 @@ class Topics:
         """A value is bytes, or a record that knows its key."""
         messages = [
             Message(topic, key, value, partition)
-            if isinstance(value, bytes)
+            if isinstance(value, bytes | None)
             else Message(topic, value.key(), value.encode())
             for value in values
         ]
+        self.send_messages(messages)
 
+    def send_messages(self, messages):
         async def send():
             async with Producer(self.settings) as producer:
                 await producer.send(messages)

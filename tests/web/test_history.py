@@ -19,6 +19,7 @@ from probewatch.web.answers import findings, problems
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.history import InProcess, incident, summary, time_at
 from tests.support.records import change
+from tests.support.states import teller_of
 
 DAY = 24 * HOUR
 UNREADY = {"cause": "readiness_probe"}
@@ -76,15 +77,18 @@ def test_the_problems_are_those_of_status_through_any_crashes(seed, tmp_path):
     records = list({each.id: each for each in random_changes(chance, 300)}.values())
     served = InProcess(tmp_path / "history", 4 * HOUR)
     committed = 0
+    published = 0
     seen = 0
     while read < len(records):
         served.add(*records[max(0, read - 5) : read + 20])
         read += 20
+        published = max(published, read)  # The states do not go back when the history does.
         assessment = Assessment(CorrelationState("a"), "", None)
         assessment.now = TEN_O_CLOCK + 4 * HOUR
-        for record in records[:read]:
+        tell = teller_of(assessment)
+        for record in records[:published]:
             if record.cluster == "a":
-                assessment.add(record)
+                tell(record)
         wanted = [json.loads(each.encode()) for each in assessment.problems()]
         assert served.items("problems", cluster="a", limit=2) == wanted
         seen += len(wanted)
@@ -93,7 +97,7 @@ def test_the_problems_are_those_of_status_through_any_crashes(seed, tmp_path):
             committed = read
         if chance.random() < 0.3:
             served.crash()
-            served = InProcess(tmp_path / "history", 4 * HOUR)
+            served = InProcess(tmp_path / "history", 4 * HOUR).read_states_of(served)
             read = committed
     assert seen > 20
 
@@ -151,7 +155,7 @@ def test_records_leave_by_age_and_the_present_outlives_them(tmp_path):
     served.at(3 * DAY)
     served.writer.commit()
     served.crash()
-    served = InProcess(tmp_path / "history", 3 * DAY, days=2)
+    served = InProcess(tmp_path / "history", 3 * DAY, days=2).read_states_of(served)
     reply = served.json("changes", since="30d")
     assert [each["kind"] for each in reply["items"]] == ["failing"]
     assert reply["basis"]["limits"] == ["What is older than 2026-03-04 10:00 UTC has left the history."]

@@ -49,7 +49,7 @@ def everything_in(served):
 def restarted(served, path, second):
     served.writer.commit(with_present=True)
     served.crash()
-    return InProcess(path, second)
+    return InProcess(path, second).read_states_of(served)
 
 
 @pytest.mark.parametrize("jump", [YEAR, -YEAR])

@@ -3,11 +3,9 @@
 import time
 
 import pytest
-from aiokafka import TopicPartition
-from aiokafka.admin import RecordsToDelete
 from playwright.sync_api import expect
 
-from probewatch.adapters.kafka.topics import admin_client
+from probewatch.contracts.records import Change
 from probewatch.contracts.times import HOUR, hour_of
 from tests.model.simulation import TEN_O_CLOCK
 from tests.servers.browser import open_page
@@ -15,25 +13,27 @@ from tests.support.commands import assert_one_line_error, probewatch
 from tests.support.history import incident, summary
 from tests.support.serving import Served
 from tests.support.storms import pod_change, unready_pods
-from tests.support.topics import POISON, Topics, finish
+from tests.support.topics import POISON
 from tests.support.waiting import until
 
 PATIENCE = 60_000
 
 
-def unsure(served):
-    return " ".join(served.json("problems")["basis"]["unsure"])
+def unsure(served, route="problems"):
+    return " ".join(served.json(route)["basis"]["unsure"])
 
 
-def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, services):
+def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, agents, services):
     changes = [*unready_pods(3000, 30, cluster="east"), *unready_pods(4, 2, cluster="west")]
     hour = (hour_of(time.time()) - TEN_O_CLOCK) / HOUR - 1
     topics.send("changes", b"junk", key=POISON)
-    topics.send("changes", *changes[:1500])
+    agents.report(*changes[:1500])
     served = Served(services, **topics.options)
     until(lambda: served.json("changes")["items"], "the first rows")
     served.process.kill()
-    topics.send("changes", *changes[1000:])
+    agents.report(*changes[1500:])
+    changes = [Change.model_validate(each) for each in topics.wait_for("pod_unready", count=len(changes))]
+    topics.send("changes", *changes[1000:2000])
     topics.send("summaries", summary(hour, cluster="west", failures=7, revision=2), summary(hour, cluster="west"))
     topics.send("incidents", incident("one").model_copy(update={"cluster": "west"}))
     served.start()
@@ -43,8 +43,10 @@ def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, se
     assert sorted(each["id"] for each in served.items("changes", limit=1000)) == sorted(each.id for each in changes)
     assert [each["failures"] for each in served.items("summaries")] == [7]
     assert_one_line_error(probewatch("status", server=served.url), "east, west", "--cluster")
+    until(lambda: not unsure(served), "a sure answer")
+    assert agents.compactor.terminate() == 0
+    until(lambda: "the compactor is down" in unsure(served), "the doubt", 30)
     direct = probewatch("status", cluster="east", output="json", **topics.options)
-    until(lambda: "No compactor" in unsure(served), "the check of the pipeline")
     asked = probewatch("status", cluster="east", output="json", server=served.url)
     assert (asked.returncode, asked.stdout, asked.stderr) == (1, direct.stdout, direct.stderr)
     assert len(asked.stdout.splitlines()) == 30
@@ -52,40 +54,54 @@ def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, se
 
     assert served.process.terminate() == 0
     served.start()
-    assert [each["pods"] for each in served.items("clusters")] == [3000, 4]
+    until(lambda: [each["pods"] for each in served.items("clusters")] == [3000, 4], "every pod")
+    until(
+        lambda: "catching up" not in unsure(served, "changes") and "Kafka" not in unsure(served, "changes"), "the end"
+    )
     assert served.metric("probewatch_consumed_records_total", "changes") == 0
 
 
-def test_it_keeps_to_its_clusters_and_says_when_kafka_deleted_what_it_had_not_read(kafka, services):
-    topics = Topics(kafka, partitions=1)
-    topics.send("changes", *unready_pods(1, 1, cluster="other"), *unready_pods(1, 1))
+def test_it_keeps_to_its_clusters_and_says_when_kafka_deleted_what_it_had_not_read(topics, agents, services):
+    agents.report(*unready_pods(1, 1, cluster="other"), *unready_pods(1, 1))
     served = Served(services, clusters="default", **topics.options)
-    until(lambda: served.items("problems"), "a problem")
+    until(lambda: served.items("problems") and served.items("changes"), "a problem")
     assert [each["name"] for each in served.items("clusters")] == ["default"]
-    assert "lost" not in unsure(served)
+    assert "lost" not in unsure(served, "changes")
     served.process.terminate()
-    topics.send("changes", pod_change("pod_ready", "w0"), pod_change("pod_ready", "w1"))
-
-    async def expire():
-        async with admin_client(topics.settings) as admin:
-            await admin.delete_records({TopicPartition(topics.settings.topic("changes"), 0): RecordsToDelete(3)})
-
-    finish(expire())
+    agents.report(*unready_pods(1, 1, "pod_ready"))
+    topics.wait_for("pod_ready")
+    topics.expire("changes")
+    agents.report(pod_change("pod_ready", "w1"))
     served.start()
-    until(lambda: "Changes were lost in Kafka" in unsure(served), "the doubt")
+    until(lambda: "Changes were lost in Kafka" in unsure(served, "changes"), "the doubt about the history")
     until(lambda: served.items("changes", workload="w1"), "what was left")
+    until(lambda: not served.items("problems") and not unsure(served), "the true present")
+
+
+def test_it_goes_on_when_the_changes_come_back_with_fewer_partitions(kafka, topics, services):
+    topics.send("changes", *unready_pods(20, 20))
+    served = Served(services, **topics.options)
+    until(lambda: len(served.items("changes")) == 20, "the rows")
+    assert served.process.terminate() == 0
+    topics.recreate("changes", partitions=1)
+    topics.send("changes", pod_change("pod_ready", "later"))
+    served.start()
+    until(lambda: len(served.items("changes")) == 21, "the new row")
+    assert "Changes were lost in Kafka" in unsure(served, "changes")
 
 
 @pytest.mark.own_kafka
 def test_the_page_follows_changes_and_keeps_the_readers_place_and_says_when_it_is_stale(
-    kafka, topics, services, browser
+    kafka, topics, agents, services, browser
 ):
-    topics.send("changes", *unready_pods(30, 30))
+    agents.report(*unready_pods(30, 30))
     served = Served(services, **topics.options)
     with open_page(browser) as page:
         page.goto(served.url)
         expect(page.locator("h1")).to_have_text("30 problems", timeout=PATIENCE)
-        expect(page.locator("#unsure")).to_contain_text("No compactor", timeout=PATIENCE)
+        agents.compactor.terminate()
+        expect(page.locator("#unsure")).to_contain_text("the compactor is down", timeout=PATIENCE)
+        agents.compactor.start()
         card = page.locator("[id$='/w20/readiness_probe']")
         card.locator("summary").click()
         card.locator("code").select_text()
@@ -95,7 +111,7 @@ def test_the_page_follows_changes_and_keeps_the_readers_place_and_says_when_it_i
         # Older problems go above it, and a later one leaves.
         worse = [pod_change("pod_unready", f"old{n}", age=99, cause="readiness_probe") for n in range(6)]
         silent = pod_change("node_silent", "").model_copy(update={"pod": None, "pod_uid": None, "namespace": None})
-        topics.send("changes", *worse, pod_change("pod_ready", "w29", number=29), silent)
+        agents.report(*worse, pod_change("pod_ready", "w29", number=29, node="node-0"), silent)
         expect(page.locator("h1")).to_have_text("35 problems", timeout=PATIENCE)
         expect(page.locator("#unseen-nodes")).to_contain_text("agent silent", timeout=PATIENCE)
         assert abs(card.bounding_box()["y"] - top) <= 2
@@ -105,6 +121,6 @@ def test_the_page_follows_changes_and_keeps_the_readers_place_and_says_when_it_i
 
         with kafka.paused():
             expect(page.locator("#unsure")).to_contain_text("since", timeout=PATIENCE)
-        topics.send("changes", *unready_pods(29, 30, "pod_ready"))
+        agents.report(*unready_pods(29, 30, "pod_ready"))
         expect(page.locator("h1")).to_have_text("6 problems", timeout=PATIENCE)
         expect(page.locator("#unsure")).not_to_contain_text("since", timeout=PATIENCE)

@@ -58,8 +58,8 @@ def test_a_standalone_page_with_a_port_for_monitoring(services, token_file):
             assert get(f"{monitoring}/healthz")[0] == 200
 
 
-def test_the_alerters_metrics(topics, services, token_file):
-    topics.send("changes", change("pod_unready", time=to_datetime(time.time())))
+def test_the_alerters_metrics(topics, agents, services, token_file):
+    agents.report(change("pod_unready", time=to_datetime(time.time())))
     _, url = start_listening(services, "alerter", web_token_file=token_file, **topics.options)
     until(lambda: 'namespace="shop"' in get(f"{url}/metrics", **LOGIN)[1], "the workload's series")
     assert open_routes(url).keys() == {"healthz", "readyz", "status"}

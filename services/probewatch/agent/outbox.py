@@ -31,7 +31,7 @@ from probewatch.sources.kubelet_log.live import Position
 log = logging.getLogger("probewatch")
 T = TypeVar("T")
 COMMIT_SPACING = 1.0  # The first transition is committed at once, and those of a burst share batches.
-SAVE_EVERY = 10.0
+SAVE_EVERY = 9.0  # Each save sends a batch, which is the heartbeat. It is due every 10 s, and is tried each second.
 CLOCK_SETBACK = 60.0
 _LOSSES = {"spool_full": "the spool was full", "corrupt_spool": "the spool was corrupt"}
 
@@ -98,13 +98,13 @@ class Outbox:
             machine.emit("gap", start, duration_seconds=end - start, cause=cause, message=_LOSSES[cause])
         if had_losses:
             machine.restate()
-        batch = machine.take_batch(closing=closing)
-        if batch is None and now - self._saved_at < SAVE_EVERY:
+        batch = machine.take_batch(closing=closing, even_empty=abs(now - self._saved_at) >= SAVE_EVERY)
+        if batch is None:
             return
         self._saved_at = now
         saved = saved_state.Saved(machine.state, self._settings.kubelet_log, self.log_position)
         state = saved_state.encode(saved)
-        await self._on_disk(lambda: self._spool.commit(state, [batch] if batch and self._settings.kafka else []))
+        await self._on_disk(lambda: self._spool.commit(state, [batch] if self._settings.kafka else []))
         self._waiting.set()
 
     async def keep_committing(self) -> None:

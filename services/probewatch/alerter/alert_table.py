@@ -7,7 +7,8 @@ that room.
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 
-from probewatch.alerter.state import INCIDENT_LABEL, Alert, Place, Problem
+from probewatch.alerter.problem_table import Problem
+from probewatch.alerter.state import INCIDENT_LABEL, Alert
 from probewatch.contracts.times import HOUR
 
 MAX_FIRING_PER_RULE = 25_000
@@ -15,7 +16,7 @@ MAX_RESOLVED = 25_000
 RESOLVED_LIFE = HOUR  # A webhook that is down for this long is not told of the alert.
 
 Annotate = Callable[[dict[str, str], dict[str, Problem]], dict[str, str]]
-IncidentOf = Callable[[Place], str | None]
+IncidentOf = Callable[[Problem], str | None]
 
 
 class AlertTable:
@@ -26,7 +27,7 @@ class AlertTable:
         self._members: dict[str, dict[str, Problem]] = {}  # The keys are the alert's, and then the problem's owner.
         self._room_taken = Counter[str]()  # The key is the rule's name.
         # These are the labels of each alert whose members have changed since the last `update`.
-        self._touched = {key: alert.labels for key, alert in alerts.items() if alert.firing}
+        self._touched: dict[str, dict[str, str]] = {}
         resolved = sorted((alert.ends_at, key) for key, alert in alerts.items() if alert.ends_at is not None)
         self._resolved = OrderedDict((key, at) for at, key in resolved)
 
@@ -37,10 +38,13 @@ class AlertTable:
     def is_firing(self, key: str) -> bool:
         return key in self.alerts and self.alerts[key].firing
 
-    def place_of(self, key: str) -> Place | None:
-        """That of the alert's first member, if it has any."""
+    def first_member(self, key: str) -> Problem | None:
         members = self._members.get(key)
-        return next(iter(members.values())).place if members else None
+        return next(iter(members.values())) if members else None
+
+    def doubt_all(self) -> None:
+        """The next `update` resolves each restored alert that has no member by then."""
+        self._touched |= {key: alert.labels for key, alert in self.alerts.items() if alert.firing}
 
     def has_room_for(self, key: str, rule_name: str) -> bool:
         return key in self._members or self.is_firing(key) or self._room_taken[rule_name] < MAX_FIRING_PER_RULE
@@ -82,7 +86,7 @@ class AlertTable:
 
     def _with_incident(self, labels: dict[str, str], members: dict[str, Problem]) -> dict[str, str]:
         """The label is set only as the alert begins. To Alertmanager, an alert with other labels is a new one."""
-        incident = self._incident_of(next(iter(members.values())).place)
+        incident = self._incident_of(next(iter(members.values())))
         return labels | {INCIDENT_LABEL: incident} if incident else labels
 
     def _forget_resolved(self, now: float) -> None:

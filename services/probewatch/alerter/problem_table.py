@@ -1,105 +1,100 @@
-"""Turns changes into the problems of each pod and node. It knows nothing of rules or alerts.
+"""Holds the troubles of each pod and node, with what an alert must know of their owner. It knows nothing of rules."""
 
-Changes can come late or twice, so one that is older than what is known changes nothing.
-"""
+import sys
+from functools import lru_cache
 
-from collections import OrderedDict
-from typing import Any, NamedTuple
+from msgspec import Struct, structs
 
-from probewatch.alerter.state import Problem
-from probewatch.contracts.records import Change
+from probewatch.alerter.state import Subject
+from probewatch.contracts.states import Failure, PodRecord, StateKey, StateRecord, Trouble
 from probewatch.contracts.times import HOUR
-from probewatch.core.problems import conditions
 
-# A change that reaches the alerter this much after its date is history. Any other may come from a slow clock.
-OLDEST_NEWS = HOUR
-CLOCK_STEP = 60.0  # A smaller difference between two leads is put down to the delay of a record.
-MAX_RECENT_FAILURES = 10_000
-FAILURE_LEAD = 60.0  # The failure that made a pod unready is dated at most this long before it.
-_UNUSED_FIELDS = {"id", "probes", "workload_revision"}  # No alert shows them, and a storm would keep them for each pod.
+OLDEST_NEWS = HOUR  # A trouble that reaches the alerter this much after its date is history.
 
 
-class _Failure(NamedTuple):
-    at: float
-    details: dict[str, Any]
+class Problem(Struct, gc=False):
+    """One trouble of one pod or node."""
+
+    trouble: Trouble
+    subject: Subject
+    pod: str | None = None
+    node: str | None = None
+    node_owner: str = ""
+    failure: Failure | None = None
+    held_from: float = 0  # A rule's `hold` counts from here, if that is later than the trouble.
+
+    @property
+    def condition(self) -> str:
+        return self.trouble.kind
+
+    @property
+    def is_open(self) -> bool:
+        return self.trouble.ended_at is None
+
+
+def owner_of(key: StateKey) -> str:
+    if key.kind == "pod" and key.node and not key.replay:
+        return key.uid
+    return sys.intern(f"{key.kind} {key.node} {key.uid} {key.replay}")
 
 
 class ProblemTable:
-    def __init__(self, by_owner: dict[str, list[Problem]]) -> None:
-        self.by_owner = by_owner
-        # A readiness probe's `failed` has the message, and comes just before the `pod_unready` that may lack it.
-        self._recent_failures = OrderedDict[str, _Failure]()
+    """A kill must page for its whole `hold`, even if it comes late. So one that is news is held from its arrival.
 
-    def apply(self, change: Change, now: float, stored_at: float) -> None:
-        owner = conditions.owner(change)
-        failure = _readiness_failure(change)
-        if failure and change.kind == "failed":
-            self._remember_failure(owner, failure)
-        ended = conditions.ends(change)
-        for problem in self.by_owner.get(owner, ()):
-            if problem.condition in ended and conditions.is_within(problem.place, change):
-                problem.pod_left |= change.kind in conditions.POD_ENDS
-                at = _time_for(problem, change, stored_at)
-                if problem.ended_at is None and (problem.pod_left or at >= problem.latest_at - 1):
-                    problem.ended_at = at
-            elif failure and problem.condition == "unready" and problem.ended_at is None:
-                problem.encoded = problem.change.model_copy(update=failure.details).encode_briefly(_UNUSED_FIELDS)
-        if condition := conditions.begins(change):
-            self._begin(owner, condition, change, now, stored_at)
+    It is news if it reached Kafka after `news_since`, which is how far the alerter has read, in this run or the last.
+    """
 
-    def _remember_failure(self, owner: str, failure: _Failure) -> None:
-        self._recent_failures[owner] = failure
-        self._recent_failures.move_to_end(owner)
-        if len(self._recent_failures) > MAX_RECENT_FAILURES:
-            self._recent_failures.popitem(last=False)
+    def __init__(self, news_since: float) -> None:
+        self.news_since = news_since
+        self.by_owner: dict[str, list[Problem]] = {}
 
-    def _begin(
-        self, owner: str, condition: conditions.ProblemKind, change: Change, now: float, stored_at: float
-    ) -> None:
-        known = self.by_owner.setdefault(owner, [])
-        at = change.time.timestamp()
-        same = (each for each in known if each.condition == condition and conditions.is_within(each.place, change))
-        earlier = next(same, None)
-        if earlier and _adds_nothing(change, stored_at, earlier):
+    def update(self, key: StateKey, record: StateRecord | None, now: float) -> None:
+        owner = owner_of(key)
+        if record is None:  # A pod that has left fires nothing, not even for the rest of a `hold`.
+            self.by_owner[owner] = []
             return
-        if condition == "unready" and (failure := self._recent_failures.pop(owner, None)):
-            if change.message is None and change.cause == "readiness_probe" and abs(at - failure.at) <= FAILURE_LEAD:
-                change = change.model_copy(update=failure.details)
-        problem = Problem(
-            condition, change.encode_briefly(_UNUSED_FIELDS), at, at, now, clock_lead=max(0, at - stored_at)
-        )
-        problem.began_at = conditions.began_at(change)
-        if now - at < OLDEST_NEWS and not change.replayed:
-            problem.held_from = now + problem.clock_lead
-        if earlier:
-            known.remove(earlier)
-            if earlier.ended_at is None:
-                problem.began_at = earlier.began_at - earlier.clock_lead + problem.clock_lead
-                problem.received_at = earlier.received_at
-        if condition == "liveness_killed":
-            problem.ended_at = at  # A kill is over at once. The rule's `hold` keeps its alert firing.
-        known.append(problem)
+        earlier = {_identity(each.trouble): each for each in self.by_owner.get(owner, ())}
+        problems = []
+        for trouble in record.troubles:
+            problem = _problem_of(trouble, key, record)
+            before = earlier.pop(_identity(trouble), None)
+            is_known = before is not None and before.trouble.changed_at == trouble.changed_at
+            problem.held_from = before.held_from if before and is_known else self._held_from(trouble, key, now)
+            problems.append(problem)
+        # A state keeps a trouble for an hour after its end, and a rule's `hold` may be longer.
+        for problem in earlier.values():
+            if problem.is_open:
+                problem.trouble = structs.replace(problem.trouble, ended_at=now)
+            problems.insert(0, problem)
+        self.by_owner[owner] = problems
+
+    def _held_from(self, trouble: Trouble, key: StateKey, now: float) -> float:
+        arrived_at = now if trouble.learnt_at > self.news_since else trouble.learnt_at
+        return 0 if key.replay or arrived_at - trouble.changed_at >= OLDEST_NEWS else arrived_at
 
 
-def _readiness_failure(change: Change) -> _Failure | None:
-    if change.probe != "readiness" or not change.message or change.kind not in ("failing", "failed", "cause_changed"):
-        return None
-    details = {"message": change.message, "failures": change.failures, "exact": change.exact}
-    return _Failure(change.time.timestamp(), details)
+def _identity(trouble: Trouble) -> tuple[str, str | None, str | None]:
+    return trouble.kind, trouble.container, trouble.probe
 
 
-def _time_for(problem: Problem, change: Change, stored_at: float) -> float:
-    """The change's time by the clock that dated the problem. That clock may have been set since."""
-    at = change.time.timestamp()
-    lead = max(0, at - stored_at)
-    if abs(lead - problem.clock_lead) > CLOCK_STEP:
-        return at - lead + problem.clock_lead
-    return at
+def _problem_of(trouble: Trouble, key: StateKey, record: StateRecord) -> Problem:
+    node = record.node and sys.intern(record.node)
+    if not isinstance(record, PodRecord):
+        return Problem(trouble, _shared(Subject(record.cluster, node=node)), node=node)
+    subject = Subject(
+        record.cluster,
+        record.namespace,
+        record.workload,
+        pod=None if record.workload else record.pod,
+        container=trouble.container,
+        probe=trouble.probe,
+        labels=tuple((record.labels or {}).items()),
+    )
+    node_owner = owner_of(key._replace(kind="node", uid=""))
+    return Problem(trouble, _shared(subject), record.pod, node, node_owner, record.failure)
 
 
-def _adds_nothing(change: Change, stored_at: float, earlier: Problem) -> bool:
-    is_old_news = _time_for(earlier, change, stored_at) <= (earlier.ended_at or earlier.latest_at)
-    if is_old_news or earlier.pod_left:
-        return True
-    # A restart follows the `failed` of the same episode, and only that one has the probe's message.
-    return change.kind == "restarted" and bool(change.episode_id) and change.episode_id == earlier.change.episode_id
+@lru_cache(maxsize=32_768)
+def _shared(subject: Subject) -> Subject:
+    """The pods of a workload have equal subjects, so one serves them all."""
+    return subject

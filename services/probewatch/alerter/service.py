@@ -1,18 +1,17 @@
-"""The alerter: follows `changes`, and keeps every receiver up to date.
+"""The alerter: follows `states`, and keeps every receiver up to date.
 
-Its clock goes only as far as it has read the topic. So no `for` runs out while a recovery may be waiting unread.
+Its clock goes only as far as the cluster has been seen. So no `for` runs out while a recovery may be unreported. When
+that clock stands still for long, it says so, with an alert of its own.
 """
 
 import asyncio
 import logging
 import time
-from collections.abc import Callable
-from typing import Protocol
 
 import aiohttp
 from prometheus_client import REGISTRY
 
-from probewatch.adapters.kafka.changes import ChangeFeed, ChangeHandler, Outage
+from probewatch.alerter.feeds import FeedFor, KafkaFeed
 from probewatch.alerter.heartbeat import Heartbeat
 from probewatch.alerter.notices import Notices
 from probewatch.alerter.receivers.alertmanager import Alertmanager, alertmanager_login
@@ -21,9 +20,12 @@ from probewatch.alerter.receivers.chat import Chat, chat_services
 from probewatch.alerter.receivers.leftovers import sender_name
 from probewatch.alerter.receivers.webhook import Webhook
 from probewatch.alerter.rules import load_rules
+from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.alerter.workload_metrics import WorkloadMetrics
 from probewatch.contracts.records import Change
+from probewatch.contracts.states import StateKey, Update
+from probewatch.core.problems.freshness import blindness
 from probewatch.runtime import metrics
 from probewatch.runtime.memory import return_large_buffers
 from probewatch.runtime.service import together
@@ -32,33 +34,20 @@ from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
 EVALUATE_EVERY = 0.25
-REVIEWS_AT_ONCE = 2000  # These take about a tenth of a second. Then new changes and the receivers get their turn.
+REVIEWS_AT_ONCE = 2000  # These take about a tenth of a second. Then new states and the receivers get their turn.
 REQUEST_TIMEOUT = 20.0
-# After Kafka's return, agents and compactors need up to this long to reconnect and to send what they have kept.
-LONGEST_RECONNECT = 45.0
-STALE_AFTER = 30.0
-
-
-class Feed(Protocol):
-    """Gives the alerter its changes, and saves its state with the place that they have reached."""
-
-    caught_up: asyncio.Event
-    known_until: float
-    last_outage: Outage | None
-
-    async def run(self) -> None: ...
-    async def save(self) -> None: ...
-
-
-FeedFor = Callable[[ChangeHandler], Feed]
 
 
 class Alerter:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor, sender: str) -> None:
-        self._tracker = tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
+        self._cluster = settings.cluster
+        self._tracker = tracker = AlertTracker(
+            load_rules(settings.rules), settings.runbook_url, settings.page_url, time.time()
+        )
         services = chat_services(settings)
         self._feed = feed_for(self)
         self._unsaved = asyncio.Event()
+        self._has_evaluated = False
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
         for index in range(len(settings.alertmanagers)):
@@ -72,7 +61,8 @@ class Alerter:
         self._heartbeats = [Heartbeat(settings.heartbeat_url, session, self._is_well)] if settings.heartbeat_url else []
 
     def _is_sure(self) -> bool:
-        return self._feed.caught_up.is_set() and time.time() - self._feed.known_until < STALE_AFTER
+        now = time.time()
+        return self._has_evaluated and blindness(self._tracker.health, self._feed.freshness(now), now) is None
 
     def _is_well(self) -> bool:
         """A problem would be seen, and somebody would be told of it."""
@@ -81,9 +71,20 @@ class Alerter:
         return self._is_sure() and not reaches_nobody
 
     def apply(self, change: Change, now: float, stored_at: float) -> None:
-        self._tracker.apply(change, now, stored_at)
-        if self._feed.caught_up.is_set():  # The history that is read at the start has been counted before.
+        if not change.replayed:  # A recording's pods are not of this cluster.
+            self._tracker.add_evidence(change)
+        if self._feed.gives_news:  # The history that is read at the start has been counted before.
             self.workloads.count(change, now)
+
+    def update(self, updates: list[Update]) -> None:
+        now = time.time()
+        for update in updates:
+            self._tracker.update(update, now)
+
+    def inherited_keys(self) -> list[StateKey]:
+        keys = self._tracker.inherited_keys
+        self._tracker.inherited_keys = []
+        return keys
 
     def dump(self) -> bytes:
         return self._tracker.dump()
@@ -105,26 +106,34 @@ class Alerter:
     async def _evaluate(self) -> None:
         tracker = self._tracker
         feed = self._feed
-        await feed.caught_up.wait()
         while True:
-            if outage := feed.last_outage:
-                tracker.pause_waits(outage.ended_at + min(outage.seconds, LONGEST_RECONNECT))
             now = time.time()
-            changed = tracker.evaluate(now, feed.known_until, REVIEWS_AT_ONCE)
-            for alert in changed:
-                log.info("%s: %s", "firing" if alert.firing else "resolved", alert.annotations["summary"])
-                key = alert.key
-                for receiver in self._receivers:
-                    receiver.tell(key, alert)
-                self._unsaved.set()
-            if self._notices.update(changed, now):
-                for chat in self._chats:
-                    chat.wake()
-                self._unsaved.set()
+            freshness = feed.freshness(now)
+            cause = blindness(tracker.health, freshness, now) or feed.own_trouble
+            changed = tracker.note_blindness(self._cluster, cause, now)
+            has_more_to_do = False
+            if feed.is_loaded:
+                changed += tracker.evaluate(now, freshness.seen_until, freshness.folded_until, REVIEWS_AT_ONCE)
+                self._has_evaluated = True
+                has_more_to_do = tracker.next_review_at <= freshness.seen_until
+            self._tell(changed, now)
             metrics.ALERTS.set(tracker.firing_count)
+            metrics.SEEN_UNTIL.labels(self._cluster).set(freshness.seen_until)
             metrics.report_dropped(tracker.dropped)
             metrics.report_dropped(self._notices.dropped)
-            await asyncio.sleep(0.01 if tracker.next_review_at <= feed.known_until else EVALUATE_EVERY)
+            await asyncio.sleep(0.01 if has_more_to_do else EVALUATE_EVERY)
+
+    def _tell(self, changed: list[Alert], now: float) -> None:
+        for alert in changed:
+            log.info("%s: %s", "firing" if alert.firing else "resolved", alert.annotations["summary"])
+            key = alert.key
+            for receiver in self._receivers:
+                receiver.tell(key, alert)
+            self._unsaved.set()
+        if self._notices.update(changed, now):
+            for chat in self._chats:
+                chat.wake()
+            self._unsaved.set()
 
     async def _save(self) -> None:
         """Saves soon after each notification, so that a restart does not repeat it."""
@@ -136,7 +145,7 @@ class Alerter:
 
 
 async def run(settings: Settings) -> None:
-    await run_on(settings, lambda alerter: ChangeFeed(settings, "alerter", alerter))
+    await run_on(settings, lambda alerter: KafkaFeed(settings, alerter, time.time()))
 
 
 async def run_on(settings: Settings, feed_for: FeedFor, namespace: str | None = None) -> None:

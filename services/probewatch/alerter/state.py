@@ -1,72 +1,40 @@
-"""What the alerter saves. Other releases read it too, so a field keeps its saved name and a new one has a default."""
+"""What the alerter saves. A field keeps its saved name, and a new one has a default."""
 
 from typing import NamedTuple
 
-from msgspec import Struct, field, json
+from msgspec import Struct, field
 
-from probewatch.contracts.records import Change, digest
+from probewatch.contracts.records import digest
 from probewatch.contracts.vocabulary import Scope
 
 INCIDENT_LABEL = "probewatch_incident"
 
 
 class Subject(NamedTuple):
-    """The fields of a change that decide which alerts it belongs to. The pods of a workload have equal ones."""
-
-    cluster: str
-    namespace: str | None
-    workload: str | None
-    pod: str | None  # It is set only for a pod with no workload.
-    node: str | None  # It is set only for a problem of the node itself.
-    container: str | None
-    probe: str | None
-    labels: tuple[tuple[str, str], ...]
-
-
-class Place(Struct, gc=False):
-    """Where a change happened. It is quicker to decode than a whole change."""
+    """What decides which alerts a problem belongs to. The pods of a workload have equal ones."""
 
     cluster: str
     namespace: str | None = None
     workload: str | None = None
-    pod: str | None = None
-    node: str | None = None
+    pod: str | None = None  # It is set only for a pod with no workload.
+    node: str | None = None  # It is set only for a problem of the node itself.
     container: str | None = None
     probe: str | None = None
-    labels: dict[str, str] = {}
-    replayed: bool = False
-
-    @property
-    def subject(self) -> Subject:
-        pod = None if self.workload else self.pod
-        node = None if self.pod else self.node
-        labels = tuple(self.labels.items())
-        return Subject(self.cluster, self.namespace, self.workload, pod, node, self.container, self.probe, labels)
+    labels: tuple[tuple[str, str], ...] = ()
 
 
-_PLACE = json.Decoder(Place)
-
-
-class Problem(Struct, gc=False, omit_defaults=True):
-    """One thing that is wrong with one pod or node. All its times but `received_at` are by that node's clock."""
+class SavedProblem(Struct, gc=False):
+    """A problem as 0.1.0 and 0.2.0 saved it. All its times but `received_at` are by its node's clock."""
 
     condition: str
-    encoded: bytes  # This is the change that describes it. Decoded, it would take far more memory.
+    encoded: bytes  # This is the change that describes it.
     began_at: float
     latest_at: float
     received_at: float
     ended_at: float | None = None
     pod_left: bool = False
-    clock_lead: float = 0  # The node's clock is at least this far ahead of Kafka's.
-    held_from: float = 0  # A rule's `hold` counts from here, if that is later than `latest_at`.
-
-    @property
-    def change(self) -> Change:
-        return Change.model_validate_json(self.encoded)
-
-    @property
-    def place(self) -> Place:
-        return _PLACE.decode(self.encoded)
+    clock_lead: float = 0
+    held_from: float = 0
 
 
 class Alert(Struct):
@@ -125,7 +93,19 @@ class NoticeState(Struct):
 
 
 class AlertState(Struct):
-    problems: dict[str, list[Problem]] = {}  # The key is the owner: a pod's UID, or a node.
+    problems: dict[str, list[SavedProblem]] = {}  # Only an earlier release's has any. They come from `states`.
     alerts: dict[str, Alert] = {}
     cluster_view: bytes = b""
     notices: NoticeState = field(default_factory=NoticeState)
+    read_until: float | None = None  # It had seen all that reached Kafka before this.
+
+    def keep(self, newer: "AlertState") -> None:
+        """Takes over the alerts and notices of a run that began before this state could be loaded."""
+        self.alerts |= newer.alerts
+        for own, more in (
+            (self.notices.gathering, newer.notices.gathering),
+            (self.notices.announced, newer.notices.announced),
+        ):
+            for notice in [each for each in own.values() if each.firing and each.firing <= newer.alerts.keys()]:
+                del own[notice.id]
+            own.update(more)

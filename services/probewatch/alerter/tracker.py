@@ -1,7 +1,7 @@
 """Applies the rules to the problems, and so decides which alerts fire.
 
 A problem belongs to one owner, which is a pod or a node. An alert groups the problems of one workload that match one
-rule. An owner is reviewed only when a change concerns it or one of its waits runs out, so the work is in proportion to
+rule. An owner is reviewed only when its state changes or one of its waits runs out, so the work is in proportion to
 what has changed. Every decision is given the time, so a recording gives the same alerts as a live run.
 """
 
@@ -13,25 +13,26 @@ from typing import NamedTuple
 
 from msgspec import msgpack
 
-from probewatch.alerter import wording
+from probewatch.alerter import problems_of_0_2, wording
 from probewatch.alerter.alert_table import AlertTable
 from probewatch.alerter.cluster_view import ClusterView
-from probewatch.alerter.problem_table import ProblemTable
+from probewatch.alerter.problem_table import Problem, ProblemTable, owner_of
 from probewatch.alerter.rules import Rule
-from probewatch.alerter.state import Alert, AlertState, NoticeState, Place, Problem, Subject, alert_key
+from probewatch.alerter.state import Alert, AlertState, NoticeState, Subject, alert_key
 from probewatch.alerter.timing import firing_span
+from probewatch.contracts.faults import KILLS
 from probewatch.contracts.records import Change
-from probewatch.contracts.times import HOUR
+from probewatch.contracts.states import StateKey, Trouble, Update
 from probewatch.core.incidents.state import OpenIncident
-from probewatch.core.problems import conditions
+from probewatch.core.problems.cluster import ClusterHealth
+from probewatch.core.problems.conditions import EXPLAINED_BY
 from probewatch.core.schedule import Schedule
 
-REPLAY_LIFE = HOUR  # A recording never reports the end of what was open when it stopped.
-ENDED_LIFE = HOUR  # An ended problem is kept so that a late repeat of its beginning is recognised.
 RECOVERY_TIME = 120.0  # Once its cause is mended, a pod needs about this long to start and to become ready.
 RECHECK_EVERY = 30.0  # Whether a problem is explained also depends on other pods, whose changes do not review it.
 MAX_OWNERS = 300_000
 KILL_RESERVE = 30_000  # Kills may take this many more.
+ITSELF = "probewatch"  # This is the owner of the problem that it is blind.
 
 
 class PendingAlert(NamedTuple):
@@ -56,36 +57,45 @@ def _shared_tuple(*keys: str) -> tuple[str, ...]:
 
 def _had_recovered_from(cause: Problem, problem: Problem) -> bool:
     """A pod that turned unready after a cause had ended was ready in between, so that cause explains nothing."""
-    if problem.condition != "unready" or cause.ended_at is None:
+    ended_at = cause.trouble.ended_at
+    if problem.condition != "unready" or ended_at is None or problem.trouble.since <= ended_at:
         return False
-    if problem.began_at - problem.clock_lead <= cause.ended_at - cause.clock_lead:
-        return False
-    if cause.condition in conditions.KILLS:  # A kill is over at once, and only then does it make the pod unready.
-        return problem.change.cause == "node_controller"
+    if cause.condition in KILLS:  # A kill is over at once, and only then does it make the pod unready.
+        return problem.trouble.reason == "node"
     return True
 
 
 class AlertTracker:
-    def __init__(self, rules: dict[str, Rule], runbook_url: str = "", page_url: str | None = None) -> None:
+    """It saves its alerts, but not its problems. Those it must be given anew, as states, before `evaluate`."""
+
+    def __init__(
+        self, rules: dict[str, Rule], runbook_url: str = "", page_url: str | None = None, started_at: float = 0
+    ) -> None:
         self._rules = rules
         self._runbook_url = runbook_url
         self._page_url = page_url
-        self._keep_ended_for = ENDED_LIFE + max((rule.hold for rule in rules.values()), default=0)
+        self._keep_ended_for = max([RECOVERY_TIME, *(rule.wait + rule.hold for rule in rules.values() if rule.hold)])
         self._matches = lru_cache(maxsize=4096)(self._find_matches)
-        self._waits_run_from = 0.0
+        self._blindness: Problem | None = None
         self.dropped = Counter[str]()
-        self._begin_with(AlertState())
+        self.inherited_keys: list[StateKey] = []  # An earlier release has saved problems for these.
+        self._begin_with(AlertState(), started_at)
 
-    def _begin_with(self, state: AlertState) -> None:
+    def _begin_with(self, state: AlertState, started_at: float) -> None:
         self._state = state
-        self._problems = ProblemTable(state.problems)
+        self._problems = ProblemTable(started_at if state.read_until is None else state.read_until)
         self._cluster = ClusterView(state.cluster_view)
         self._alerts = AlertTable(state.alerts, self._annotations, self._cluster.incident_of)
-        self._changed_owners = dict.fromkeys(state.problems)
+        self._changed_owners: dict[str, None] = {}
         self._is_just_restored = True  # Which owners fire an alert is not saved, so any of them may have.
         self._reviews = Schedule()
         self._memberships: dict[str, tuple[str, ...]] = {}  # These are the keys of the alerts that each owner fires.
         self._idle_owners = OrderedDict[str, None]()  # Their problems have all ended, and fire nothing.
+        self._unseen_owners: dict[str, None] = {}  # Their waits stand still until their nodes are seen again.
+
+    @property
+    def health(self) -> ClusterHealth:
+        return self._cluster.health
 
     @property
     def alerts(self) -> dict[str, Alert]:
@@ -102,7 +112,7 @@ class AlertTracker:
 
     @property
     def next_review_at(self) -> float:
-        """Without a new change, no alert fires or resolves before this."""
+        """Without a new state, no alert fires or resolves before this."""
         return self._reviews.next_at
 
     def dump(self) -> bytes:
@@ -110,63 +120,104 @@ class AlertTracker:
         return msgpack.encode(self._state)
 
     def restore(self, saved: bytes) -> None:
-        self._begin_with(msgpack.decode(saved, type=AlertState))
+        state = msgpack.decode(saved, type=AlertState)
+        state.keep(self._state)  # It may have said that it is blind while it could not load this.
+        self._begin_with(state, self._problems.news_since)
+        for update in problems_of_0_2.updates_from(state.problems):
+            self.inherited_keys.append(update.key)
+            self.update(update, update.at)
 
     def open_problems(self) -> Iterator[Problem]:
-        return (problem for known in self._problems.by_owner.values() for problem in known if problem.ended_at is None)
+        return (problem for known in self._problems.by_owner.values() for problem in known if problem.is_open)
 
     def is_about_a_kill(self, alert: Alert) -> bool:
         rule = self._rules.get(alert.labels["alertname"])
-        return rule is not None and rule.when in conditions.KILLS
+        return rule is not None and rule.when in KILLS
 
     def incident_of(self, key: str) -> OpenIncident | None:
         """The incident that a firing alert is part of now, whatever its labels say."""
-        place = self._alerts.place_of(key)
-        return self._cluster.open_incident_of(place) if place else None
+        problem = self._alerts.first_member(key)
+        return self._cluster.open_incident_of(problem) if problem else None
 
     def open_incident(self, incident_id: str) -> OpenIncident | None:
         return self._cluster.open_incident(incident_id)
 
-    def apply(self, change: Change, now: float, stored_at: float | None = None) -> None:
-        """`stored_at` is when the change was written to Kafka."""
-        self._cluster.apply(change)
-        owner = conditions.owner(change)
-        by_owner = self._problems.by_owner
-        condition = conditions.begins(change)
-        if condition and owner not in by_owner and not self._make_room(condition):
-            self.dropped["problem"] += 1
-            return
-        self._problems.apply(change, now, now if stored_at is None else stored_at)
-        if owner in by_owner:
-            self._changed_owners[owner] = None
-            self._idle_owners.pop(owner, None)
-        if condition == "node_not_ready":  # Its pods' alerts may now be due sooner.
-            self._changed_owners |= {uid: None for uid in self._cluster.uids_on(change.node) if uid in by_owner}
+    def add_evidence(self, change: Change) -> None:
+        """Changes give an alert its finding, and decide nothing."""
+        self._cluster.add_evidence(change)
 
-    def _make_room(self, condition: conditions.ProblemKind) -> bool:
+    def update(self, update: Update, now: float) -> None:
+        key, record, _ = update
+        before = self.health.nodes.get(key.node)
+        self._cluster.update(update)
+        by_owner = self._problems.by_owner
+        owner = owner_of(key)
+        troubles = record.troubles if record else ()
+        if key.kind == "node":
+            self._note_node(key.node, was_unseen=before is not None and before.unseen_since is not None)
+        if owner not in by_owner:
+            if not troubles:
+                return
+            if not self._make_room(is_kill=any(trouble.kind in KILLS for trouble in troubles)):
+                self.dropped["problem"] += 1
+                return
+        self._problems.update(key, record, now)
+        self._changed_owners[owner] = None
+        self._idle_owners.pop(owner, None)
+
+    def _note_node(self, name: str, *, was_unseen: bool) -> None:
+        """Its pods' alerts may now be due sooner."""
+        by_owner = self._problems.by_owner
+        if was_unseen and not name:  # The collector sees for many nodes.
+            self._changed_owners |= {owner: None for owner in self._unseen_owners if owner in by_owner}
+        elif was_unseen or self.health.node_trouble(name, "node_not_ready"):
+            self._changed_owners |= {uid: None for uid in self._cluster.uids_on(name) if uid in by_owner}
+
+    def _make_room(self, *, is_kill: bool) -> bool:
         by_owner = self._problems.by_owner
         if len(by_owner) >= MAX_OWNERS and self._idle_owners:
             idle, _ = self._idle_owners.popitem(last=False)
             del by_owner[idle]
+            self._changed_owners.pop(idle, None)
             self._reviews.set(idle, math.inf)
-        return len(by_owner) < MAX_OWNERS + (KILL_RESERVE if condition in conditions.KILLS else 0)
+        return len(by_owner) < MAX_OWNERS + (KILL_RESERVE if is_kill else 0)
 
-    def pause_waits(self, until: float) -> None:
-        """No new alert fires for an open problem before this, because its recovery may still be on its way."""
-        self._waits_run_from = until
+    def note_blindness(self, cluster: str, cause: str | None, now: float) -> list[Alert]:
+        """Its wait runs on the wall clock, as no other moves. It needs no states. Returns what `evaluate` does."""
+        since = min(now, self._blindness.trouble.since) if self._blindness else now
+        self._blindness = None
+        before = self._memberships.pop(ITSELF, ())
+        keys = []
+        if cause:
+            self._blindness = Problem(Trouble("blind", since, since, since, message=cause), Subject(cluster))
+            for match in self._matches("blind", self._blindness.subject):
+                if now - since >= match.rule.wait or self._alerts.is_firing(match.key):
+                    keys.append(self._join(match, ITSELF, self._blindness, before))
+        self._set_memberships(ITSELF, before, keys)
+        return self._alerts.update(now)
 
-    def evaluate(self, now: float, known_until: float | None = None, most_reviews: float = math.inf) -> list[Alert]:
-        """Returns the alerts that began or ended. Waits run out only up to `known_until`, as the input goes no further.
+    def evaluate(
+        self,
+        now: float,
+        seen_until: float | None = None,
+        folded_until: float | None = None,
+        most_reviews: float = math.inf,
+    ) -> list[Alert]:
+        """Returns the alerts that began or ended. Waits run out only up to `seen_until`, as nothing later is known.
 
-        `most_reviews` bounds the work on waits that have run out. It never delays a new change.
+        `most_reviews` bounds the work on waits that have run out. It never delays a new state.
         """
-        clock = now if known_until is None else known_until
-        self._cluster.advance(clock)
+        clock = now if seen_until is None else seen_until
+        self._state.read_until = clock if folded_until is None else folded_until
+        self._problems.news_since = self._state.read_until
+        self._cluster.advance(self._state.read_until)
         changed_owners = self._changed_owners
         self._changed_owners = {}
         for owner in changed_owners:
             self._review(owner, clock)
-        self._is_just_restored = False
+        if self._is_just_restored:
+            self._is_just_restored = False
+            self._alerts.doubt_all()
         while most_reviews > 0 and (due := self._reviews.take_due(clock)) is not None:
             self._review(due, clock)
             most_reviews -= 1
@@ -175,80 +226,83 @@ class AlertTracker:
     def _review(self, owner: str, clock: float) -> None:
         known = self._problems.by_owner[owner]
         next_review_at = self._expire(known, clock)
-        is_unready = any(problem.condition == "unready" and problem.ended_at is None for problem in known)
+        is_unready = any(problem.condition == "unready" and problem.is_open for problem in known)
         before = self._memberships.pop(owner, ())
+        self._unseen_owners.pop(owner, None)
         keys = []
         for problem in known:
             if problem.condition == "never_ready" and is_unready:
                 continue  # One page is enough.
-            place = problem.place
-            for match in self._matches(problem.condition, place.subject):
+            for match in self._matches(problem.condition, problem.subject):
                 fires_at, resolves_at = firing_span(match.rule, problem)
-                is_firing = self._alerts.is_firing(match.key)
                 # An alert that fires stays, because to resolve it would say that the trouble is over.
-                stays = is_firing and (match.key in before or self._is_just_restored)
-                if match.rule.unless_explained:
-                    fires_at = min(fires_at, self._fires_with_node_at(problem, place, stays=stays))
-                if problem.ended_at is None and not (before or is_firing):
-                    fires_at = max(fires_at, self._waits_run_from)
-                if match.rule.unless_explained and not stays and fires_at <= clock:
-                    fires_at = self._explained_until(problem, place, known, clock)
+                stays = self._alerts.is_firing(match.key) and (match.key in before or self._is_just_restored)
+                if stays and problem.is_open:
+                    fires_at = 0
+                elif not stays:
+                    fires_at = self._held_back_until(fires_at, match.rule, owner, problem, clock)
                 if clock < fires_at:
                     next_review_at = min(next_review_at, fires_at)
                 elif clock < resolves_at:
                     next_review_at = min(next_review_at, resolves_at)
                     keys.append(self._join(match, owner, problem, before))
-        for key in set(before).difference(keys):
-            self._alerts.leave(key, owner)
+        self._set_memberships(owner, before, keys)
         self._reviews.set(owner, next_review_at)
-        if keys:
-            self._memberships[owner] = _shared_tuple(*keys)
-        elif not known:
+        if not known:
             del self._problems.by_owner[owner]
             self._idle_owners.pop(owner, None)
-        elif all(problem.ended_at is not None for problem in known):
+        elif not keys and not any(problem.is_open for problem in known):
             self._idle_owners[owner] = None
 
-    def _fires_with_node_at(self, problem: Problem, place: Place, *, stays: bool = False) -> float:
-        """An unready pod on a dead node waits no longer than the node does, so that one notification has both."""
-        fires_at = math.inf
-        if problem.condition != "unready" or problem.ended_at is not None:
-            return fires_at
-        for of_node in self._problems.by_owner.get(conditions.node_owner(place.node), ()):
-            if of_node.condition != "node_not_ready":
-                continue
-            if of_node.ended_at is None:
-                for match in self._matches(of_node.condition, of_node.place.subject):
-                    fires_at = min(fires_at, firing_span(match.rule, of_node).fires_at)
-            elif stays and problem.began_at <= of_node.ended_at:
-                return 0
+    def _set_memberships(self, owner: str, before: tuple[str, ...], keys: list[str]) -> None:
+        for key in set(before).difference(keys):
+            self._alerts.leave(key, owner)
+        if keys:
+            self._memberships[owner] = _shared_tuple(*keys)
+
+    def _held_back_until(self, fires_at: float, rule: Rule, owner: str, problem: Problem, clock: float) -> float:
+        """When an alert that does not fire yet may begin, given the rest of what is known."""
+        with_node_at = self._fires_with_node_at(problem) if rule.unless_explained else math.inf
+        unseen_since = self._cluster.unseen_since(problem) if problem.is_open else None
+        if unseen_since is not None and unseen_since < fires_at:  # It may have recovered since.
+            self._unseen_owners[owner] = None
+            fires_at = math.inf
+        fires_at = min(fires_at, with_node_at)
+        if rule.unless_explained and fires_at <= clock:
+            return self._explained_until(problem, self._problems.by_owner[owner], clock)
         return fires_at
 
-    def _explained_until(self, problem: Problem, place: Place, known: list[Problem], clock: float) -> float:
+    def _fires_with_node_at(self, problem: Problem) -> float:
+        """An unready pod on a dead node waits no longer than the node does, so that one notification has both."""
+        fires_at = math.inf
+        if problem.condition != "unready" or not problem.is_open:
+            return fires_at
+        for of_node in self._problems.by_owner.get(problem.node_owner, ()):
+            if of_node.condition == "node_not_ready" and of_node.is_open and not self._cluster.unseen_since(of_node):
+                for match in self._matches(of_node.condition, of_node.subject):
+                    fires_at = min(fires_at, firing_span(match.rule, of_node).fires_at)
+        return fires_at
+
+    def _explained_until(self, problem: Problem, known: list[Problem], clock: float) -> float:
         """Until then a more specific alert stands for this problem. The time is past if none does."""
-        causes = [each for each in known if each.condition in conditions.EXPLAINED_BY.get(problem.condition, ())]
+        causes = [each for each in known if each.condition in EXPLAINED_BY.get(problem.condition, ())]
         causes = [each for each in causes if not _had_recovered_from(each, problem)]
-        if place.pod and (of_node := self._problems.by_owner.get(conditions.node_owner(place.node))):
-            if self._cluster.has_ready_pod(place):
-                causes += [each for each in of_node if each.condition == "node_not_ready"]
+        of_node = self._problems.by_owner.get(problem.node_owner)
+        if of_node and self._cluster.has_ready_pod(problem):
+            causes += [each for each in of_node if each.condition == "node_not_ready"]
         until = 0.0
         for cause in causes:
-            if self._matches(cause.condition, cause.place.subject):
-                ended_at = math.inf if cause.ended_at is None else cause.ended_at - cause.clock_lead
+            if self._matches(cause.condition, cause.subject):
+                ended_at = math.inf if cause.trouble.ended_at is None else cause.trouble.ended_at
                 until = max(until, min(ended_at + RECOVERY_TIME, clock + RECHECK_EVERY))
         return until
 
     def _expire(self, known: list[Problem], clock: float) -> float:
-        """Ends replayed problems and forgets ended ones, each in its time. Returns when the next is due."""
+        """Forgets each ended problem once it can neither fire nor explain. Returns when the next is due."""
         next_at = math.inf
         for problem in list(known):
-            if problem.ended_at is None and problem.place.replayed:
-                if clock < problem.received_at + REPLAY_LIFE:
-                    next_at = min(next_at, problem.received_at + REPLAY_LIFE)
-                else:
-                    problem.ended_at = clock
-            if problem.ended_at is not None:
-                forget_at = max(problem.ended_at, problem.held_from) - problem.clock_lead + self._keep_ended_for
+            if problem.trouble.ended_at is not None:
+                forget_at = max(problem.trouble.ended_at, problem.held_from) + self._keep_ended_for
                 if clock < forget_at:
                     next_at = min(next_at, forget_at)
                 else:
@@ -285,16 +339,15 @@ class AlertTracker:
     def pending(self, now: float) -> list[PendingAlert]:
         """What will fire, and when, if nothing more happens."""
         found = []
-        for problem in self.open_problems():
-            place = problem.place
-            known = self._problems.by_owner[conditions.owner(problem.change)]
-            for match in self._matches(problem.condition, place.subject):
-                fires_at = firing_span(match.rule, problem).fires_at
-                if match.rule.unless_explained:
-                    if self._explained_until(problem, place, known, now) > now:
-                        continue
-                    fires_at = min(fires_at, self._fires_with_node_at(problem, place))
-                if now < fires_at:
-                    alert = Alert(match.labels, self._annotations(match.labels, {"": problem}), now)
-                    found.append(PendingAlert(alert, fires_at))
+        for known in self._problems.by_owner.values():
+            for problem in (each for each in known if each.is_open):
+                for match in self._matches(problem.condition, problem.subject):
+                    fires_at = firing_span(match.rule, problem).fires_at
+                    if match.rule.unless_explained:
+                        if self._explained_until(problem, known, now) > now:
+                            continue
+                        fires_at = min(fires_at, self._fires_with_node_at(problem))
+                    if now < fires_at:
+                        alert = Alert(match.labels, self._annotations(match.labels, {"": problem}), now)
+                        found.append(PendingAlert(alert, fires_at))
         return found

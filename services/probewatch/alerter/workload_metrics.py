@@ -7,7 +7,6 @@ from typing import NamedTuple
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from probewatch.alerter.state import Place
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.alerter.wording import OVERFLOW
 from probewatch.contracts.records import KINDS, Change
@@ -40,7 +39,7 @@ class WorkloadMetrics(Collector):
             self._counts.popitem(last=False)
         kind = change.kind if change.kind in KINDS else OVERFLOW
         cause = change.cause if change.kind == "restarted" and change.cause in RESTART_CAUSES else ""
-        key = (*self._subject(change), kind, cause or "")
+        key = (*self._subject(change.namespace, change.workload, change.pod), kind, cause or "")
         if key not in self._counts and len(self._counts) >= self._max_series:
             key = (*self._overflow(), kind, cause or "")
         before = self._counts.pop(key, _Series(0, now))
@@ -56,7 +55,8 @@ class WorkloadMetrics(Collector):
         yield changes
         opened: Counter[LabelValues] = Counter()
         for problem in self._tracker.open_problems():
-            key = (*self._subject(problem.place), problem.condition)
+            subject = problem.subject
+            key = (*self._subject(subject.namespace, subject.workload, problem.pod), problem.condition)
             if key not in opened and len(opened) >= self._max_series:
                 key = (*self._overflow(), problem.condition)
             opened[key] += 1
@@ -66,11 +66,9 @@ class WorkloadMetrics(Collector):
             problems.add_metric(key, count)
         yield problems
 
-    def _subject(self, change: Change | Place) -> LabelValues:
-        workload = (change.namespace or "", change.workload or "")
-        if self._per_pod:
-            return (*workload, change.pod or "")
-        return workload
+    def _subject(self, namespace: str | None, workload: str | None, pod: str | None) -> LabelValues:
+        names = (namespace or "", workload or "")
+        return (*names, pod or "") if self._per_pod else names
 
     def _overflow(self) -> LabelValues:
         return (OVERFLOW,) * len(self._subject_labels)

@@ -83,7 +83,7 @@ def assess(
         from probewatch.queries.from_kafka import assess_kafka
 
         return asyncio.run(assess_kafka(settings, namespace, advice_since))
-    from probewatch.embedded.assessing import assess_cluster, assess_recording
+    from probewatch.embedded.one_look import assess_cluster, assess_recording
 
     if recording is None:
         return asyncio.run(assess_cluster(settings, namespace, advice_since, show))
@@ -118,13 +118,6 @@ def reading(path: Path, settings: Settings, zone: tzinfo | None) -> Iterator[tup
         conclude()
     else:
         context.call_on_close(conclude)  # That is after the command's own warnings.
-
-
-def recorded_records(path: Path, settings: Settings) -> Iterator[Output]:
-    from probewatch.embedded.replay import fold
-
-    with recorded_batches(path, settings) as batches:
-        yield from fold(batches, settings)
 
 
 @contextmanager

@@ -11,6 +11,7 @@ import zlib
 from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec import msgpack
 
@@ -39,13 +40,19 @@ class _Node:
     # Each of these makes an observation. Until then it holds its pods packed.
     unread: list[Callable[[], observations.Observation]] = field(default_factory=list)
     interval: float = FIRST_INTERVAL
+    alive_at: float | None = None  # Proofs come every few seconds, and only the latest matters.
+
+    def queue_proof(self) -> None:
+        if self.alive_at is not None:
+            self.unread.append(partial(observations.PodsAlive, self.alive_at))
+            self.alive_at = None
 
 
 class AgentlessNodes:
     def __init__(self, cluster: str) -> None:
         self._cluster = cluster
         self._nodes: dict[str, _Node] = {}
-        self._with_news = OrderedDict[str, None]()
+        self._with_news = OrderedDict[str, float]()  # Each has the time of its oldest news.
         self._visits = Schedule()
         self.overflowed: set[str] = set()  # These have been given up, and must be listed again.
 
@@ -55,36 +62,44 @@ class AgentlessNodes:
 
     def listed(self, node: str, pods: list[bytes], at: float) -> None:
         self._nodes.setdefault(node, _Node(at))
-        self._receive(node, lambda: observations.PodsListed(at, tuple(map(_POD.decode, pods))))
+        self._receive(node, lambda: observations.PodsListed(at, tuple(map(_POD.decode, pods))), at)
 
     def seen(self, node: str, pod: bytes, at: float, *, deleted: bool) -> None:
-        self._receive(node, lambda: observations.PodSeen(at, _POD.decode(pod), deleted))
+        self._receive(node, lambda: observations.PodSeen(at, _POD.decode(pod), deleted), at)
 
     def alive(self, node: str, at: float) -> None:
-        self._receive(node, lambda: observations.PodsAlive(at), is_news=False)
+        if node in self._nodes:
+            self._nodes[node].alive_at = at
 
-    def lost(self, node: str, at: float) -> None:
-        self._receive(node, lambda: observations.PodsLost(at), is_news=False)
+    def lost(self, node: str, at: float, last_proof_at: float | None) -> None:
+        self._receive(node, lambda: observations.PodsLost(at, last_proof_at), at, is_news=False)
 
     def kubelet_started(self, node: str, started_at: float, at: float) -> None:
-        self._receive(node, lambda: observations.KubeletStartEvent(at, started_at))
+        self._receive(node, lambda: observations.KubeletStartEvent(at, started_at), at)
 
-    def _receive(self, name: str, observation: Callable[[], observations.Observation], *, is_news: bool = True) -> None:
+    def _receive(
+        self, name: str, observation: Callable[[], observations.Observation], at: float, *, is_news: bool = True
+    ) -> None:
         node = self._nodes.get(name)
         if node is None:
             return
+        node.queue_proof()
         node.unread.append(observation)
         if len(node.unread) > MAX_UNREAD:
             metrics.DROPPED.labels("pod_status").inc(len(node.unread))
             self._forget(name)
             self.overflowed.add(name)
         elif is_news:
-            self._with_news[name] = None
+            self._with_news.setdefault(name, at)
 
     def _forget(self, name: str) -> None:
         del self._nodes[name]
         self._with_news.pop(name, None)
         self._visits.set(name, math.inf)
+
+    def reported_until(self, now: float) -> float:
+        """All news from before this has been taken."""
+        return next(iter(self._with_news.values()), now)
 
     def has_visits_due(self, now: float) -> bool:
         return bool(self._with_news) or self._visits.next_at <= now
@@ -105,6 +120,7 @@ class AgentlessNodes:
             machine = NodeMachine.begin(self._cluster, name, uuid.uuid4().hex[:16], node.began_at, "collector")
         else:
             machine = NodeMachine(_STATE.decode(zlib.decompress(node.packed)))
+        node.queue_proof()
         unread = node.unread
         node.unread = []
         for observation in unread:

@@ -7,14 +7,17 @@ first start, when no agent has reported yet. Pods are kept packed, to save memor
 import asyncio
 import logging
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from msgspec import msgpack
 
 from probewatch.adapters.kubernetes.api import Api
 from probewatch.collector.agentless_nodes import AgentlessNodes
+from probewatch.core.observations import Sight
 from probewatch.sources.api_server.pods import parse_pod
 from probewatch.sources.api_server.watch_lines import log_skipped
-from probewatch.sources.api_server.watching import Watch
+from probewatch.sources.api_server.watching import Watch, always
 from probewatch.sources.values import MALFORMED, Json, describe
 
 log = logging.getLogger("probewatch")
@@ -30,6 +33,7 @@ class PodWatches:
         self._nodes: set[str] = set()
         self._own: dict[str, asyncio.Task[None]] = {}
         self._shared: asyncio.Task[None] | None = None
+        self._watches: set[Watch] = set()
         # While the shared watch is connected, these are all pods by node and UID, for a node that loses its agent.
         self._all_pods: dict[str, dict[str, bytes]] | None = None
 
@@ -58,6 +62,18 @@ class PodWatches:
             if task.done():
                 task.result()
 
+    def sights(self) -> list[Sight]:
+        return [watch.sight for watch in self._watches]
+
+    @contextmanager
+    def _watch(self, selector: str) -> Iterator[Watch]:
+        watch = Watch(self._api, "/api/v1/pods", selector, needs_proof=always, reduce=self._pack)
+        self._watches.add(watch)
+        try:
+            yield watch
+        finally:
+            self._watches.remove(watch)
+
     def _pack(self, pod: Json) -> Json | None:
         try:
             view = parse_pod(pod, self._label_keys)
@@ -67,26 +83,31 @@ class PodWatches:
         return {"node": view.node, "uid": view.uid, "packed": msgpack.encode(view)} if view.node else None
 
     async def _follow_node(self, node: str) -> None:
-        async for line in Watch(self._api, "/api/v1/pods", f"spec.nodeName={node}", reduce=self._pack).lines():
-            if line["type"] == "LISTED":
-                self._receiver.listed(node, [pod["packed"] for pod in line.pop("items")], line["at"])
-            else:
-                self._pass_on(line, {node})
+        with self._watch(f"spec.nodeName={node}") as watch:
+            async for line in watch.lines():
+                if line["type"] == "LISTED":
+                    self._receiver.listed(node, [pod["packed"] for pod in line.pop("items")], line["at"])
+                else:
+                    self._pass_on(line, {node})
 
     async def _follow_all(self) -> None:
-        async for line in Watch(self._api, "/api/v1/pods", reduce=self._pack).lines():
-            if line["type"] == "LISTED":
-                self._all_pods = defaultdict(dict)
-                for pod in line.pop("items"):
-                    self._all_pods[pod["node"]][pod["uid"]] = pod["packed"]
-                for node in self._nodes:
-                    self._receiver.listed(node, list(self._all_pods[node].values()), line["at"])
-                continue
-            if line["type"] == "DISCONNECTED":
-                self._all_pods = None
-            elif self._all_pods is not None and (pod := line.get("object")):
-                _note_pod(self._all_pods, pod, deleted=line["type"] == "DELETED")
-            self._pass_on(line, self._nodes)
+        with self._watch("") as watch:
+            async for line in watch.lines():
+                self._receive_of_all(line)
+
+    def _receive_of_all(self, line: Json) -> None:
+        if line["type"] == "LISTED":
+            self._all_pods = defaultdict(dict)
+            for pod in line.pop("items"):
+                self._all_pods[pod["node"]][pod["uid"]] = pod["packed"]
+            for node in self._nodes:
+                self._receiver.listed(node, list(self._all_pods[node].values()), line["at"])
+            return
+        if line["type"] == "DISCONNECTED":
+            self._all_pods = None
+        elif self._all_pods is not None and (pod := line.get("object")):
+            _note_pod(self._all_pods, pod, deleted=line["type"] == "DELETED")
+        self._pass_on(line, self._nodes)
 
     def _pass_on(self, line: Json, nodes: set[str]) -> None:
         if pod := line.get("object"):
@@ -95,7 +116,7 @@ class PodWatches:
             return
         for node in nodes:
             if line["type"] == "DISCONNECTED":
-                self._receiver.lost(node, line["at"])
+                self._receiver.lost(node, line["at"], line.get("since"))
             else:
                 self._receiver.alive(node, line["at"])
 

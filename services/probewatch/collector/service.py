@@ -13,8 +13,9 @@ from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from typing import Any
 
+from probewatch.adapters.kafka.follower import Follower
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.kafka.reader import Stored
 from probewatch.adapters.kafka.snapshots import Snapshots
 from probewatch.adapters.kubernetes.api import Api, find_credentials
 from probewatch.collector.agentless_nodes import AgentlessNodes
@@ -22,7 +23,7 @@ from probewatch.collector.exported_events import follow_topic
 from probewatch.collector.pod_watches import PodWatches
 from probewatch.contracts.batches import Transition
 from probewatch.core.event_batches import EventBatcher
-from probewatch.core.observations import PodSeen, PodsListed
+from probewatch.core.observations import PodSeen, PodsListed, Sight
 from probewatch.core.problems.unscheduled import UnscheduledPods
 from probewatch.errors import ProbewatchError, RefusedError
 from probewatch.runtime import metrics
@@ -32,12 +33,13 @@ from probewatch.settings import Settings
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, log_skipped, pod_observation
-from probewatch.sources.api_server.watching import watch_events, watch_nodes, watch_unscheduled_pods
+from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_unscheduled_pods
 from probewatch.sources.values import MALFORMED, describe
 
 log = logging.getLogger("probewatch")
 MAX_UNSENT = 20_000  # Past this many, the Event watch waits for Kafka, and the API server keeps the rest.
 VISITS_AT_ONCE = 100
+HEARTBEAT_EVERY = 4.0
 
 
 class Collector:
@@ -54,7 +56,18 @@ class Collector:
         self._saved_nodes = set[str]()
         self._nodes_position = 0
         self._agents: dict[str, float] = {}
-        self._agents_known_at = 0.0
+        self._agents_follower = Follower(
+            settings,
+            "readiness",
+            self._note_agents,
+            since=time.time() - settings.agent_timeout,
+            dependency=Dependency("kafka_readiness"),
+        )
+        self._agents_follower.on_connect = self._note_connection
+        self._agents_trusted_from: float | None = None
+        self._has_chosen_nodes = False
+        self._watches: list[Watch] = []  # The heartbeat vouches for these, and for those of pods.
+        self._heartbeat_at = 0.0
         self._unsent = 0
         self._events_live = False
         self._sending = asyncio.Lock()
@@ -71,7 +84,7 @@ class Collector:
         await self._flush()
 
     async def follow_nodes(self, api: Api) -> None:
-        async for line in watch_nodes(api).lines(fatal=(RefusedError,)):
+        async for line in self._vouch_for(watch_nodes(api)).lines(fatal=(RefusedError,)):
             seen = nodes_seen(line, log_skipped)
             self._report_conditions(seen)
             if self._nodes is None and line["type"] == "LISTED":
@@ -101,7 +114,7 @@ class Collector:
                 self._batcher.add_transition(node.name, node.transition(seen.at), at=seen.at)
 
     async def follow_unscheduled_pods(self, api: Api) -> None:
-        async for line in watch_unscheduled_pods(api).lines(fatal=(RefusedError,)):
+        async for line in self._vouch_for(watch_unscheduled_pods(api)).lines(fatal=(RefusedError,)):
             try:
                 observation = pod_observation(line, self._settings.labels, log_skipped)
             except MALFORMED as error:
@@ -130,28 +143,37 @@ class Collector:
             await self._node_snapshots.save(self._nodes_position, json.dumps(sorted(nodes)).encode())
 
     async def follow_agents(self) -> None:
+        await self._agents_follower.run()
+
+    async def _note_agents(self, records: list[Stored]) -> None:
         """An agent's snapshots are its heartbeat. Only their keys and times are read."""
         prefix = f"{self._settings.cluster}/".encode()
-        dependency = Dependency("kafka_readiness")
+        for record in records:
+            if record.key and record.key.startswith(prefix):
+                self._agents[record.key[len(prefix) :].decode(errors="replace")] = record.time
 
-        async def follow() -> None:
-            async with Reader(self._settings, "readiness") as reader:
-                dependency.works()
-                starts = await reader.offsets_at(time.time() - self._settings.agent_timeout)
-                reconnected_at = time.time() if self._agents_known_at else 0
-                async for records in reader.read(starts):
-                    for record in records:
-                        if record.key and record.key.startswith(prefix):
-                            self._agents[record.key[len(prefix) :].decode(errors="replace")] = record.time
-                    caught_up = not records or time.time() - records[-1].time < 5
-                    if caught_up and time.time() - reconnected_at > self._settings.agent_timeout:
-                        self._agents_known_at = time.time()
+    def _note_connection(self) -> None:
+        """After an outage of Kafka the agents need time to come back."""
+        is_first = self._agents_trusted_from is None
+        self._agents_trusted_from = 0 if is_first else time.time() + self._settings.agent_timeout
 
-        await dependency.retry(follow)
+    def _vouch_for(self, watch: Watch) -> Watch:
+        self._watches.append(watch)
+        return watch
+
+    def _add_heartbeat(self, now: float) -> None:
+        if self._pod_watches is None or abs(now - self._heartbeat_at) < HEARTBEAT_EVERY:
+            return
+        self._heartbeat_at = now
+        sights = [watch.sight for watch in self._watches] + self._pod_watches.sights()
+        # Until it knows which nodes have no agent, it does not watch their pods.
+        sights.append(Sight(self._agentless.reported_until(now) if self._has_chosen_nodes else 0))
+        self._batcher.add_sight(Sight.of_all(sights), now)
 
     async def keep_sending(self) -> None:
         try:
             while True:
+                self._add_heartbeat(time.time())
                 self._update_agentless_nodes()
                 if self._events_live:
                     self._batcher.heartbeat(time.time())
@@ -168,8 +190,11 @@ class Collector:
                 self._pod_watches.follow_only(set(), time.time())
 
     def _update_agentless_nodes(self) -> None:
-        if self._pod_watches and self._nodes is not None and time.time() - self._agents_known_at < 5:
-            overdue = self._agents_known_at - self._settings.agent_timeout
+        known_at = self._agents_follower.known_until
+        knows_the_agents = time.time() - known_at < 5 and known_at >= (self._agents_trusted_from or 0)
+        if self._pod_watches and self._nodes is not None and knows_the_agents:
+            self._has_chosen_nodes = True
+            overdue = known_at - self._settings.agent_timeout
             self._agents = {node: heard_at for node, heard_at in self._agents.items() if heard_at > overdue}
             # A node that has been given up is left out for one round, so that it is then listed anew.
             agentless = self._nodes - self._agents.keys() - self._agentless.overflowed

@@ -1,1 +1,1 @@
-"""Folds transitions into changes and summaries."""
+"""Folds transitions into changes, summaries and states."""

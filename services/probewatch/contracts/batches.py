@@ -104,6 +104,12 @@ class Batch(Model):
     epoch: str = Field(description="Changes when the sender loses its state.")
     sequence: Annotated[int, Field(ge=0, lt=2**53)]
     watermark: Seconds = Field(description="The sender has reported what it knows up to here.")
+    seen_until: Seconds | None = Field(
+        default=None,
+        description="Its sources have shown nothing since. An agent that sees leaves it out, and the collector sets it "
+        "only in its heartbeat, which has no node.",
+    )
+    obstacle: Name | None = Field(default=None, description="Why its sources show nothing, if that is known.")
     counts_failures: bool = Field(default=False, description="The sender has had the log or the counters.")
     replay: str | None = Field(default=None, description="Names the recording. The live clock does not apply to it.")
     end: bool = Field(default=False, description="The recording ends here.")

@@ -1,44 +1,36 @@
-"""The correlator's own input: the changes of whole clusters in one order, so that a replay gives the same incidents."""
+"""The correlator's own input: the states of whole clusters in one order, so that a replay gives the same incidents."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any
 
-from pydantic import ConfigDict, Field, TypeAdapter
+from msgspec import Meta, Struct, json
 
-from probewatch.contracts.batches import Tick
-from probewatch.contracts.records import Change, Model, Total, Whole
-from probewatch.contracts.times import Seconds
+from probewatch.contracts.states import StateRecord, Time
 
 
-class ForwardedChange(Model):
-    """A change, with its place in the topic `changes`."""
-
-    partition: Whole
-    offset: Total
-    stored_at: Seconds
-    change: Change
+class ForwardedState(Struct, gc=False):
+    key: str
+    at: Time
+    record: Annotated[StateRecord | None, Meta(description="It is null for a tombstone.")]
 
 
-class ReadPosition(Model):
-    offset: Total = Field(description="The next to read.")
-    latest_time: Seconds = Field(description="The latest timestamp before that.")
+class StateBundle(Struct, tag_field="schema", tag="state-bundle.v1"):
+    sender: Annotated[str, Meta(description="Names one run of a forwarder.")]
+    sequence: Annotated[int, Meta(description="0 claims the partition for its sender. Each later one adds 1.")]
+    states: list[ForwardedState] = []
+    known_until: Annotated[Time | None, Meta(description="All states from before this are forwarded.")] = None
 
 
-class Bundle(Model):
-    schema_name: Literal["bundle.v1"] = Field(default="bundle.v1", alias="schema")
-    epoch: Total = Field(description="How often this partition had lost records when forwarding began.")
-    changes: list[ForwardedChange] = []
-    positions: dict[int, ReadPosition] = Field(default={}, description="How far `changes` has been forwarded.")
-    known_until: Seconds | None = Field(default=None, description="All that was written before this is forwarded.")
+class ChangeBundle(Struct, tag_field="schema", tag="bundle.v1"):
+    """0.2.0 forwarded changes. Whatever they did is in the states, so the correlator passes over them."""
 
-    def encode(self) -> bytes:
-        """Most fields of a change have their defaults, and are left out."""
-        return b'{"schema":"bundle.v1",' + self.__pydantic_serializer__.to_json(self, exclude_defaults=True)[1:]
+    epoch: int
+    changes: list[dict[str, Any]] = []
+    positions: dict[str, dict[str, Any]] = {}
+    known_until: Time | None = None
 
 
-_INPUT: TypeAdapter[Bundle | Tick] = TypeAdapter(
-    Annotated[Bundle | Tick, Field(discriminator="schema_name")], config=ConfigDict(defer_build=True)
-)
+class _Tick(Struct, tag_field="schema", tag="tick.v1"):
+    pass
 
 
-def decode_bundle(value: bytes) -> Bundle | Tick:
-    return _INPUT.validate_json(value)
+decode_bundle = json.Decoder(StateBundle | ChangeBundle | _Tick).decode

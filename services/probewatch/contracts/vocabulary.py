@@ -28,13 +28,6 @@ UnreadyCause = Literal[
 ]
 SummaryState = Literal["passing", "failing", "unready", "starting", "errored", "stalled", "gone", "unknown"]
 
-# Why a pod is a problem, with the most specific first. Those up to `liveness_probe` are the causes of `blocked`.
-Reason = Literal[
-    "unschedulable", "image_pull", "config_error", "volume", "sandbox", "init_failing", "crash_loop", "oom_loop",
-    "startup_probe", "liveness_probe", "node", "readiness_probe", "readiness_gate", "flapping", "probe_errored",
-    "probe_stalled",
-]  # fmt: skip
-REASONS: tuple[Reason, ...] = get_args(Reason)
 Scope = Literal["node", "rollout", "shared", "workload"]
 FindingKind = Literal[
     "slow_start", "tight_timeout", "cpu_throttled", "never_passes", "unreachable", "liveness_follows_dependency"

@@ -1,5 +1,6 @@
 """A change in plain words, for terminals, pages, alerts and Events alike."""
 
+from probewatch.contracts.faults import BY_REASON
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import spoken_duration
 
@@ -9,25 +10,6 @@ BAD = frozenset({
 })  # fmt: skip
 GOOD = frozenset({"passed", "pod_ready", "recovered", "settled", "node_back", "unblocked", "node_ready"})
 DOUBTFUL = frozenset({"failing", "cause_changed", "warning", "flapping", "gap", "throttled"})
-# Each follows the name of a pod or a workload.
-REASON_WORDS = {
-    "unschedulable": "fits on no node",
-    "image_pull": "cannot pull its image",
-    "config_error": "cannot create a container",
-    "volume": "cannot mount a volume",
-    "sandbox": "cannot get its network sandbox",
-    "init_failing": "has an init container that keeps failing",
-    "crash_loop": "keeps exiting",
-    "oom_loop": "keeps running out of memory",
-    "startup_probe": "keeps being killed by its startup probe",
-    "liveness_probe": "keeps being killed by its liveness probe",
-    "node": "is on a node that is not ready",
-    "readiness_probe": "is not passing its readiness probe",
-    "readiness_gate": "waits for a readiness gate",
-    "flapping": "keeps changing its readiness",
-    "probe_errored": "has a probe that cannot run",
-    "probe_stalled": "has a probe that is no longer called",
-}
 RESTART_CAUSES = {
     "liveness_probe": "killed by its liveness probe",
     "startup_probe": "killed by its startup probe",
@@ -69,15 +51,15 @@ def failures_of(change: Change) -> str:
 
 
 def reason_in_words(reason: str | None, message: str | None = None) -> str:
-    words = REASON_WORDS.get(reason or "", reason or "")
+    words = BY_REASON[reason].words if reason in BY_REASON else reason or ""
     return f"{words}: {message}" if message else words
 
 
-def describe(change: Change) -> str:
+def describe(change: Change, *, with_message: bool = True) -> str:
     """Says nothing of where or when. The text can hold a probe's output, so escape it for its destination."""
     lasted = spoken_duration(change.duration_seconds) if change.duration_seconds is not None else None
     evidence = "; ".join(change.evidence)
-    message = change.message or ""
+    message = change.message if change.message and with_message else ""
     match change.kind:
         case "failed" | "never_ready" if change.failures:
             parts = [failures_of(change), message]

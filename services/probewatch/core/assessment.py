@@ -1,13 +1,13 @@
-"""Gives the three answers about one cluster from its records: the problems, the incidents and the findings."""
+"""Gives the three answers about one cluster from its states and records: problems, incidents and findings."""
 
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.records import Change, Output, Summary
 from probewatch.contracts.times import HOUR
-from probewatch.contracts.wording import some_of
 from probewatch.core.advice.advisor import Advisor, Bounds, Doubt
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.cluster import MAX_PODS
+from probewatch.core.problems.freshness import Freshness, doubts_about_sources
 from probewatch.core.problems.report import problems_of
 
 BOUNDS = Bounds(workloads=50_000, facts_per_container=5000)
@@ -30,11 +30,6 @@ class Assessment:
         self.faults: list[str] = []  # These say why the source may not show the present.
         self._incidents: dict[str, Incident] = {}
 
-    def add(self, record: Output) -> None:
-        if isinstance(record, Change):
-            self.health.apply(record)
-        self.add_evidence(record)
-
     def add_evidence(self, record: Output) -> None:
         if self.advice_since is None:
             return
@@ -50,6 +45,11 @@ class Assessment:
         for incident in changed:
             self.add_incident(incident)
         return changed
+
+    def note_freshness(self, freshness: Freshness, now: float) -> None:
+        """For a live source. The answers are then as of the time that it has reached."""
+        self.now = freshness.folded_until or now
+        self.faults = list(filter(None, [freshness.doubt(now)]))
 
     def review(self) -> None:
         """For the end of the input, whose last records `advance` would leave to a later review."""
@@ -81,16 +81,9 @@ class Assessment:
     def doubts(self) -> list[Doubt]:
         return [each for key in sorted(self.advisor.state.workloads) for each in self.advisor.doubts(key, self.now)]
 
-    def silent_nodes(self) -> list[str]:
-        """A node that is not ready is left out, because that explains the silence of its agent."""
-        nodes = self.health.nodes
-        return sorted(name for name, node in nodes.items() if node.silent_since and node.not_ready_since is None)
-
     def reasons_to_be_unsure(self) -> list[str]:
         """With any of these, a lack of problems does not mean that all is well."""
-        reasons = list(self.faults)
-        if silent := self.silent_nodes():
-            reasons.append(f"The agent is silent on {some_of(silent)}.")
-        if self.health.dropped:
+        reasons = [*self.faults, *doubts_about_sources(self.health)]
+        if self.health.left_out:
             reasons.append(f"There are more than {MAX_PODS} pods, and the rest are left out.")
         return reasons

@@ -2,11 +2,13 @@
 
 from probewatch.contracts.batches import SETUP_STEPS, Batch, EventReport, PodName, Transition
 from probewatch.contracts.records import digest
+from probewatch.core.observations import Sight
 
 HEARTBEAT_EVERY = 60.0
 # Empty batches follow a node's last Event for this long, so that the ledger can tell quiet pods from a dead collector.
 HEARTBEAT_FOR = 3600.0
 MAX_REPORTS = 500
+MAX_OBSTACLE = 600
 MAX_NUMBERED_NODES = 100_000  # Nodes come and go, so past this many the numbers begin again, in a new epoch.
 
 
@@ -64,6 +66,12 @@ class EventBatcher:
             }
             for node in self._last_event_at:
                 self.batch_for(node, at)
+
+    def add_sight(self, sight: Sight, at: float) -> None:
+        """The collector's heartbeat, which says how far its watches have seen. It is about no node."""
+        batch = self.batch_for("", at)
+        batch.seen_until = min(sight.seen_until, at)
+        batch.obstacle = sight.obstacle and sight.obstacle[:MAX_OBSTACLE]
 
     def take(self) -> list[Batch]:
         batches = self._open

@@ -46,7 +46,19 @@ class PodsAlive(Observation, frozen=True):
 
 
 class PodsLost(Observation, frozen=True):
-    pass
+    last_proof_at: float | None = None  # A watch that hangs is lost well before that is noticed.
+
+
+class Sight(Struct, frozen=True):
+    """How far a watch has proved that it has seen everything, and what keeps it from seeing further."""
+
+    seen_until: float
+    obstacle: str | None = None
+
+    @classmethod
+    def of_all(cls, sights: "list[Sight]") -> "Sight":
+        obstacle = next((each.obstacle for each in sights if each.obstacle), None)
+        return cls(min(each.seen_until for each in sights), obstacle)
 
 
 class Series(Struct, gc=False):

@@ -1,135 +1,118 @@
-"""Copies the changes of this worker's clusters from `changes`, which is keyed by pod, to `cluster-changes`.
+"""Copies the states of this worker's clusters from `states`, which is split by node, to `cluster-changes`.
 
-It saves nothing. It goes on from where its worker's folds have got to, and they drop what they have had before.
+It saves nothing. Each run first claims its worker's folds, and then gives them every state. A run ends when the worker
+gets other partitions, or when a fold no longer listens to it.
 """
 
 import asyncio
 import time
+import uuid
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import chain
 
-from probewatch.adapters.kafka.outputs import decode_or_skip
+from msgspec import json
+
 from probewatch.adapters.kafka.producer import Message, Producer, partition_of
-from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.contracts.bundles import Bundle, ForwardedChange, ReadPosition
-from probewatch.contracts.records import Change
+from probewatch.adapters.kafka.states import StateReader
+from probewatch.contracts.bundles import ForwardedState, StateBundle
+from probewatch.contracts.states import Update
 from probewatch.core.incidents.correlation import REVIEW_EVERY
-from probewatch.core.incidents.fold import FoldState, Position
-from probewatch.runtime import metrics
+from probewatch.core.incidents.fold import IncidentFold
+from probewatch.runtime.service import together
 from probewatch.settings import Settings
 
 BUNDLE_BYTES = 200_000  # The stream queues a few thousand records, whatever their size.
-MOST_UNFOLDED = 50_000  # The forwarder waits when it is this many changes ahead of a fold.
-LONGEST_WAIT_FOR_A_FOLD = 30.0
+MOST_UNFOLDED = 50  # The forwarder waits when it is this many bundles ahead of a fold.
+CLAIM_WITHIN = 30.0
+LOOK_EVERY = 0.1
+
+Held = Callable[[], dict[int, IncidentFold]]  # The key is the partition of `cluster-changes`.
 
 
-class Forwarder:
-    def __init__(
-        self, settings: Settings, producer: Producer, partitions: int, held: Callable[[], dict[int, FoldState]]
-    ) -> None:
+async def forward(settings: Settings, producer: Producer, partitions: int, held: Held) -> None:
+    while True:
+        if held():
+            await _Run(settings, producer, partitions, held).run()
+        await asyncio.sleep(LOOK_EVERY)
+
+
+class _Run:
+    def __init__(self, settings: Settings, producer: Producer, partitions: int, held: Held) -> None:
         self._settings = settings
         self._producer = producer
         self._partitions = partitions
         self._held = held
-        self._epochs: dict[int, int] = {}  # The key is the partition of `cluster-changes`.
-        self._positions: dict[int, Position] = {}  # The key is the partition of `changes`.
+        self._folds = held()
+        self._sender = uuid.uuid4().hex[:16]
+        self._sequences = dict.fromkeys(self._folds, -1)
+        self._unsent = defaultdict[int, list[ForwardedState]](list)
+        self._unsent_bytes = 0
+        self._known_until = 0.0
+        self._reader: StateReader | None = None
 
     async def run(self) -> None:
-        await self._producer.dependency.retry(self._follow)
-
-    def _is_current(self) -> bool:
-        return self._epochs == {number: fold.epoch for number, fold in self._held().items()}
-
-    async def _follow(self) -> None:
-        self._epochs = {}
-        async with Reader(self._settings, "changes") as reader:
-            while True:
-                if not self._is_current():
-                    await self._find_place(reader)
-                if self._epochs:
-                    await self._forward_to_the_end(reader)
-                await asyncio.sleep(REVIEW_EVERY if self._epochs else 0.5)
-
-    async def _find_place(self, reader: Reader) -> None:
-        folds = self._held()
-        self._epochs = {number: fold.epoch for number, fold in folds.items()}
-        for partition, start in (await reader.starts()).items():
-            known = (fold.positions.get(partition, Position(0, 0)) for fold in folds.values())
-            earliest = min(known, key=lambda each: (each.latest_time, each.offset), default=Position(0, 0))
-            offset = await reader.resume_at(partition, earliest.offset, earliest.latest_time)
-            if 0 < offset < start:
-                metrics.DROPPED.labels("expired_input").inc(start - offset)
-            self._positions[partition] = Position(max(start, offset), earliest.latest_time)
-
-    async def _forward_to_the_end(self, reader: Reader) -> None:
-        asked_at = time.time()
-        positions = self._positions
-        ends = await reader.ends()
-        if any(ends[partition] < position.offset for partition, position in positions.items()):
-            self._epochs = {}  # The topic has been created anew or cut.
+        if not await self._claim():
             return
-        unfolded = 0
-        async for records in reader.read_in_order({number: each.offset for number, each in positions.items()}, ends):
-            await self._producer.deliver(self._bundles_of(records))
-            for record in records:
-                position = positions[record.partition]
-                position.offset = record.offset + 1
-                position.latest_time = max(position.latest_time, record.time)
-            unfolded += len(records)
-            if unfolded >= MOST_UNFOLDED:
-                unfolded = 0
-                await self._send_positions(None)
-                await self._wait_for_the_folds()
-            if not self._is_current():
-                return
-        for partition, end in ends.items():
-            positions[partition].offset = end
-        await self._send_positions(asked_at)
+        folds = self._folds.values()
+        # An incident may have come and gone while no correlator ran, so the steps since then are replayed.
+        since = min(fold.state.known_until for fold in folds)
+        keys = chain.from_iterable(fold.keys() for fold in folds)
+        self._reader = StateReader(self._settings, self._add, self._is_ours, held=keys, since=since)
+        await together(self._reader.run(), self._until_refused())
 
-    def _bundles_of(self, records: list[Stored]) -> list[Message]:
-        bundles: dict[int, list[Bundle]] = defaultdict(list)
-        sizes: dict[int, int] = {}
-        for record in records:
-            change = decode_or_skip(record)
-            if not isinstance(change, Change) or change.replayed:
-                continue
-            number = partition_of(change.cluster.encode(), self._partitions)
-            if number not in self._epochs:
-                continue
-            if sizes.get(number, BUNDLE_BYTES) >= BUNDLE_BYTES:
-                bundles[number].append(Bundle(epoch=self._epochs[number]))
-                sizes[number] = 0
-            sizes[number] += len(record.value or b"")
-            bundles[number][-1].changes.append(
-                ForwardedChange(partition=record.partition, offset=record.offset, stored_at=record.time, change=change)
-            )
-        return [_message(number, bundle) for number, theirs in bundles.items() for bundle in theirs]
+    async def _claim(self) -> bool:
+        await self._send(None)
+        give_up_at = time.monotonic() + CLAIM_WITHIN
+        while self._has_the_same_folds() and time.monotonic() < give_up_at:
+            if self._is_listened_to():
+                return True
+            await asyncio.sleep(LOOK_EVERY)
+        return False
 
-    async def _send_positions(self, known_until: float | None) -> None:
-        positions = {
-            partition: ReadPosition(offset=each.offset, latest_time=each.latest_time)
-            for partition, each in self._positions.items()
-        }
-        await self._producer.deliver(
-            [
-                _message(number, Bundle(epoch=epoch, positions=positions, known_until=known_until))
-                for number, epoch in self._epochs.items()
-            ]
-        )
+    def _has_the_same_folds(self) -> bool:
+        return self._held() == self._folds
 
-    async def _wait_for_the_folds(self) -> None:
-        """Otherwise a backlog would be copied faster than it is folded, and would wait in this process's memory."""
-        give_up_at = time.monotonic() + LONGEST_WAIT_FOR_A_FOLD
-        while self._is_current() and time.monotonic() < give_up_at and self._is_ahead():  # noqa: ASYNC110
-            await asyncio.sleep(0.1)
+    def _is_listened_to(self) -> bool:
+        return all(fold.state.sender == self._sender for fold in self._folds.values())
 
-    def _is_ahead(self) -> bool:
+    async def _until_refused(self) -> None:
+        while self._has_the_same_folds() and self._is_listened_to():  # noqa: ASYNC110 - the folds are pure, and tell nobody
+            await asyncio.sleep(LOOK_EVERY)
+
+    def _partition_of(self, cluster: str) -> int:
+        return partition_of(cluster.encode(), self._partitions)
+
+    def _is_ours(self, cluster: str) -> bool:
+        return self._partition_of(cluster) in self._folds
+
+    async def _add(self, updates: list[Update]) -> None:
+        assert self._reader is not None
+        for key, record, at in updates:
+            state = ForwardedState(key.encode().decode(), at, record)
+            self._unsent[self._partition_of(key.cluster)].append(state)
+            self._unsent_bytes += len(json.encode(state))
+            if self._unsent_bytes >= BUNDLE_BYTES:
+                await self._send(None)
+        known_until = self._reader.folded_until
+        if known_until and abs(known_until - self._known_until) >= REVIEW_EVERY / 2:
+            self._known_until = known_until
+            await self._send(known_until)
+
+    async def _send(self, known_until: float | None) -> None:
+        messages = []
+        for number in self._folds:
+            self._sequences[number] += 1
+            bundle = StateBundle(self._sender, self._sequences[number], self._unsent.pop(number, []), known_until)
+            messages.append(Message("cluster-changes", None, json.encode(bundle), number))
+        self._unsent_bytes = 0
+        await self._producer.deliver(messages)
+        # Otherwise a backlog would be copied faster than it is folded, and would wait in this process's memory.
+        give_up_at = time.monotonic() + CLAIM_WITHIN
+        while self._is_far_ahead() and time.monotonic() < give_up_at:  # noqa: ASYNC110 - as above
+            await asyncio.sleep(LOOK_EVERY)
+
+    def _is_far_ahead(self) -> bool:
         return any(
-            fold.positions.get(partition, Position(0, 0)).offset < position.offset
-            for fold in self._held().values()
-            for partition, position in self._positions.items()
+            sent - self._folds[number].state.sequence > MOST_UNFOLDED for number, sent in self._sequences.items()
         )
-
-
-def _message(partition: int, bundle: Bundle) -> Message:
-    return Message("cluster-changes", None, bundle.encode(), partition)

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from probewatch.adapters.kafka import dead_letters, topics
 from probewatch.adapters.kafka.connection import missing_topics_remedy
 from probewatch.adapters.kafka.reader import Reader, Stored
-from probewatch.adapters.kafka.stage.ticks import recent_input
+from probewatch.adapters.kafka.stage.ticks import partitions_without_worker
 from probewatch.adapters.redis.view import redis_options
 from probewatch.client import AsyncClient
 from probewatch.contracts.readiness import SNAPSHOTS_PER_LEASE, Snapshot
@@ -44,13 +44,13 @@ async def kafka(settings: Settings) -> AsyncIterator[Finding]:
 
 
 async def _compactor(settings: Settings) -> Finding:
-    if idle := (await recent_input(settings, "transitions")).partitions_without_worker:
+    if idle := await partitions_without_worker(settings, "transitions"):
         return Finding("fail", "compactor", f"{idle} partitions have no worker.", _how_to_start("compactor"))
     return Finding("ok", "compactor", "Every partition has a worker.")
 
 
 async def _correlator(settings: Settings) -> Finding:
-    if idle := (await recent_input(settings, "cluster-changes")).partitions_without_worker:
+    if idle := await partitions_without_worker(settings, "cluster-changes"):
         detail = f"{idle} partitions have no worker, so their clusters' incidents are not written. Alerts still work."
         return Finding("warn", "correlator", detail, _how_to_start("correlator"))
     return Finding("ok", "correlator", "Every partition has a worker.")

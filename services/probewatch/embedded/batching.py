@@ -60,6 +60,13 @@ class Batching:
     def restate_if_due(self, now: float) -> None:
         self._unscheduled.restate_if_due(now)
 
+    def heartbeats(self, sight: seen.Sight, now: float) -> list[Batch]:
+        """The collector's, and the agent's if a kubelet is followed."""
+        self._events.add_sight(sight, now)
+        agent = self._machines.get(self._kubelet_node or "")
+        of_agent = agent.take_batch(even_empty=True) if agent else None
+        return [*filter(None, [of_agent]), *self._events.take()]
+
     def needs_throttling(self) -> bool:
         machine = self._machines.get(self._kubelet_node or "")
         return machine is not None and machine.needs_throttling()

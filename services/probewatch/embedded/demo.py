@@ -7,7 +7,7 @@ from pathlib import Path
 
 from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
-from probewatch.embedded.assessing import assess_recording
+from probewatch.embedded.one_look import assess_recording
 from probewatch.embedded.replay import fold, read_batches
 from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped

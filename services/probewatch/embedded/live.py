@@ -8,11 +8,11 @@ from contextlib import AsyncExitStack
 from typing import Any, Protocol
 
 from probewatch.adapters.kubernetes.api import Api, find_credentials, kubelet_credentials
-from probewatch.core.observations import Observation
+from probewatch.core.observations import Observation, Sight
 from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
 from probewatch.runtime.service import together
 from probewatch.settings import Settings
-from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_pods
+from probewatch.sources.api_server.watching import Watch, always, watch_events, watch_nodes, watch_pods
 from probewatch.sources.kubelet_log.following import LogFollower
 from probewatch.sources.kubelet_log.live import LiveLog
 from probewatch.sources.kubelet_metrics.scraping import Page, Scraper
@@ -29,7 +29,7 @@ class Sink(Protocol):
     def throttling(self, page: Page) -> None: ...
     def needs_throttling(self) -> bool: ...
     def log(self, observations: list[Observation]) -> None: ...
-    def clock(self, now: float) -> None: ...
+    def clock(self, now: float, sight: Sight) -> None: ...
 
 
 async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog | None, sink: Sink) -> None:
@@ -37,6 +37,7 @@ async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog
         raise ProbewatchError("--kubelet-url and --kubelet-log need --node, the name of that kubelet's node")
     credentials = find_credentials(settings)
     log_follower = LogFollower(kubelet_log, sink.log)
+    watches: list[Watch] = []  # An answer is only as fresh as these are.
 
     async def forward(watch: Watch, receive: Callable[[Json], None], *fatal: type[Exception]) -> None:
         async for line in watch.lines(fatal=fatal):
@@ -44,9 +45,12 @@ async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog
             receive(line)
 
     async def follow_nodes(api: Api) -> None:
+        nodes = watch_nodes(api)
+        watches.append(nodes)
         try:
-            await forward(watch_nodes(api), sink.nodes, RefusedError)
+            await forward(nodes, sink.nodes, RefusedError)
         except RefusedError as error:  # Many users may read only their own namespace.
+            watches.remove(nodes)
             log.info("Nodes are not followed: %s", error)
             await asyncio.Event().wait()
 
@@ -60,12 +64,13 @@ async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog
     async def keep_ticking() -> None:
         while True:
             await asyncio.sleep(1)
-            sink.clock(time.time())
+            sink.clock(time.time(), Sight.of_all([each.sight for each in watches]))
 
     async with AsyncExitStack() as stack:
         api = await stack.enter_async_context(Api(credentials))
         # Status that has waited would repeat what a log has told. Without a log, it is all that there is.
-        pods = watch_pods(api, settings.node, namespace, only_fresh=kubelet_log is not None)
+        pods = watch_pods(api, settings.node, namespace, needs_proof=always, only_fresh=kubelet_log is not None)
+        watches.append(pods)
         work: list[Coroutine[Any, Any, None]] = [
             forward(pods, sink.pods, RefusedError, UnavailableError),
             forward(watch_events(api, namespace), sink.events),

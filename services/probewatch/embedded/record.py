@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import TextIO
 
-from probewatch.core.observations import Observation
+from probewatch.core.observations import Observation, Sight
 from probewatch.embedded.live import follow
 from probewatch.embedded.record_redaction import redacted_entry, redacted_object
 from probewatch.errors import ProbewatchError
@@ -58,14 +58,17 @@ class Recorder:
         if self.kubelet_log:
             self._about["log_utc_offset"] = self.kubelet_log.position.utc_offset
 
-    def clock(self, now: float) -> None:
+    def clock(self, now: float, sight: Sight) -> None:
+        self._write_about()
+
+    def _write_about(self) -> None:
         if (about := json.dumps(self._about)) != self._written_about:
             self._written_about = about
             (self._folder / recording.ABOUT).write_text(about + "\n")
 
     def close(self) -> None:
         if self._files:
-            self.clock(0)
+            self._write_about()
         for file in self._files.values():
             file.close()
 

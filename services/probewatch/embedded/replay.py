@@ -1,6 +1,5 @@
 """Replays a recording, Events or a log. The same input always gives the same batches, so a second send is dropped."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
 from hashlib import blake2b
@@ -9,8 +8,8 @@ from pathlib import Path
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output, digest
-from probewatch.core.ledger.fold import Fold
 from probewatch.embedded.batching import Batching
+from probewatch.embedded.pipeline import Pipeline
 from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings
 from probewatch.sources.files.inputs import open_inputs
@@ -18,7 +17,6 @@ from probewatch.sources.files.reading import Skipped
 from probewatch.sources.files.recording import files_of
 
 SEND_AT_ONCE = 200
-MAX_NODES = 100_000
 
 
 def size_of(path: Path) -> int | None:
@@ -67,23 +65,8 @@ def _marked_as_replay(batches: list[Batch], name: str) -> list[Batch]:
     return batches
 
 
-class Folds:
-    """Each node has a fold of its own, as the bound on the nodes of one partition has no meaning here."""
-
-    def __init__(self, settings: Settings) -> None:
-        self._folds = defaultdict[str, Fold](Fold)
-        self._policy = settings.policy
-
-    def apply(self, batch: Batch) -> list[Output]:
-        if batch.node not in self._folds and len(self._folds) >= MAX_NODES:
-            raise ProbewatchError(f"the input has more than {MAX_NODES} nodes. Split it, and replay each part.")
-        return self._folds[batch.node].apply(batch, batch.watermark, self._policy)
-
-
 def fold(batches: Iterator[Batch], settings: Settings) -> Iterator[Output]:
-    folds = Folds(settings)
-    for batch in batches:
-        yield from folds.apply(batch)
+    return Pipeline(settings).replay(batches)
 
 
 async def send(batches: Iterator[Batch], settings: Settings) -> int:

@@ -1,4 +1,4 @@
-"""Runs the whole pipeline on a live cluster, with no server."""
+"""Feeds the pipeline from a live cluster, with no server."""
 
 import asyncio
 import time
@@ -10,14 +10,16 @@ from msgspec import Struct
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.records import Output
-from probewatch.contracts.times import to_datetime
+from probewatch.contracts.states import Update
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.ledger.fold import Fold
-from probewatch.core.observations import Clock, Observation
-from probewatch.embedded.assessing import API_SOURCE
+from probewatch.core.observations import Clock, Observation, Sight
+from probewatch.core.problems.freshness import Freshness
 from probewatch.embedded.batching import Batching
 from probewatch.embedded.live import follow
+from probewatch.embedded.one_look import API_SOURCE
+from probewatch.embedded.pipeline import Pipeline
 from probewatch.runtime.service import together, until_signalled
 from probewatch.settings import Settings
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
@@ -40,7 +42,9 @@ class PipelineState(Struct):
     correlation: CorrelationState
 
 
-class Pipeline:
+class LiveCluster:
+    """It takes the place of the agents and the collector."""
+
     def __init__(
         self,
         settings: Settings,
@@ -48,18 +52,36 @@ class Pipeline:
         show: Callable[[Output | Incident], None],
         state: PipelineState | None = None,
     ) -> None:
-        self.state = state or PipelineState(Fold(), CorrelationState(settings.cluster))
+        state = state or PipelineState(Fold(), CorrelationState(settings.cluster))
         self._settings = settings
         self._namespace = namespace
         self._show = show
-        self._fold = self.state.fold
-        self.assessment = Assessment(self.state.correlation, API_SOURCE, None)
+        self._fold = state.fold
+        self.assessment = Assessment(state.correlation.without_health(), API_SOURCE, None)
         self.assessment.limits.append(LIVE_LIMIT)
+        self.pipeline = Pipeline(settings, self.assessment, state.fold)
+        self.pipeline.listeners.append(self._show_outputs)
+        if state.fold.lacks_states:
+            state.fold.take_states_from(state.correlation.health, self.pipeline.policy)
+        self.repeat_states()
         self.has_listed = False
+        self.is_running = False  # It has listed the pods, and its clock has ticked since.
         self._nodes = set(self._known_nodes())  # One that the next list lacks was deleted while nobody watched.
         self._latencies = Pace()
         has_kubelet = settings.kubelet_url or settings.kubelet_log
         self._batching = Batching(settings.cluster, uuid.uuid4().hex[:16], settings.node if has_kubelet else None)
+
+    @property
+    def state(self) -> PipelineState:
+        return PipelineState(self._fold, self.assessment.state.without_health())
+
+    def repeat_states(self) -> None:
+        """For a reader that has just been added."""
+        self._fold.touch_all()
+        self.pipeline.pass_on([], time.time())
+
+    def freshness(self) -> Freshness:
+        return self.pipeline.freshness()
 
     def pods(self, line: Json) -> None:
         if line["type"] == "LISTED":
@@ -67,9 +89,6 @@ class Pipeline:
         self._feed(lambda: pod_observation(line, self._settings.labels, log_skipped))
         if line["type"] == "LISTED":
             self.has_listed = True
-            self.assessment.faults = []
-        elif line["type"] == "DISCONNECTED":
-            self.assessment.faults = [f"The API server has not answered since {to_datetime(line['at']):%H:%M:%S} UTC."]
 
     def events(self, line: Json) -> None:
         self._feed(lambda: events_seen(line, log_skipped))
@@ -106,16 +125,17 @@ class Pipeline:
         for observation in observations:
             self._apply(*self._batching.feed(observation))
 
-    def clock(self, now: float) -> None:
+    def clock(self, now: float, sight: Sight) -> None:
         self._batching.restate_if_due(now)
-        self._apply(*self._batching.feed(Clock(now)), Tick())
+        self._apply(*self._batching.feed(Clock(now)), *self._batching.heartbeats(sight, now), Tick())
         if not self.has_listed:
             return  # What has been restored may no longer be true.
-        for incident in self.assessment.advance(now):
+        self.is_running = True
+        for incident in self.pipeline.advance(now):
             self._show(incident)
 
     def note_downtime(self, since: float, until: float) -> None:
-        self._announce(self._fold.note_downtime(since, until, self._settings.policy))
+        self.pipeline.pass_on(self._fold.note_downtime(since, until, self.pipeline.policy), until)
 
     def finish(self) -> None:
         self._apply(*self._batching.finish())
@@ -129,29 +149,29 @@ class Pipeline:
 
     def _apply(self, *records: Batch | Tick) -> None:
         for record in records:
-            self._announce(self._fold.apply(record, time.time(), self._settings.policy))
+            self.pipeline.feed(record, time.time())
 
-    def _announce(self, outputs: list[Output]) -> None:
+    def _show_outputs(self, outputs: list[Output], updates: list[Update], now: float) -> None:
         for output in outputs:
-            self.assessment.add(output)
             in_namespace = self._namespace is None or output.namespace in (None, self._namespace)
             if in_namespace and self._settings.node in (None, output.node):
                 self._show(output)
 
 
 async def watch(settings: Settings, namespace: str | None, show: Callable[[Output | Incident], None]) -> None:
-    pipeline = Pipeline(settings, namespace, show)
-    await until_signalled(follow(settings, namespace, open_log(settings), pipeline))
-    pipeline.finish()
+    cluster = LiveCluster(settings, namespace, show)
+    await until_signalled(follow(settings, namespace, open_log(settings), cluster))
+    cluster.finish()
 
 
 async def follow_status(settings: Settings, namespace: str | None, report: Callable[[Assessment], None]) -> None:
-    pipeline = Pipeline(settings, namespace, lambda _: None)
+    cluster = LiveCluster(settings, namespace, lambda _: None)
 
     async def keep_reporting() -> None:
         while True:
             await asyncio.sleep(REPORT_EVERY)
-            if pipeline.has_listed:
-                report(pipeline.assessment)
+            if cluster.is_running:
+                cluster.assessment.note_freshness(cluster.freshness(), time.time())
+                report(cluster.assessment)
 
-    await together(follow(settings, namespace, None, pipeline), keep_reporting())
+    await together(follow(settings, namespace, None, cluster), keep_reporting())

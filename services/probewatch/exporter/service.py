@@ -4,19 +4,18 @@ It has no queue. It reads on only when the receiver has answered, so during an o
 """
 
 import asyncio
-import time
 from collections.abc import Iterator
-from contextlib import aclosing, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 import aiohttp
 from opentelemetry.proto.logs.v1.logs_pb2 import ResourceLogs
 
-from probewatch.adapters.kafka.changes import report_expired
 from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
+from probewatch.adapters.kafka.follower import Follower
 from probewatch.adapters.kafka.outputs import RecentIds
 from probewatch.adapters.kafka.producer import Producer
-from probewatch.adapters.kafka.reader import Reader, Stored
+from probewatch.adapters.kafka.reader import Stored
 from probewatch.contracts.records import Change, decode_record
 from probewatch.errors import ProbewatchError
 from probewatch.exporter.log_records import logs_of
@@ -29,7 +28,6 @@ from probewatch.settings import Settings
 MAX_BATCH_RECORDS = 500
 MAX_BATCH_BYTES = 1_000_000  # This counts the changes' JSON.
 REMEMBERED_IDS = 100_000
-LONG_WAIT = 30.0
 
 
 class _Entry(NamedTuple):
@@ -47,39 +45,20 @@ class Exporter:
 
     async def run(self) -> None:
         await self._producer.dependency.retry(self._progress.load)
+        dependency = self._producer.dependency
+        follower = Follower(
+            self._settings, "changes", self._receive, records_at_once=MAX_BATCH_RECORDS, dependency=dependency
+        )
+        follower.place = self._progress.place
         try:
-            await together(self._keep_following(), self._progress.keep_saving())
+            await together(follower.run(), self._progress.keep_saving())
         finally:
             with suppress(TimeoutError, ProbewatchError):
                 await asyncio.wait_for(self._progress.save(), 5)
 
-    async def _keep_following(self) -> None:
-        while True:
-            await self._producer.dependency.retry(self._follow)
-
-    async def _follow(self) -> None:
-        """Returns when the topic may have been created anew, so that its place is found again."""
-        async with Reader(self._settings, "changes") as reader:
-            self._producer.dependency.works()
-            await self._progress.check_against(reader)
-            async with aclosing(reader.read(self._progress.offsets)) as fetches:
-                async for records in fetches:
-                    if any(record.offset < self._progress.offsets[record.partition] for record in records):
-                        return
-                    self._report_skipped(reader, records)
-                    began_at = time.monotonic()
-                    for batch in _batches(records):
-                        await self._export(batch)
-                        self._progress.move_past(batch)
-                    if time.monotonic() - began_at > LONG_WAIT:
-                        return
-
-    def _report_skipped(self, reader: Reader, records: list[Stored]) -> None:
-        """aiokafka silently goes on with the oldest record that is left."""
-        first_offsets = {record.partition: record.offset for record in reversed(records)}
-        for partition, offset in first_offsets.items():
-            if skipped := offset - self._progress.offsets[partition]:
-                report_expired(reader, partition, skipped)
+    async def _receive(self, records: list[Stored]) -> None:
+        for batch in _batches(records):
+            await self._export(batch)
 
     async def _export(self, batch: list[Stored]) -> None:
         entries = []
@@ -116,7 +95,7 @@ def _batches(records: list[Stored]) -> Iterator[list[Stored]]:
     size = 0
     for record in records:
         length = len(record.value or b"")
-        if batch and (len(batch) == MAX_BATCH_RECORDS or size + length > MAX_BATCH_BYTES):
+        if batch and size + length > MAX_BATCH_BYTES:
             yield batch
             batch = []
             size = 0

@@ -6,6 +6,7 @@ it has changed.
 
 import time
 from bisect import bisect_left, insort
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct, field
@@ -21,6 +22,7 @@ from probewatch.core.problems.conditions import began_at
 from probewatch.core.problems.report import Rank, members_by_reason, problem_of, rank_of
 
 MAX_WORKLOADS = 200_000
+LONGEST_START = 600.0
 
 
 class Notes(Struct):
@@ -63,25 +65,32 @@ class CurrentHealth:
         if dropped := _trim(troubled_at):
             self.unreviewed.discard(dropped)
 
-    def begins_a_rollout(self, change: Change) -> bool:
+    def begins_a_rollout(self, change: Change, is_first_of_its_pod: Callable[[Change], bool]) -> bool:
         """Whether it is about the first pod of a revision, in a workload that has run another."""
         key = f"{change.namespace}/{change.workload}"
         revision = change.workload_revision
         before = self.notes.revisions.get(key)
         if not (change.workload and revision) or revision == before:
             return False
-        pod = self.health.pod(change.pod_uid or "")
-        at = change.time.timestamp()
-        # An old revision's pods go on changing during a rollout, and a list finds old pods in no order.
-        if pod is None or (before and (pod.first_seen_at != began_at(change) or at - began_at(change) > FIRST_MINUTE)):
-            return False
-        workload = self.health.workloads.get(key)
-        if before and workload and any(each.revision == revision for each in workload.pods.values() if each is not pod):
+        if before and not (self._is_of_a_new_revision(key, change) and is_first_of_its_pod(change)):
             return False
         self.notes.revisions.pop(key, None)
         self.notes.revisions[key] = revision
         _trim(self.notes.revisions)
         return before is not None
+
+    def _is_of_a_new_revision(self, key: str, change: Change) -> bool:
+        """An old revision's pods go on changing during a rollout, and a list finds old pods in no order."""
+        began = began_at(change)
+        if change.time.timestamp() - began > FIRST_MINUTE:
+            return False
+        workload = self.health.workloads.get(key)
+        pods = workload.pods.values() if workload else ()
+        # A pod has a state from its creation, and may have its first change only once it has started.
+        is_old = (
+            each.first_seen_at < began - LONGEST_START for each in pods if each.revision == change.workload_revision
+        )
+        return not any(is_old)
 
     def rank(self, deadline: float) -> bool:
         """Ranks the workloads that have changed, until the monotonic deadline. Returns whether all are done."""

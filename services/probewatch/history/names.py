@@ -1,10 +1,14 @@
 """Reads what the history knows of pods that have left, and of rollouts."""
 
+import json
+from contextlib import suppress
 from typing import NamedTuple
 
+from probewatch.contracts.records import Change
 from probewatch.core.selection import Rollout, Selection
-from probewatch.history.database import Database
+from probewatch.history.database import Database, HistoryError, milliseconds
 from probewatch.history.records import span_of
+from probewatch.history.writing import HOUR_MS
 
 _COLUMNS = "cluster, namespace, pod, owner, node, time / 1000.0, kind"
 _LAST_CHARACTER = "\U0010ffff"
@@ -37,6 +41,19 @@ def former_pods_named(database: Database, start: str, within: Selection, most: i
         (start, start + _LAST_CHARACTER, within.cluster, within.namespace, most),
     )
     return [FormerPod(*row) for row in rows]
+
+
+def is_first_of_its_pod(database: Database, change: Change) -> bool:
+    """A pod that is ready has a change every week. A StatefulSet gives a new pod its predecessor's name."""
+    at = milliseconds(change.time.timestamp())
+    hours = json.dumps([at - at % HOUR_MS - back * HOUR_MS for back in range(8 * 24)])
+    query = """SELECT record FROM changes INDEXED BY changes_by_pod
+        WHERE hour IN (SELECT value FROM json_each(?)) AND (pod, namespace, cluster) = (?, ?, ?)
+        AND time <= ? AND id != ? ORDER BY hour DESC, time DESC LIMIT 1"""
+    with suppress(HistoryError), database.explained():
+        earlier = database.value(query, hours, change.pod, change.namespace or "", change.cluster, at, change.id)
+        return earlier is None or json.loads(earlier).get("pod_uid") != change.pod_uid
+    return False
 
 
 def rollouts_of(database: Database, workload: Selection, most: int) -> list[Rollout]:

@@ -1,23 +1,26 @@
-"""Keeps the history and the present in step.
+"""Keeps the history, and the present beside it.
 
-Each new record goes to both. The present is saved now and then with the last rows that it has seen, and after a restart
-it is given the rows that have come since.
+The present has each pod's state, which the input gives anew at each start, and notes about the history. The notes are
+saved now and then with the last rows that they have seen, and after a restart they are given the rows since.
 """
 
 import asyncio
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from msgspec import Struct
 from prometheus_client import Gauge
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output, Summary
+from probewatch.contracts.states import Update
 from probewatch.contracts.times import HOUR, to_datetime
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
-from probewatch.core.problems.conditions import began_at
-from probewatch.history import totals, writing
+from probewatch.core.problems.conditions import began_at, shows_departure
+from probewatch.core.problems.retelling import Retelling
+from probewatch.history import names, totals, writing
 from probewatch.history.current_health import CurrentHealth, Notes
 from probewatch.history.database import Database, HistoryError
 from probewatch.history.retention import Retention
@@ -36,7 +39,7 @@ class _Snapshot(Struct):
 
     last_rows: dict[str, int] = {}
     notes: dict[str, Notes] = {}
-    correlations: dict[str, CorrelationState] = {}
+    correlations: dict[str, CorrelationState] = {}  # Only 0.2.0 saved these. They stand until the states are read.
 
 
 class HistoryWriter:
@@ -47,7 +50,10 @@ class HistoryWriter:
         self.retention = retention
         self.source = source
         self.save_input: Callable[[], None] = lambda: None  # It is called before each commit.
+        self.refresh: Callable[[], None] = lambda: None  # It brings the time and the faults up to date.
         self.faults: list[str] = []  # These say why no cluster's present may be true.
+        self.history_faults: list[str] = []  # These say why the history may lack the latest records.
+        self.lost_before: float | None = None  # Kafka lost changes before this, which the history therefore lacks.
         self.incident_faults: list[str] = []  # These say the same of the incidents alone.
         self.now = 0.0
         self.is_live = True
@@ -56,11 +62,14 @@ class HistoryWriter:
         self._saved_rows = saved.last_rows
         self._unsaved = 0
         assessments = [assessment] if assessment else [Assessment(s, source, None) for s in saved.correlations.values()]
+        if self._keeps_health:
+            without_health = saved.notes.keys() - saved.correlations.keys()
+            assessments += [Assessment(CorrelationState(name), source, None) for name in without_health]
         self.presents = {each.cluster: CurrentHealth(each, saved.notes.get(each.cluster)) for each in assessments}
         # Records of these spans did not fit into memory while the file could not be written.
         self._holes = database.load("holes", list[tuple[float, float]]) or []
         with database.explained():
-            self._catch_up()
+            self._catch_up(Retelling() if saved.correlations else None)
 
     @property
     def trouble(self) -> str | None:
@@ -76,11 +85,14 @@ class HistoryWriter:
         """An input that can wait should do so while this is false, and then nothing is left out of the history."""
         return self.database.is_writable or self.database.backlog.has_room
 
-    def _catch_up(self) -> None:
+    def _catch_up(self, retelling: Retelling | None) -> None:
+        """`retelling` is for the health that 0.2.0 saved, which is behind the rows as the notes are."""
         sql = self.database.sql
         rows = self._saved_rows
         for (record,) in sql.execute("SELECT record FROM changes WHERE row > ? ORDER BY row", (rows["changes"],)):
             change = Change.model_validate_json(record)
+            if retelling and not change.replayed:
+                self.update(retelling.apply(change))
             if present := self._present_of(change.cluster):
                 self._note_change(present, change)
         for (record,) in sql.execute("SELECT record FROM summaries WHERE row > ? ORDER BY row", (rows["summaries"],)):
@@ -105,15 +117,18 @@ class HistoryWriter:
 
     def _note_change(self, present: CurrentHealth, change: Change) -> None:
         self._unsaved += 1
-        if self._keeps_health and not change.replayed:  # A recording's pods would never leave.
-            present.health.apply(change)
         if change.pod is None:
             return
         present.note_change(change)
-        if present.health.pod(change.pod_uid or "") is None:
+        is_unknown = change.evidence == ("Event",) and present.health.pod(change.pod_uid or "") is None
+        if shows_departure(change) or is_unknown:
             writing.add_former_pod(self.database, change)
-        elif present.begins_a_rollout(change):
+        elif present.begins_a_rollout(change, partial(names.is_first_of_its_pod, self.database)):
             writing.add_rollout(self.database, change, began_at(change))
+
+    def update(self, update: Update) -> None:
+        if present := self._present_of(update.key.cluster):
+            present.health.update(update)
 
     def _present_of(self, cluster: str) -> CurrentHealth | None:
         present = self.presents.get(cluster)
@@ -124,20 +139,22 @@ class HistoryWriter:
             present.assessment.now = self.now
         return present
 
-    def advance(self, now: float) -> None:
-        """The input has been read up to this time."""
+    def advance(self, now: float, states_until: float | None = None) -> None:
+        """The history has been read up to `now`. The states may have got further, or less far."""
         self.now = now
         if self._keeps_health:
             for present in self.presents.values():
-                present.assessment.now = now
-                present.health.take_changes(now)  # It also notes the pods whose first minute has ended.
+                present.assessment.now = states_until or now
+                present.health.take_changes(states_until or now)  # It also notes the pods whose first minute has ended.
 
     def commit(self, *, with_present: bool = False) -> None:
         """It never fails. What cannot be written waits in memory for a later commit, and `trouble` says why."""
         self._note_hole()
-        # To save the present costs less than one row for each pod, so it never takes most of the time.
-        pods = sum(present.health.pod_count for present in self.presents.values())
-        is_due = self._unsaved > max(FEWEST_ROWS_PER_SNAPSHOT, pods)
+        # To save the notes costs less than a few rows for each workload, so it never takes most of the time.
+        workloads = sum(
+            len(present.notes.revisions) + len(present.notes.troubled_at) for present in self.presents.values()
+        )
+        is_due = self._unsaved > max(FEWEST_ROWS_PER_SNAPSHOT, workloads)
         # An input that keeps the health saves it with each commit, and the notes must be of the same moment.
         has_news = self._unsaved and (with_present or is_due or not self._keeps_health)
         is_retry = not self.database.is_writable  # The failure may have taken a saved present back.
@@ -171,8 +188,6 @@ class HistoryWriter:
         snapshot = _Snapshot({table: self.database.value(query, table) or 0 for table in self._saved_rows})
         for cluster, present in self.presents.items():
             snapshot.notes[cluster] = present.notes
-            if self._keeps_health:
-                snapshot.correlations[cluster] = present.assessment.state
         self.database.save("present", snapshot)
         self._saved_rows = snapshot.last_rows
         self._unsaved = 0
@@ -211,7 +226,11 @@ class HistoryWriter:
 
     def doubts_about_span(self, since: float | None, until: float | None = None) -> list[str]:
         """With any of these, an answer from the history may lack records."""
-        doubts = [f"The history may lack records: {self.trouble}"] if self.trouble else []
+        doubts = list(self.history_faults)
+        if self.trouble:
+            doubts.append(f"The history may lack records: {self.trouble}")
+        if self.lost_before and (since or 0) < self.lost_before:
+            doubts.append(f"Changes were lost in Kafka before {to_datetime(self.lost_before):%Y-%m-%d %H:%M} UTC.")
         for first, last in self._holes:
             # A summary is dated by the beginning of its hour.
             if last + HOUR >= (since or 0) and (until is None or first < until):

@@ -8,10 +8,12 @@ concerns it or its next Event is due. Every decision is given `now`.
 import math
 import sys
 from collections import Counter, OrderedDict
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from msgspec import Struct, field, msgpack
 
+from probewatch.contracts.faults import KILLS
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import HOUR, LATEST_TIME
 from probewatch.contracts.vocabulary import ChangeKind
@@ -122,6 +124,15 @@ class PendingEvents:
         if pod:
             self._review(uid, pod, now)
 
+    def end_what_is_over(self, troubles_of: Callable[[str], Collection[str]], as_of: float) -> None:
+        """For when changes have been lost. `troubles_of` gives the kinds that are open in a pod's state."""
+        for uid, pod in list(self._pods.items()):
+            troubles = troubles_of(uid)
+            for event in pod.events.values():
+                if event.lasts_until is None and event.at < as_of and not _is_among(event.change, troubles):
+                    event.lasts_until = as_of
+            self._review(uid, pod, as_of)
+
     def _add_pod(self, uid: str, change: Change, now: float) -> PodEvents | None:
         if change.kind == "passed" and not change.failures:
             return None  # It is a routine pass.
@@ -227,7 +238,7 @@ class PendingEvents:
 
 
 def _is_kill(change: Change) -> bool:
-    return conditions.begins(change) in conditions.KILLS
+    return conditions.begins(change) in KILLS
 
 
 def _happened_at(change: Change, stored_at: float) -> float:
@@ -240,6 +251,12 @@ def _goes_on(change: Change) -> bool:
     if change.kind == "failed" and change.probe == "readiness":
         return True
     return change.kind != "restarted" and conditions.begins(change) not in (None, "liveness_killed")
+
+
+def _is_among(problem: Change, open_kinds: Collection[str]) -> bool:
+    if problem.kind == "failed" and problem.probe == "readiness":
+        return "unready" in open_kinds or "never_ready" in open_kinds
+    return conditions.begins(problem) in open_kinds
 
 
 def _ends(ending: Change, problem: Change) -> bool:

@@ -6,7 +6,10 @@ import time
 from urllib.parse import quote
 
 from probewatch.adapters.kafka.changes import ChangeFeed
+from probewatch.adapters.kafka.states import StateReader
 from probewatch.adapters.kubernetes.api import Api, ForbiddenError, StatusError, find_credentials
+from probewatch.contracts.states import Update
+from probewatch.core.problems.freshness import STALE_AFTER
 from probewatch.errors import RefusedError, UnavailableError
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents, Write
@@ -101,13 +104,42 @@ class Publisher:
             self._pending.failed(write, now, retry_after)
 
 
+async def _end_what_is_over(settings: Settings, pending: PendingEvents) -> bool:
+    """Returns whether the states could be trusted."""
+    open_kinds: dict[str, tuple[str, ...]] = {}
+
+    async def note(updates: list[Update]) -> None:
+        for key, record, _ in updates:
+            if record and (kinds := tuple(each.kind for each in record.troubles if each.ended_at is None)):
+                open_kinds[key.uid] = kinds
+
+    reader = StateReader(settings, note, settings.cluster.__eq__, with_replays=True)
+    await reader.read_once()
+    freshness = reader.freshness(settings.cluster, time.time())
+    if freshness.doubt(time.time()):
+        return False
+    pending.end_what_is_over(lambda uid: open_kinds.get(uid, ()), freshness.folded_until)
+    return True
+
+
 async def run(settings: Settings) -> None:
     pending = PendingEvents(settings.reminder_interval, settings.remind_for)
     feed = ChangeFeed(settings, "publisher", pending)
+
+    has_lost_changes = asyncio.Event()
+    feed.follower.on_loss = lambda _: has_lost_changes.set()
+
+    async def return_to_the_states() -> None:
+        """A reminder says that a problem still lasts, and the change that ended it may be among the lost."""
+        while await has_lost_changes.wait():
+            await asyncio.sleep(STALE_AFTER)  # Fresh states are then later than the loss.
+            has_lost_changes.clear()
+            if not await Dependency("kafka_states").retry(lambda: _end_what_is_over(settings, pending)):
+                has_lost_changes.set()
 
     async def publish(api: Api) -> None:
         await feed.caught_up.wait()
         await Publisher(settings, api, pending).run()
 
     async with Api(find_credentials(settings)) as api:
-        await together(feed.run(), publish(api))
+        await together(feed.run(), publish(api), return_to_the_states())

@@ -5,15 +5,15 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 
+from probewatch.adapters.kafka.follower import Follower, Place
 from probewatch.adapters.kafka.outputs import RecentIds, decoded
 from probewatch.adapters.kafka.producer import partition_of
-from probewatch.adapters.kafka.reader import Reader
+from probewatch.adapters.kafka.reader import Reader, Stored
 from probewatch.contracts.records import Change, Output
 from probewatch.contracts.times import DEFAULT_SPAN, to_datetime
 from probewatch.core.selection import Selection
 from probewatch.errors import ProbewatchError
 from probewatch.queries.history import History
-from probewatch.runtime.dependency import Dependency
 from probewatch.settings import Settings
 
 CLOCK_SLACK = 60.0  # Kafka stamps a record after its change happened, unless the node's clock is ahead.
@@ -54,28 +54,22 @@ async def _read(reader: Reader, history: History, keys: list[str] | None, prefix
 
 async def tail(settings: Settings, selection: Selection, show: Callable[[Output], None], *, follow: bool) -> None:
     recent = RecentIds()
-    offsets = dict[int, int]()
     if selection.until is not None:
         follow = False
     since = selection.since if follow or selection.since else 0
+    async with Reader(settings, "changes") as reader:  # A wrong address fails here, and a later outage is waited out.
+        ends = await reader.ends()
+        starts = ends if since is None else await reader.offsets_at(since - CLOCK_SLACK)
+        await _show_in_order(reader, starts, ends, selection.has, recent, show)
 
-    async def read() -> None:
-        async with Reader(settings, "changes") as reader:
-            dependency.works()
-            ends = await reader.ends()
-            if not offsets:
-                starts = ends if since is None else await reader.offsets_at(since - CLOCK_SLACK)
-                await _show_in_order(reader, starts, ends, selection.has, recent, show)
-                offsets.update(ends)
-            async for records in reader.read(offsets, None if follow else ends):
-                offsets.update({record.partition: record.offset + 1 for record in records})
-                for record in filter(selection.has, decoded(records, recent)):
-                    show(record)
+    async def receive(records: list[Stored]) -> None:
+        for record in filter(selection.has, decoded(records, recent)):
+            show(record)
 
-    dependency = Dependency("kafka")
-    async with Reader(settings, "changes"):  # A wrong address fails here, and a later outage is waited out.
-        pass
-    await dependency.retry(read)
+    if follow:
+        follower = Follower(settings, "changes", receive)
+        follower.place = Place(ends)
+        await follower.run()
 
 
 async def _show_in_order(

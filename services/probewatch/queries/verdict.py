@@ -3,15 +3,19 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
+from probewatch.contracts.faults import BLOCKED
 from probewatch.contracts.records import Change
+from probewatch.contracts.states import PodRecord
 from probewatch.contracts.times import spoken_duration, to_datetime
 from probewatch.contracts.wording import describe
 from probewatch.core.problems import conditions
+from probewatch.core.problems.retelling import Retelling
 from probewatch.queries.history import History
 
 NEARLY_EXHAUSTED = 0.8
 LATEST = 3  # Each pod gets at most this many sentences of each sort.
 MAX_PODS = 10
+_KEEP_UNREADY = frozenset({"unready", "never_ready", "startup_failed", *BLOCKED.values()})
 
 
 def verdict(history: History) -> list[str]:
@@ -79,12 +83,11 @@ def _about_pods(by_pod: dict[str, list[Change]]) -> list[str]:
 
 
 def _is_still_down(changes: list[Change]) -> bool:
-    for change in reversed(changes):
-        if change.kind in ("pod_ready", "found_ready", *conditions.POD_ENDS):
-            return False
-        if conditions.begins(change) in ("unready", "never_ready", "startup_failed", *conditions.BLOCKED.values()):
-            return True
-    return False
+    retelling = Retelling()
+    *_, (_, pod, _) = map(retelling.apply, changes)
+    if not isinstance(pod, PodRecord) or pod.ready:
+        return False
+    return any(trouble.ended_at is None and trouble.kind in _KEEP_UNREADY for trouble in pod.troubles)
 
 
 def _pod_name(uid: str, by_pod: dict[str, list[Change]]) -> str:
@@ -158,9 +161,8 @@ def _about_readiness(changes: list[Change]) -> Iterator[str]:
             is_told_as_unready = True
             state = "has never been ready, as of" if failure.kind == "never_ready" else "has been unready since"
             yield f"{state} {_at(failure)}: {_failures(failure)}."
-    last = next(
-        (c for c in reversed(changes) if c.kind in ("pod_ready", "pod_unready", "found_unready", "finished")), None
-    )
+    kinds = ("pod_ready", "found_ready", "pod_unready", "found_unready", "finished")
+    last = next((change for change in reversed(changes) if change.kind in kinds), None)
     if last and last.kind.endswith("unready") and not last.terminating:
         if last.cause != "readiness_probe" or not is_told_as_unready:
             yield f"was last seen unready, at {_at(last)}: {describe(last)}."

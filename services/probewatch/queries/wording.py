@@ -5,10 +5,10 @@ import shlex
 
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import Basis
+from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.times import spoken_duration
 from probewatch.contracts.wording import counted, reason_in_words, some_of
 from probewatch.core.problems.cluster import workload_name
-from probewatch.core.problems.report import WARNINGS
 
 LONGEST_MESSAGE = 300
 

@@ -16,6 +16,7 @@ PRODUCED = Counter("probewatch_produced_records", "Records that Kafka acknowledg
 CONSUMED = Counter("probewatch_consumed_records", "Records read from Kafka.", ["topic"])
 LAG = Gauge("probewatch_lag_seconds", "Age of the last record when it was read.", ["topic"])
 ALERTER_RUNNING = Gauge("probewatch_alerter_running", "Only an alerter has this, so its absence shows.", ["cluster"])
+SEEN_UNTIL = Gauge("probewatch_seen_until_seconds", "The time up to which the alerter has seen all.", ["cluster"])
 ALERTS = Gauge("probewatch_alerts_firing", "Alerts that are firing.")
 ALERTS_WAITING = Gauge("probewatch_alerts_waiting", "Changes of alerts that have yet to be sent.", ["receiver"])
 ALERTS_REFUSED = Counter("probewatch_alerts_refused", "Requests in which an alert was refused.", ["receiver"])

@@ -9,8 +9,9 @@ import time
 from collections import OrderedDict
 
 from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
+from probewatch.adapters.kafka.follower import Follower
 from probewatch.adapters.kafka.producer import Producer
-from probewatch.adapters.kafka.reader import Reader, Stored
+from probewatch.adapters.kafka.reader import Stored
 from probewatch.adapters.redis.view import ViewWriter
 from probewatch.contracts.readiness import Snapshot
 from probewatch.runtime import metrics
@@ -38,19 +39,18 @@ class View:
     async def run(self) -> None:
         metrics.LAG.labels("readiness").set_function(self._lag)
         writers = (self._keep_copying() for _ in range(WRITERS))
-        await together(self._producer.dependency.retry(self._follow), self._keep_checking_on_others(), *writers)
+        since = time.time() - self._settings.cluster_lease
+        follower = Follower(self._settings, "readiness", self._queue, since=since, dependency=self._producer.dependency)
+        await together(follower.run(), self._keep_checking_on_others(), *writers)
 
     def _lag(self) -> float:
         """The age of the oldest snapshot that is not yet in Redis."""
         now = time.time()
         return now - min(now, self._backlog.waiting_since or now, *self._being_written)
 
-    async def _follow(self) -> None:
-        async with Reader(self._settings, "readiness") as reader:
-            self._producer.dependency.works()
-            async for records in reader.read(await reader.offsets_at(time.time() - self._settings.cluster_lease)):
-                for record in records:
-                    await self._backlog.put(record)
+    async def _queue(self, records: list[Stored]) -> None:
+        for record in records:
+            await self._backlog.put(record)
 
     async def _keep_copying(self) -> None:
         while True:

@@ -10,6 +10,7 @@ from aiokafka import AIOKafkaProducer
 from aiokafka.partitioner import murmur2
 
 from probewatch.adapters.kafka import connection
+from probewatch.errors import UnavailableError
 from probewatch.runtime import metrics
 from probewatch.runtime.dependency import Dependency
 from probewatch.settings import Settings
@@ -116,4 +117,8 @@ class Producer:
 
     async def _send_batch(self, client: Any, topic: str, partition: int, batch: Any) -> None:
         async with asyncio.timeout(connection.TIMEOUT):
-            await (await client.send_batch(batch, self._settings.topic(topic), partition=partition))
+            try:
+                stored = await client.send_batch(batch, self._settings.topic(topic), partition=partition)
+            except AssertionError as error:  # That is how aiokafka says that the topic has lost this partition.
+                raise UnavailableError(f"{self._settings.topic(topic)} has no partition {partition}") from error
+            await stored

@@ -49,6 +49,11 @@ class Reader:
     async def __aexit__(self, *_: object) -> None:
         await connection.stop(self._client)
 
+    @property
+    def has_gained_partitions(self) -> bool:
+        """It learns of them within the few minutes after which the client asks again."""
+        return len(self._client.partitions_for_topic(self.topic) or ()) > len(self.partitions)
+
     async def starts(self, partitions: Iterable[int] | None = None) -> dict[int, int]:
         return await self._ask(self._client.beginning_offsets(self._topic_partitions(partitions)))
 
@@ -62,6 +67,10 @@ class Reader:
             self._client.offsets_for_times(dict.fromkeys(self._topic_partitions(ends), max(0, int(since * 1000))))
         )
         return {partition: found[partition].offset if found[partition] else end for partition, end in ends.items()}
+
+    async def positions(self) -> dict[int, int]:
+        """Where `read` goes on in each partition that it follows."""
+        return {each.partition: await self._position(each) for each in self._client.assignment()}
 
     async def resume_at(self, partition: int, offset: int, latest_time: float | None) -> int:
         """Where a reader goes on that has read up to `offset`, and no record stamped after `latest_time`.

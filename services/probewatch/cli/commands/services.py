@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from probewatch.cli.inputs import (
-    recorded_records,
+    recorded_batches,
 )
 from probewatch.cli.options import (
     ALERTING,
@@ -83,10 +83,16 @@ def alerter(config: Configuration, recording: Path | None, output: str) -> None:
     """Send alerts to Alertmanager, webhooks and chat, and export metrics by workload."""
     if recording is None:
         return _run("alerter", config)
-    from probewatch.alerter.dry_run import dry_run
+    from probewatch.alerter.dry_run import DryRun
     from probewatch.cli.reports.printing import print_json, print_table
+    from probewatch.embedded.pipeline import Pipeline
 
-    notices = dry_run(recorded_records(recording, config.settings), config.settings)
+    dry_run = DryRun(config.settings)
+    pipeline = Pipeline(config.settings)
+    pipeline.listeners.append(dry_run.step)
+    with recorded_batches(recording, config.settings) as batches:
+        pipeline.run(batches)
+    notices = dry_run.notices()
     if output == "json":
         for notice in notices:
             print_json(notice)

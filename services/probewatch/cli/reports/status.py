@@ -11,9 +11,9 @@ from probewatch.cli.reports.answer_text import line, print_lines, remark_lines, 
 from probewatch.cli.reports.printing import console, print_json
 from probewatch.contracts.answers import Problem
 from probewatch.contracts.api import Reply
+from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.times import rfc3339
 from probewatch.contracts.wording import counted
-from probewatch.core.problems.report import WARNINGS
 from probewatch.core.selection import Scope
 from probewatch.queries import wording
 

@@ -80,7 +80,7 @@ def slowest_bound(latency: Latency) -> float | None:
 
 
 class Advisor:
-    """`health` must be given the same changes."""
+    """`health` says which pods exist now."""
 
     def __init__(self, cluster: str, health: ClusterHealth, bounds: Bounds, state: AdviceState | None = None) -> None:
         self._cluster = cluster

@@ -7,7 +7,7 @@ the same time and are still on their way. Nodes are decided first, because a nod
 from collections import defaultdict
 
 from probewatch.contracts.answers import MAX_NAMED, Incident
-from probewatch.contracts.records import Change, digest
+from probewatch.contracts.records import digest
 from probewatch.contracts.times import spoken_duration
 from probewatch.contracts.vocabulary import Scope
 from probewatch.core.incidents import outages, records
@@ -22,13 +22,10 @@ WHOLE = 0.9  # A large workload always has a few pods that are starting, or whos
 
 
 class Correlation:
-    def __init__(self, state: CorrelationState, *, keeps_messages: bool = True) -> None:
+    def __init__(self, state: CorrelationState) -> None:
         self.state = state
-        self.health = ClusterHealth(state.health, keeps_messages=keeps_messages)
+        self.health = ClusterHealth(state.health)
         self._touched: dict[str, None] = {}
-
-    def apply(self, change: Change) -> None:
-        self.health.apply(change)
 
     def incident_of(self, workload: str | None, node: str | None) -> OpenIncident | None:
         """The incident that a workload's pod on this node belongs to."""
@@ -38,7 +35,7 @@ class Correlation:
         return None
 
     def advance(self, now: float) -> list[Incident]:
-        """Every change from before `now` must have been applied. Returns the incidents that have changed."""
+        """The health must have every state from before `now`. Returns the incidents that have changed."""
         if now < self.state.reviewed_at - TOGETHER:  # The clock has been set back.
             self.state.reviewed_at = now
         if now - self.state.reviewed_at < REVIEW_EVERY:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from probewatch.contracts.faults import WARNINGS
+from probewatch.contracts.states import Trouble
 from probewatch.contracts.times import spoken_duration
 from probewatch.contracts.wording import counted
 from probewatch.core.problems.cluster import ClusterHealth
-from probewatch.core.problems.report import WARNINGS
-from probewatch.core.problems.state import PodHealth, Trouble, WorkloadHealth
+from probewatch.core.problems.state import PodHealth, WorkloadHealth
 
 # Default probes need 30 s to reach their threshold, and are called up to a period apart. This is twice that.
 TOGETHER = 60.0
@@ -60,8 +61,8 @@ def bad_rollout(workload: WorkloadHealth, failing: list[Failing]) -> str | None:
         return None
     new_pods = [pod for pod in workload.pods.values() if pod.revision == new]
     old_pods = [pod for pod in workload.pods.values() if pod.revision != new]
-    old_ready = sum(pod.ready for pod in old_pods)
-    if not old_ready or sum(pod.ready and not pod.troubles for pod in new_pods) >= len(failing):
+    old_ready = sum(1 for pod in old_pods if pod.ready)
+    if not old_ready or sum(1 for pod in new_pods if pod.ready and not _has_a_reason(pod)) >= len(failing):
         return None
     if min(pod.first_seen_at for pod in new_pods) <= min(pod.first_seen_at for pod in old_pods):
         return None
@@ -72,15 +73,18 @@ def bad_rollout(workload: WorkloadHealth, failing: list[Failing]) -> str | None:
     )
 
 
+def _has_a_reason(pod: PodHealth) -> bool:
+    return any(trouble.reason for trouble in pod.troubles)
+
+
 def reason_and_way(reason: str | None, way: str | None) -> str:
     return f"{reason} ({way})" if way and way != reason else f"{reason}"
 
 
 def node_not_ready(health: ClusterHealth, name: str, failing: list[Failing]) -> NodeFault | None:
-    node = health.nodes.get(name)
-    if node and node.not_ready_since is not None:
-        said = f": {node.message}" if node.message else "."
-        return NodeFault(node.not_ready_since, f"Node {name} is not ready{said}")
+    if not_ready := health.node_trouble(name, "node_not_ready"):
+        said = f": {not_ready.message}" if not_ready.message else "."
+        return NodeFault(not_ready.since, f"Node {name} is not ready{said}")
     if marked := [each for each in failing if each.trouble.reason == "node"]:
         return NodeFault(marked[0].trouble.since, f"The node controller marked {len(marked)} pods of {name} unready.")
     return None

@@ -3,9 +3,9 @@
 from collections import Counter
 
 from probewatch.contracts.answers import MAX_NAMED, MAX_NAMED_PODS, Incident, WorkloadName
+from probewatch.contracts.faults import BY_REASON
 from probewatch.contracts.records import digest
 from probewatch.contracts.times import spoken_duration, to_datetime
-from probewatch.contracts.wording import REASON_WORDS
 from probewatch.core.incidents.outages import Failing
 from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
@@ -33,8 +33,8 @@ def add_evidence(incident: OpenIncident, sentence: str) -> None:
 def shared_evidence(incident: OpenIncident, health: ClusterHealth) -> list[str]:
     span = spoken_duration(max(1, incident.last_began_at - incident.began_at))
     way = "How they fail is not known."
-    if incident.way in REASON_WORDS:
-        way = f"Each {REASON_WORDS[incident.way]}."
+    if incident.way in BY_REASON:
+        way = f"Each {BY_REASON[incident.way].words}."
     elif incident.way:
         way = f"Their probes fail in the same way: {incident.way}."
     if incident.way and incident.unknown_ways:

@@ -1,8 +1,9 @@
 """What is remembered of a cluster's incidents. It is saved as MessagePack, so a new field needs a default."""
 
-from msgspec import Struct, field
+from msgspec import Struct, field, structs
 
 from probewatch.contracts.vocabulary import Scope
+from probewatch.core.problems.health_of_0_2 import OldHealth
 from probewatch.core.problems.state import HealthState
 
 
@@ -47,8 +48,21 @@ class OpenIncident(Struct):
 
 class CorrelationState(Struct):
     cluster: str
-    health: HealthState = field(default_factory=HealthState)
+    health: HealthState = field(default_factory=HealthState, name="states")
     workloads: dict[str, WorkloadOutage] = {}
     nodes: dict[str, NodeOutage] = {}
     incidents: dict[str, OpenIncident] = {}
     reviewed_at: float = 0
+    health_of_0_2: OldHealth | None = field(default=None, name="health")
+
+    def __post_init__(self) -> None:
+        if self.health_of_0_2:
+            self.health = self.health_of_0_2.converted(self.cluster)
+            self.health_of_0_2 = None
+
+    def without_health(self) -> "CorrelationState":
+        """For a reader that gets the states anew when it starts. It has then to look at each outage again."""
+        health = HealthState(
+            changed_workloads=dict.fromkeys(self.workloads, 0), changed_nodes=dict.fromkeys(self.nodes, 0)
+        )
+        return structs.replace(self, health=health)

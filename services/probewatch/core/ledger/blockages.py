@@ -54,7 +54,7 @@ def probe_kill(ledger: Ledger, pod_uid: str, pod: PodState, kill: EventKill) -> 
         _reconcile(ledger, pod_uid, pod, kill.at)
 
 
-def _best_explanation(blocking: Blocking, at: float) -> Blockage | None:
+def best_explanation(blocking: Blocking, at: float) -> Blockage | None:
     blockage = Blockage.model_validate_json(blocking.reported) if blocking.reported else None
     setup = blocking.setup
     kill = blocking.probe_kill
@@ -82,7 +82,7 @@ def _reconcile(ledger: Ledger, pod_uid: str | None, pod: PodState, at: float) ->
         return
     before = blocking.announced
     at = max(at, blocking.reported_at)
-    now = _best_explanation(blocking, at)
+    now = best_explanation(blocking, at)
     if before and now and (before.reason, before.container) == (now.reason, now.container):
         return
     if before and before.reason not in _NEVER_READY:
@@ -93,11 +93,15 @@ def _reconcile(ledger: Ledger, pod_uid: str | None, pod: PodState, at: float) ->
     if now is None:
         return
     blocking.announced = Announced(now.reason, now.container, now.probe, at - (now.duration_seconds or 0))
-    details = now.model_dump(include=set(_DETAILS)) | {"cause": now.reason}
-    probe = pod.probes.get(f"{now.container}/{now.probe}")
-    if probe and probe.event_message and now.reason == "readiness_probe":
+    announce(ledger, pod_uid, pod, now, at)
+
+
+def announce(ledger: Ledger, pod_uid: str | None, pod: PodState, blockage: Blockage, at: float) -> None:
+    details = blockage.model_dump(include=set(_DETAILS)) | {"cause": blockage.reason}
+    probe = pod.probes.get(f"{blockage.container}/{blockage.probe}")
+    if probe and probe.event_message and blockage.reason == "readiness_probe":
         details["message"] = probe.event_message
-    if now.reason in _NEVER_READY:
+    if blockage.reason in _NEVER_READY:
         ledger.announce("never_ready", at, pod_uid, **details | {"exact": False})
     else:
         ledger.announce("blocked", at, pod_uid, **details)

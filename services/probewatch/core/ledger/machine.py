@@ -6,7 +6,17 @@ watermark, and from the broker's timestamp on a tick.
 
 from probewatch.contracts.batches import Batch, Transition
 from probewatch.contracts.times import HOUR
-from probewatch.core.ledger import announcements, blockages, events, hours, no_results, presence, restarts, sequences
+from probewatch.core.ledger import (
+    announcements,
+    blockages,
+    events,
+    hours,
+    no_results,
+    presence,
+    restarts,
+    sequences,
+    sight,
+)
 from probewatch.core.ledger.context import Ledger
 from probewatch.core.ledger.state.pods import PodIdentity, PodState
 
@@ -15,6 +25,7 @@ COLLECTOR_PAUSE = 180.0  # After a longer pause, a lack of Events says nothing a
 REVIEW_EVERY = 30.0
 PODS_PER_REVIEW = 300
 UNHEARD_NODE_LIFE = 7 * 24 * HOUR
+REPLAY_LIFE = HOUR  # A recording never reports the end of what was open when it stopped.
 
 
 def apply_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
@@ -31,6 +42,7 @@ def _apply_new_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
     state.heard_at = broker_time
     watermark = batch.watermark if batch.replay else min(batch.watermark, broker_time + CLOCK_LEAD)
     state.clock = max(state.clock, watermark)
+    sight.read_clock(ledger, batch, broker_time)
     if batch.source == "agent":
         presence.record_agent_batch(ledger, batch, broker_time)
     else:
@@ -48,15 +60,22 @@ def _apply_new_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
         blockages.setup_event(ledger, state.pods[report.pod_uid], report)
     if batch.source == "agent":
         state.agent_watermark = max(state.agent_watermark, watermark)
+    sight.note_batch(ledger, batch, broker_time)
     _advance(ledger, revise=state.replay)
     if batch.end:
         _end_recording(ledger)
 
 
 def apply_tick(ledger: Ledger, broker_time: float) -> None:
-    if not ledger.state.replay and not _has_nothing_to_do(ledger, broker_time):
-        ledger.state.clock = max(ledger.state.clock, broker_time)
+    state = ledger.state
+    if state.replay:
+        if broker_time - state.heard_at > REPLAY_LIFE:
+            presence.remove_states(ledger)
+    elif not _has_nothing_to_do(ledger, broker_time):
+        state.clock = max(state.clock, broker_time)
+        ledger.clock_lead = sight.lead_of(state, "agent")
         presence.tick(ledger, broker_time)
+        sight.review(ledger, broker_time)
         _advance(ledger, revise=True)
 
 
@@ -103,6 +122,8 @@ def _learn_names(ledger: Ledger, batch: Batch) -> None:
             name = PodIdentity(named.namespace, named.name, named.workload, named.labels or None, named.revision)
             pod = state.pods[uid] = pod or PodState(name, state.clock)
             pod.name = name
+            if pod.status:
+                ledger.touch(uid)
         pod.heard_at = state.clock
 
 
@@ -116,6 +137,7 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
     if kind == "found":
         pod.found_in = _batch_id(batch)
         presence.found(ledger, pod, transition)
+        presence.restate(ledger, pod, transition)
         blockages.found(ledger, pod, transition)
     elif kind == "restarted":
         announcements.forget_flips(pod, transition.container)
@@ -149,6 +171,7 @@ def _apply_to_node(ledger: Ledger, batch: Batch, transition: Transition) -> None
             blockages.end_unlisted(ledger, transition.time)
         case "listed":
             state.deleted_at = None
+            ledger.touch(None)
             presence.end_pods(ledger, transition.time, "it left while nobody watched", unless_in=_batch_id(batch))
         case "node_deleted":
             presence.node_deleted(ledger, transition.time)
@@ -192,7 +215,9 @@ def _end_recording(ledger: Ledger) -> None:
     restarts.release(ledger, everything=True)
     hours.publish_open(ledger)
     state = ledger.state
-    state.pods = {}
+    state.pods = {
+        uid: PodState(pod.name, pod.heard_at, status=pod.status) for uid, pod in state.pods.items() if pod.status
+    }
     state.hours = {}
     state.packed_hours = {}
     state.collector_changes = []

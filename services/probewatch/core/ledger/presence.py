@@ -7,11 +7,12 @@ report is announced once.
 from probewatch.contracts.batches import Batch, Transition
 from probewatch.contracts.times import HOUR
 from probewatch.core.ledger import events, restarts
-from probewatch.core.ledger.context import Ledger
+from probewatch.core.ledger.context import Ledger, container_and_probe
 from probewatch.core.ledger.state.node import CollectorChange
 from probewatch.core.ledger.state.pods import PodState
+from probewatch.core.problems import conditions, troubles
 
-AGENT_OVERDUE = 75.0  # An agent reports at least once a minute.
+AGENT_OVERDUE = 75.0  # The collector takes over after 90 s.
 LONGEST_TICK = 60.0  # A longer time between ticks means that Kafka or the compactor was down, and not the node.
 SAME_CHANGE_WITHIN = 5.0
 MAX_COLLECTOR_CHANGES = 2000
@@ -33,6 +34,7 @@ def record_agent_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None
     state.agent_counts_failures = batch.counts_failures
     if state.deleted_at is not None and batch.watermark > state.deleted_at + ledger.policy.silent_seconds:
         state.deleted_at = None  # The node is still running, so its kubelet has registered it again.
+        ledger.touch(None)
     if state.agent_since is None:
         state.agent_since = min((transition.time for transition in batch.transitions), default=batch.watermark)
 
@@ -91,6 +93,9 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
 
     That is announced only if it contradicts what was announced before, or if the pod is new to the ledger.
     """
+    was_taken_for_gone = pod.gone_at is not None and pod.gone_at < transition.time
+    if ledger.state.node and was_taken_for_gone:
+        pod.gone_at = None  # It was taken for gone with its Node, which has been registered again.
     was_ready = pod.ready
     pod.ready = transition.ready
     if was_ready is None:
@@ -114,12 +119,46 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
             probe.in_run = probe.announced = False
 
 
+def restate(ledger: Ledger, pod: PodState, transition: Transition) -> None:
+    """Makes the pod's state agree with how a sender has found it, whether or not that was worth a change."""
+    uid = transition.pod_uid
+    if uid is None or not ledger.state.node or pod.gone_at is not None:
+        return
+    change = ledger.as_change(transition)
+    if conditions.shows_departure(change):
+        ledger.remove_status(uid, pod)
+        return
+    pod.has_departed = False
+    probe = failing_readiness_probe(pod) if transition.cause == "readiness_probe" else None
+    container = container_and_probe(probe)["container"] if probe else None
+    when = ledger.when(transition.time)
+    pod.status = troubles.restate(
+        pod.status, change, when, is_ready=bool(transition.ready), failing_container=container
+    )
+    ledger.touch(uid)
+
+
+def failing_readiness_probe(pod: PodState) -> str | None:
+    """Its key in `pod.probes`."""
+    return next((key for key, probe in pod.probes.items() if probe.in_run and key.endswith("/readiness")), None)
+
+
+def remove_states(ledger: Ledger) -> None:
+    for uid, pod in ledger.state.pods.items():
+        ledger.remove_status(uid, pod)
+    if ledger.state.troubles:
+        ledger.state.troubles = ()
+        ledger.touch(None)
+
+
 def end_pods(ledger: Ledger, time: float, evidence: str, *, unless_in: str | None = None) -> None:
     """Announces every known pod as gone, except those that the batch `unless_in` listed."""
     for uid, pod in ledger.state.pods.items():
         if pod.gone_at is None and pod.ready is not None and (unless_in is None or pod.found_in != unless_in):
             pod.gone_at = time
             ledger.announce("gone", time, uid, exact=False, evidence=(evidence,))
+        elif pod.status and pod.ready is None:  # Only Events have named it, so no change has said that it exists.
+            ledger.remove_status(uid, pod)
 
 
 def node_condition(ledger: Ledger, transition: Transition) -> None:
@@ -164,4 +203,5 @@ def forget_pods(ledger: Ledger) -> None:
             else:
                 restarts.release(ledger, everything=True)
                 events.forget(ledger, list(pod.event_counts.values()))
+            ledger.remove_status(uid, pod)
             del state.pods[uid]

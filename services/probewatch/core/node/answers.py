@@ -8,7 +8,6 @@ from typing import Literal, NamedTuple
 
 from probewatch.contracts.batches import Blockage
 from probewatch.contracts.readiness import Answer, ContainerAnswer, Entry
-from probewatch.contracts.vocabulary import Reason
 from probewatch.contracts.wording import reason_in_words
 from probewatch.core.node import blockages
 from probewatch.core.node.context import Node, ProbeRef
@@ -189,7 +188,7 @@ def _fill_in(answer: Answer, pod: Pod, view: PodView, blockage: Blockage | None)
     )
 
 
-def _why_it_runs_unready(pod: Pod, obstacle: Obstacle) -> Reason | None:
+def _why_it_runs_unready(pod: Pod, obstacle: Obstacle) -> str | None:
     """A container that is only starting is no problem."""
     if obstacle.cause == "readiness_gate":
         return "readiness_gate"

@@ -81,4 +81,6 @@ def summed_up(pod: Pod, blockage: Blockage | None) -> str:
         return f"{blockage.reason} {blockage.container} {blockage.presumed} {blockage.life_began_at}"
     if pod.view and is_being_set_up(pod.view):
         return "being set up"
+    if pod.marked_by_controller:  # The pod may stay unready when the mark goes, and then for another cause.
+        return "marked"
     return ""

@@ -77,7 +77,7 @@ class NodeMachine(Node):
             case seen.PodsAlive() if self.sources.status.live:
                 source_health.status_arrived(self, observation.at)
             case seen.PodsLost():
-                source_health.status_lost(self)
+                source_health.status_lost(self, observation.last_proof_at)
             case seen.KubeletStartEvent():
                 kubelet_restarts.announced_by_event(self, observation.started_at)
             case seen.Resumed():
@@ -115,8 +115,8 @@ class NodeMachine(Node):
                     pod_readiness.restate(self, pod, self.state.now, routine=True)
             self.emit("listed", self.state.now)
 
-    def take_batch(self, *, closing: bool = False) -> Batch | None:
-        """Returns what is due: any transition, and once a minute the counts, which are also the heartbeat."""
+    def take_batch(self, *, closing: bool = False, even_empty: bool = False) -> Batch | None:
+        """Returns what is due: any transition, and once a minute the counts. An empty batch is a heartbeat."""
         state = self.state
         counts_are_due = closing or state.now - state.counts_sent_at >= COUNTS_EVERY
         if closing:
@@ -124,7 +124,7 @@ class NodeMachine(Node):
             source_health.report_gap(self)
         if counts_are_due:
             self._queue_counts(closing=closing)
-        if not (counts_are_due or self.transitions or self.counts):
+        if not (even_empty or counts_are_due or self.transitions or self.counts):
             return None
         state.sequence += 1
         batch = Batch(
@@ -134,6 +134,7 @@ class NodeMachine(Node):
             epoch=state.epoch,
             sequence=state.sequence,
             watermark=round(state.now, 3),
+            seen_until=source_health.unseen_since(self) if state.source == "agent" else None,
             counts_failures=self.sources.has_counted,
             pods=self.mentioned,
             transitions=self.transitions,

@@ -189,10 +189,10 @@ def status_arrived(node: Node, at: float) -> None:
         node.sources.kubelet.seen_at = at
 
 
-def status_lost(node: Node) -> None:
+def status_lost(node: Node, last_proof_at: float | None) -> None:
     node.sources.status.live = False
     node.sources.status.interrupted = True
-    _review_coverage(node)
+    _review_coverage(node, last_proof_at)
 
 
 def agent_resumed(node: Node, *, log_continues: bool) -> None:
@@ -230,6 +230,17 @@ def report_gap(node: Node) -> None:
     if since is not None and now - since >= SHORTEST_GAP:
         node.emit("gap", since, duration_seconds=now - since, cause="no_source", message="no source could see changes")
         node.sources.blind_since = now
+
+
+def unseen_since(node: Node) -> float | None:
+    """Since when changes may have been missed, or None while some source would show them."""
+    sources = node.sources
+    if sources.blind_since is not None:
+        return sources.blind_since
+    has_only_status = sources.uncounted_since is not None
+    if has_only_status and node.state.now < sources.status.settles_at:
+        return sources.status.seen_before_list_at
+    return None
 
 
 def _review_coverage(node: Node, lost_at: float | None = None) -> None:

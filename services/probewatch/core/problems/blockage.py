@@ -8,14 +8,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from probewatch.contracts.batches import Blockage
-from probewatch.contracts.vocabulary import Reason, RestartCause
+from probewatch.contracts.vocabulary import RestartCause
 from probewatch.core.pods import RESTARTING_ALL, ContainerView, Exit, PodView
 
 FIRST_MINUTE = 60.0  # No start is a problem before this, unless Kubernetes names an error.
 STABLE_LIFE = 600.0  # After a life this long, the kubelet itself forgets a container's back-off.
 LIVES_TO_RECOVER = 2  # A loop has ended when an instance has lived this many times as long as the last one.
 
-_WAITING: dict[str, Reason] = {
+_WAITING: dict[str, str] = {
     "ErrImagePull": "image_pull",
     "ImagePullBackOff": "image_pull",
     "ErrImageNeverPull": "image_pull",
@@ -96,7 +96,7 @@ def _name_loop(
     return loop
 
 
-def _loop(reason: Reason, container: ContainerView, ended: Exit) -> Blockage:
+def _loop(reason: str, container: ContainerView, ended: Exit) -> Blockage:
     message = f"exit code {ended.code} ({ended.reason or 'no reason given'})"
     if ended.reason == RESTARTING_ALL:  # The kubelet makes that one's exit code up.
         message = "a restart rule restarts all of the pod's containers"

@@ -1,31 +1,17 @@
-"""Folds a cluster's changes into the present health of its pods and nodes.
+"""Holds a cluster's states by workload and by node, and decides each pod's problem.
 
-It takes the changes of one pod in the order in which they were announced, each once.
+It takes whole states, so it depends on no history: whoever has been given the same states has the same health.
 """
 
 import sys
 from collections.abc import Iterable, Iterator
 
-from probewatch.contracts.records import Change
-from probewatch.contracts.vocabulary import REASONS, Reason
-from probewatch.core.problems import conditions
-from probewatch.core.problems.blockage import FIRST_MINUTE
-from probewatch.core.problems.state import Failure, HealthState, NodeHealth, PodHealth, Trouble, WorkloadHealth
+from probewatch.contracts.faults import RANK
+from probewatch.contracts.states import NodeRecord, PodRecord, PodStatus, StateKey, Trouble, Update
+from probewatch.core.problems.state import HealthState, PodHealth, WorkloadHealth
 
 MAX_PODS = 400_000
-MAX_TROUBLES_PER_POD = 16
-# Only these show that a pod exists now. An Event can outlive its pod, and a restart is announced late.
-_SHOW_A_POD = frozenset(
-    {"found_ready", "found_unready", "pod_ready", "pod_unready", "blocked", "never_ready", "failing", "failed"}
-)
-_REASON_OF_CAUSE: dict[str | None, Reason] = {
-    "readiness_probe": "readiness_probe",
-    "readiness_gate": "readiness_gate",
-    "node_controller": "node",
-}
-_REASON_OF_KIND: dict[str, Reason] = {"flapping": "flapping", "errored": "probe_errored", "stalled": "probe_stalled"}
-_REASON_OF_KIND |= {conditions.BLOCKED[reason]: reason for reason in REASONS if reason in conditions.BLOCKED}
-_RANK = {reason: rank for rank, reason in enumerate(REASONS)}
+COLLECTOR = ""  # This stands in place of a node's name.
 
 
 def workload_name(workload: str | None, pod: str | None) -> str:
@@ -36,23 +22,33 @@ def workload_key(namespace: str | None, workload: str | None, pod: str | None) -
     return f"{namespace}/{workload_name(workload, pod)}"
 
 
-class ClusterHealth:
-    """Messages are its largest part, so a user that shows none can do without them."""
+def problem_of(pod: PodStatus, node: NodeRecord | None, now: float) -> Trouble | None:
+    """The trouble that makes a pod a problem. It has one reason at a time, the most specific."""
+    found = None
+    found_rank = len(RANK) + 1
+    for trouble in (*node.troubles, *pod.troubles) if node else pod.troubles:
+        if trouble.reason and trouble.ended_at is None and trouble.due_at <= now:
+            rank = RANK.get(trouble.reason, len(RANK))  # A later release may know more reasons.
+            if rank < found_rank:
+                found = trouble
+                found_rank = rank
+    return found
 
-    def __init__(self, state: HealthState, *, keeps_messages: bool = True) -> None:
+
+class ClusterHealth:
+    def __init__(self, state: HealthState) -> None:
         self.state = state
-        self._keeps_messages = keeps_messages
         self.workloads = state.workloads
         self.nodes = state.nodes
         self._workload_of = {uid: key for key, workload in state.workloads.items() for uid in workload.pods}
         self._uids_on: dict[str, dict[str, None]] = {}
         for workload in state.workloads.values():
             for uid, pod in workload.pods.items():
-                pod.node = _shared(pod.node)
-                pod.revision = _shared(pod.revision)
+                _share_texts(pod)
                 if pod.node:
                     self._uids_on.setdefault(pod.node, {})[uid] = None
-        self.dropped = 0
+        self.left_out: set[str] = set()  # These are the UIDs of the first pods that found no room.
+        self._dropped = 0
         self._touched: set[str] | None = None  # Few users need it, so it begins with the first `take_touched`.
 
     @property
@@ -65,8 +61,8 @@ class ClusterHealth:
         return len(self._uids_on)
 
     def take_dropped(self) -> int:
-        dropped = self.dropped
-        self.dropped = 0
+        dropped = self._dropped
+        self._dropped = 0
         return dropped
 
     def pod(self, uid: str) -> PodHealth | None:
@@ -82,17 +78,26 @@ class ClusterHealth:
     def uids_on(self, node: str) -> Iterable[str]:
         return self._uids_on.get(node, ())
 
+    def keys(self, cluster: str) -> Iterator[StateKey]:
+        """Those of the states that it holds."""
+        for workload in self.workloads.values():
+            for uid, pod in workload.pods.items():
+                yield StateKey(cluster, "pod", pod.node or "", uid)
+        for name in self.nodes:
+            yield StateKey(cluster, "node", name)
+
     def problem_of(self, pod: PodHealth, now: float) -> Trouble | None:
-        """A pod has one reason at a time, the most specific."""
-        node = self.nodes.get(pod.node or "")
-        found = None
-        if node and node.not_ready_since is not None:
-            found = Trouble("node_not_ready", "node", node.not_ready_since, 0, message=node.message)
-        for trouble in pod.troubles:
-            if trouble.reason and trouble.due_at <= now:
-                if found is None or _RANK[trouble.reason] < _RANK[found.reason or "node"]:
-                    found = trouble
-        return found
+        return problem_of(pod, self.nodes.get(pod.node) if pod.node else None, now)
+
+    def node_trouble(self, name: str | None, kind: str) -> Trouble | None:
+        node = self.nodes.get(name) if name else None
+        troubles = node.troubles if node else ()
+        return next((each for each in troubles if each.kind == kind and each.ended_at is None), None)
+
+    def watcher_of(self, name: str | None) -> NodeRecord | None:
+        """The record that says whether the pods of this node are being seen."""
+        node = self.nodes.get(name or COLLECTOR)
+        return self.nodes.get(COLLECTOR) if node and node.source == "collector" else node
 
     def take_changes(self, now: float) -> tuple[dict[str, float], dict[str, float]]:
         """The workloads and the nodes whose problems may have changed since the last call."""
@@ -112,55 +117,55 @@ class ClusterHealth:
         self._touched = set()
         return touched | {self._workload_of[uid] for uid, due_at in self.state.due_at.items() if due_at <= now}
 
-    def apply(self, change: Change) -> None:
-        uid = change.pod_uid
-        at = change.time.timestamp()
-        if uid is None:
-            self._apply_to_node(change, at)
+    def update(self, update: Update) -> None:
+        key, record, at = update
+        if key.kind == "node":
+            self._update_node(key.node, record if isinstance(record, NodeRecord) else None, at)
             return
-        pod = self.pod(uid)
-        if change.node is None and pod and pod.node:
-            return  # It is about the time before the pod was scheduled, and has come late.
-        has_left_the_queue = change.kind == "unblocked" and change.node is None
-        if change.terminating or change.kind in conditions.POD_ENDS or change.cause == "finished" or has_left_the_queue:
-            self._remove(uid, at)
+        held = self.pod(key.uid)
+        exists = isinstance(record, PodRecord) and record.ready is not None
+        # A pod that is scheduled has a record with no node and then one with a node, and they come in either order.
+        is_of_another_place = held is not None and (held.node or "") != key.node
+        if is_of_another_place and not (exists and key.node):
             return
-        if pod is None and (change.kind not in _SHOW_A_POD or _is_only_an_event(change)):
-            return
-        if pod := self._place(uid, pod, change):
-            key = self._workload_of[uid]
-            self._follow_readiness(self.workloads[key], pod, change)
-            _follow_failures(pod, change, change.message if self._keeps_messages else None)
-            recovered_at = _end_troubles(pod, change)
-            self._begin_trouble(uid, pod, change)
-            self._note_change(key, pod, recovered_at)
+        if exists:
+            assert isinstance(record, PodRecord)
+            self._put(record, held)
+        else:
+            self.left_out.discard(key.uid)
+            self._remove(key.uid, at)
 
-    def _place(self, uid: str, pod: PodHealth | None, change: Change) -> PodHealth | None:
-        """Adds the pod to its workload and its node. Either may become known only with a later change."""
-        key = workload_key(change.namespace, change.workload, change.pod)
-        if pod and pod.node == change.node and (change.workload is None or self._workload_of[uid] == key):
-            pod.revision = pod.revision or change.workload_revision
-            return pod
-        if pod is None and self.pod_count >= MAX_PODS:
-            self.dropped += 1
-            return None
-        self._remove(uid, 0)
-        since = conditions.began_at(change)
-        key = sys.intern(key)
-        if pod is None or pod.node is None:
-            pod = PodHealth(change.pod or "", None, None, since, changed_at=since)
-        pod.node = _shared(change.node)
-        pod.revision = _shared(change.workload_revision)
-        if key not in self.workloads:
-            name = workload_name(change.workload, change.pod)
-            self.workloads[key] = WorkloadHealth(change.namespace or "", name, down_since=since)
-        self.workloads[key].pods[uid] = pod
+    def _put(self, record: PodRecord, held: PodHealth | None) -> None:
+        uid = record.pod_uid
+        if held is None and self.pod_count >= MAX_PODS:
+            self._dropped += 1
+            if len(self.left_out) < MAX_PODS:
+                self.left_out.add(uid)
+            return
+        self.left_out.discard(uid)
+        pod = _health_of(record)
+        key = sys.intern(workload_key(record.namespace, record.workload, record.pod))
+        has_moved = held is not None and (held.node != pod.node or self._workload_of[uid] != key)
+        if has_moved:  # Its node or its workload has become known only now.
+            self._remove(uid, 0)
+            held = None
+        elif held == pod:
+            return
+        workload = self.workloads.get(key)
+        if workload is None:
+            name = workload_name(record.workload, record.pod)
+            workload = self.workloads[key] = WorkloadHealth(record.namespace, name, down_since=pod.changed_at)
+        workload.pods[uid] = pod
         self._workload_of[uid] = key
-        _count_ready(self.workloads[key], int(pod.ready), since)
         if pod.node:
-            self.nodes.setdefault(pod.node, NodeHealth())
             self._uids_on.setdefault(pod.node, {})[uid] = None
-        return pod
+        _count_ready(workload, int(bool(pod.ready)) - int(bool(held and held.ready)), pod.changed_at)
+        if workload.down_since is not None and pod.has_been_ready:
+            workload.down_since = max(workload.down_since, pod.changed_at)
+        if due_at := max((trouble.due_at for trouble in pod.troubles), default=0):
+            self.state.due_at[uid] = due_at
+        has_recovered = held is not None and pod.recovered_at > held.recovered_at
+        self._note_change(key, pod, pod.recovered_at if has_recovered else 0)
 
     def _remove(self, uid: str, at: float) -> None:
         key = self._workload_of.pop(uid, None)
@@ -169,83 +174,28 @@ class ClusterHealth:
         workload = self.workloads[key]
         pod = workload.pods.pop(uid)
         self.state.due_at.pop(uid, None)
-        _count_ready(workload, -int(pod.ready), at)
+        _count_ready(workload, -int(bool(pod.ready)), at)
         if not workload.pods:
             del self.workloads[key]
         if pod.node:
             del self._uids_on[pod.node][uid]
-            self._forget_if_empty(pod.node)
+            if not self._uids_on[pod.node]:
+                del self._uids_on[pod.node]
         self._note_change(key, pod, 0 if pod.ready else at)
 
-    def _follow_readiness(self, workload: WorkloadHealth, pod: PodHealth, change: Change) -> None:
-        pod.probed |= bool(change.probed) or change.probe == "readiness"
-        if change.kind not in ("found_ready", "found_unready", "pod_ready", "pod_unready"):
+    def _update_node(self, name: str, record: NodeRecord | None, at: float) -> None:
+        before = self.node_trouble(name, "node_not_ready")
+        if record:
+            self.nodes[name] = record
+        else:
+            self.nodes.pop(name, None)
+        if self.node_trouble(name, "node_not_ready") == before:
             return
-        was_ready = pod.ready
-        pod.ready = change.kind.endswith("_ready")
-        pod.changed_at = conditions.began_at(change)
-        _count_ready(workload, pod.ready - was_ready, pod.changed_at)
-        if change.kind != "found_unready":
-            pod.has_been_ready = True
-            return
-        # It has changed since its containers started, so it was ready in between.
-        pod.has_been_ready |= (change.running_seconds or 0) > (change.duration_seconds or 0) + 1
-        if workload.down_since is not None:
-            workload.down_since = max(workload.down_since, pod.changed_at)
-
-    def _begin_trouble(self, uid: str, pod: PodHealth, change: Change) -> None:
-        kind = conditions.begins(change)
-        if change.kind == "failed" and change.probe == "readiness":  # The pod may already be unready for a restart.
-            for trouble in pod.troubles:
-                if trouble.kind == "unready" and trouble.reason is None:
-                    trouble.reason = "readiness_probe"
-        if kind is None or not (kind in _REASON_OF_KIND or kind in ("unready", "never_ready")):
-            return
-        since = conditions.began_at(change)
-        trouble = Trouble(kind, _REASON_OF_KIND.get(kind), since, 0, change.container, change.probe, change.presumed)
-        if self._keeps_messages:
-            trouble.message = change.message or "; ".join(change.evidence) or None
-        if kind == "unready":
-            trouble.reason = _REASON_OF_CAUSE.get(change.cause)
-        elif kind == "never_ready":
-            trouble.reason = _REASON_OF_CAUSE.get(change.cause, "readiness_probe")
-            trouble.since = change.time.timestamp() - (change.running_seconds or 0)
-        has_never_been_ready = kind == "never_ready" or (change.kind == "found_unready" and not pod.has_been_ready)
-        if has_never_been_ready and trouble.reason != "node":
-            trouble.due_at = change.time.timestamp() - (change.running_seconds or 0) + FIRST_MINUTE
-        same = [each for each in pod.troubles if each.kind == kind and conditions.is_within(each, change)]
-        if same and kind == "never_ready":  # The container has restarted, and has still not passed.
-            trouble.since = same[0].since
-            trouble.due_at = same[0].due_at
-        others = [each for each in pod.troubles if each not in same]
-        pod.troubles = (*others, trouble)[-MAX_TROUBLES_PER_POD:]
-        if trouble.due_at:
-            self.state.due_at[uid] = trouble.due_at
-
-    def _apply_to_node(self, change: Change, at: float) -> None:
-        name = change.node or ""
-        node = self.nodes.setdefault(name, NodeHealth())
-        was_down = node.not_ready_since is not None
-        if change.kind == "node_not_ready":
-            node.not_ready_since = at
-            node.message = change.message
-        elif change.kind == "node_silent":
-            node.silent_since = at
-        if "node_not_ready" in conditions.ends(change):
-            node.not_ready_since = node.message = None
-        if "node_silent" in conditions.ends(change):
-            node.silent_since = None
-        if was_down != (node.not_ready_since is not None):
-            self.state.changed_nodes[name] = at if was_down else 0
-            for key, pod in self.pods_on(name):
-                self._note_change(key, pod, at if was_down else 0)
-        self._forget_if_empty(name)
-
-    def _forget_if_empty(self, name: str) -> None:
-        if not self._uids_on.get(name):
-            self._uids_on.pop(name, None)
-            if self.nodes[name] == NodeHealth():
-                del self.nodes[name]
+        ends = (each.ended_at for each in (record.troubles if record else ()) if each.kind == "node_not_ready")
+        recovered_at = next(ends, at) or 0
+        self.state.changed_nodes[name] = recovered_at
+        for key, pod in self.pods_on(name):
+            self._note_change(key, pod, recovered_at)
 
     def _note_change(self, key: str, pod: PodHealth, recovered_at: float) -> None:
         workloads = self.state.changed_workloads
@@ -257,12 +207,41 @@ class ClusterHealth:
             nodes[pod.node] = max(nodes.get(pod.node, 0), recovered_at)
 
 
+def _health_of(record: PodRecord) -> PodHealth:
+    pod = PodHealth(
+        name=record.pod,
+        node=record.node,
+        revision=record.workload_revision,
+        ready=record.ready,
+        changed_at=record.changed_at,
+        first_seen_at=record.first_seen_at,
+        has_been_ready=record.has_been_ready,
+        probed=record.probed,
+        recovered_at=record.recovered_at,
+        failure=record.failure,
+        troubles=tuple([each for each in record.troubles if each.ended_at is None]),
+    )
+    _share_texts(pod)
+    return pod
+
+
+def _share_texts(pod: PodHealth) -> None:
+    """In a storm most pods say the same, and one copy of each text serves them all."""
+    pod.node = _shared(pod.node)
+    pod.revision = _shared(pod.revision)
+    if failure := pod.failure:
+        failure.container = _shared(failure.container)
+        failure.failure_class = _shared(failure.failure_class)
+        failure.message = _shared(failure.message)
+    for trouble in pod.troubles:
+        trouble.kind = sys.intern(trouble.kind)
+        trouble.reason = _shared(trouble.reason)
+        trouble.message = _shared(trouble.message)
+        trouble.evidence = _shared(trouble.evidence)
+
+
 def _shared(text: str | None) -> str | None:
-    return sys.intern(text) if text else None
-
-
-def _is_only_an_event(change: Change) -> bool:
-    return change.kind != "blocked" and change.evidence == ("Event",)
+    return text and sys.intern(text)
 
 
 def _count_ready(workload: WorkloadHealth, more: int, at: float) -> None:
@@ -271,29 +250,3 @@ def _count_ready(workload: WorkloadHealth, more: int, at: float) -> None:
         workload.down_since = None
     elif more:
         workload.down_since = at
-
-
-def _follow_failures(pod: PodHealth, change: Change, message: str | None) -> None:
-    if change.kind == "pod_ready" or (change.probe == "readiness" and change.kind in ("passed", "recovered")):
-        pod.failure = None
-    elif change.probe == "readiness" and change.kind in ("failing", "failed", "never_ready", "cause_changed"):
-        # An Event gives no end to its run, so one that is older than the pod's last change is of an earlier run.
-        at = max(change.time.timestamp(), pod.changed_at if _is_only_an_event(change) else 0)
-        if pod.failure is None:
-            pod.failure = Failure(at, change.container, None, None)
-        pod.failure.failure_class = pod.failure.failure_class or _shared(change.failure_class)
-        if message:
-            pod.failure.container = change.container
-            pod.failure.message = message
-
-
-def _end_troubles(pod: PodHealth, change: Change) -> float:
-    """Returns when the pod recovered, or 0. A loop is known to be over only long after the pod became ready."""
-    kinds = conditions.ends(change)
-    ended = [each for each in pod.troubles if each.kind in kinds and conditions.is_within(each, change)]
-    pod.troubles = tuple(each for each in pod.troubles if each not in ended)
-    if not ended or change.kind in ("settled", "recovered"):
-        return 0
-    if pod.ready and pod.changed_at > max(each.since for each in ended):
-        return pod.changed_at
-    return change.time.timestamp()

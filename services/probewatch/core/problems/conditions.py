@@ -1,35 +1,14 @@
-"""Says which changes begin a problem and which end one.
+"""Says which changes begin a trouble and which end one. The kinds of trouble are the conditions of `FAULTS`."""
 
-`status`, the alerter and the publisher all use it, so they never disagree on whether a problem is open.
-"""
+from typing import Protocol
 
-from typing import Literal, Protocol, get_args
-
+from probewatch.contracts.faults import BLOCKED, BY_CONDITION, KILLS
 from probewatch.contracts.records import Change
 from probewatch.contracts.vocabulary import ChangeKind
 
-ProblemKind = Literal[
-    "startup_failed", "liveness_killed", "unready", "never_ready", "flapping", "errored", "stalled", "warning",
-    "node_silent", "node_not_ready", "unschedulable", "image_pull", "config_error", "volume", "sandbox", "init_failing",
-    "crash_loop", "oom_loop", "startup_loop", "liveness_loop",
-]  # fmt: skip
-# The key is the `cause` of a `blocked` change.
-BLOCKED: dict[str, ProblemKind] = {
-    "unschedulable": "unschedulable",
-    "image_pull": "image_pull",
-    "config_error": "config_error",
-    "volume": "volume",
-    "sandbox": "sandbox",
-    "init_failing": "init_failing",
-    "crash_loop": "crash_loop",
-    "oom_loop": "oom_loop",
-    "startup_probe": "startup_loop",
-    "liveness_probe": "liveness_loop",
-}
-KILLS: tuple[ProblemKind, ...] = ("startup_failed", "liveness_killed")  # In a storm, these go before all others.
 POD_ENDS: tuple[ChangeKind, ...] = ("terminating", "finished", "gone")
-# One fault shows as several problems of a pod. These are the ones that explain each of the less specific.
-EXPLAINED_BY: dict[str, frozenset[ProblemKind]] = {
+# One fault shows as several troubles of a pod. These are the ones that explain each of the less specific.
+EXPLAINED_BY = {
     "unready": frozenset({*BLOCKED.values(), *KILLS}),
     "never_ready": frozenset({*BLOCKED.values(), *KILLS}),
     "flapping": frozenset({*BLOCKED.values(), *KILLS}),
@@ -42,7 +21,7 @@ class AtProbe(Protocol):
     probe: str | None
 
 
-def begins(change: Change) -> ProblemKind | None:
+def begins(change: Change) -> str | None:
     if change.terminating:
         return None
     match change.kind, change.probe, change.cause:
@@ -66,13 +45,13 @@ def begins(change: Change) -> ProblemKind | None:
 
 
 def ends(change: Change) -> tuple[str, ...]:
-    """The kinds of problem that a change ends. Check `is_within` too."""
+    """The kinds of trouble that a change ends. Check `is_within` too."""
     match change.kind:
         case "passed" if change.probe == "startup":
             return ("startup_failed",)
         case "passed":
             return ("never_ready",)
-        case "pod_ready":
+        case "pod_ready" | "found_ready":
             return ("unready", "never_ready", "startup_failed")
         case "recovered" if change.cause:
             return (change.cause,)
@@ -85,29 +64,32 @@ def ends(change: Change) -> tuple[str, ...]:
         case "unblocked" if change.cause in BLOCKED:
             return (BLOCKED[change.cause or ""],)
     if change.kind in POD_ENDS:
-        return get_args(ProblemKind)
+        return tuple(BY_CONDITION)
     return ()
 
 
-def is_within(problem: AtProbe, ending: Change) -> bool:
-    """A change that names a container or a probe ends only their problems."""
-    return ending.container in (None, problem.container) and ending.probe in (None, problem.probe)
+def is_within(trouble: AtProbe, ending: Change) -> bool:
+    """A change that names a container or a probe ends only their troubles."""
+    return ending.container in (None, trouble.container) and ending.probe in (None, trouble.probe)
 
 
-def began_at(change: Change) -> float:
-    """A problem that was found is older than its change."""
-    at = change.time.timestamp()
+def shows_departure(change: Change) -> bool:
+    """Whether the pod is no longer meant to run where the change is."""
+    has_left_the_queue = change.kind == "unblocked" and change.node is None
+    return change.terminating or change.kind in POD_ENDS or change.cause == "finished" or has_left_the_queue
+
+
+def began_at(change: Change, at: float | None = None) -> float:
+    """A state that was found is older than its change. `at` is the change's time by a better clock."""
+    if at is None:
+        at = change.time.timestamp()
     if change.kind in ("found_unready", "found_ready", "blocked"):
-        return max(0, at - (change.duration_seconds or 0))
+        return earlier_by(at, change.duration_seconds)
     return at
 
 
-def owner(change: Change) -> str:
-    return change.pod_uid or node_owner(change.node)
-
-
-def node_owner(node: str | None) -> str:
-    return f"node {node}"
+def earlier_by(at: float, seconds: float | None) -> float:
+    return round(min(max(0, at - (seconds or 0)), at), 3)
 
 
 def _is_job(change: Change) -> bool:

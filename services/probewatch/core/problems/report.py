@@ -5,12 +5,12 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from probewatch.contracts.answers import MAX_NAMED_PODS, Problem
+from probewatch.contracts.faults import BY_REASON, WARNINGS, Fault
+from probewatch.contracts.states import Trouble
 from probewatch.contracts.times import to_datetime
 from probewatch.core.problems.cluster import ClusterHealth
-from probewatch.core.problems.state import PodHealth, Trouble, WorkloadHealth
+from probewatch.core.problems.state import PodHealth, WorkloadHealth
 
-# A pod that is a problem for one of these may well be serving.
-WARNINGS = ("flapping", "probe_errored", "probe_stalled")
 Members = list[tuple[PodHealth, Trouble]]
 
 
@@ -52,7 +52,7 @@ def rank_of(cluster: str, workload: WorkloadHealth, reason: str, members: Member
 def problem_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Problem:
     pod, trouble = min(members, key=lambda member: (member[1].since, member[0].name))
     container = trouble.container
-    message = trouble.message
+    message = trouble.message or trouble.evidence
     if reason == "readiness_probe" and pod.failure and pod.failure.message:
         container = pod.failure.container or container
         message = pod.failure.message
@@ -77,14 +77,13 @@ def problem_of(cluster: str, workload: WorkloadHealth, reason: str, members: Mem
 
 
 def _next_command(reason: str, workload: WorkloadHealth, pod: PodHealth, container: str | None) -> list[str]:
-    namespace = ["-n", workload.namespace]
-    if reason == "node":
-        return ["kubectl", "describe", "node", pod.node or ""]
-    if reason in ("init_failing", "crash_loop", "oom_loop"):
-        return ["kubectl", "logs", pod.name, *namespace, "-c", container or "", "--previous"]
-    if reason in ("startup_probe", "liveness_probe", "flapping"):
-        kind, _, name = workload.name.partition("/")
-        return ["probewatch", "advise", f"{kind.lower()}/{name}", *namespace]
-    if reason in ("readiness_probe", "probe_errored", "probe_stalled"):
-        return ["probewatch", "explain", f"{workload.namespace}/{pod.name}"]
-    return ["kubectl", "describe", "pod", pod.name, *namespace]
+    kind, _, name = workload.name.partition("/")
+    names = {
+        "pod": pod.name,
+        "namespace": workload.namespace,
+        "node": pod.node or "",
+        "container": container or "",
+        "workload": f"{kind.lower()}/{name}",
+    }
+    template = BY_REASON.get(reason, Fault("")).next_command
+    return [word.format_map(names) for word in template.split()]

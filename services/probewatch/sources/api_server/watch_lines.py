@@ -27,7 +27,7 @@ def pod_observation(line: Json, label_keys: Sequence[str], on_bad: OnBad) -> see
         case "BOOKMARK":
             return seen.PodsAlive(at)
         case "DISCONNECTED":
-            return seen.PodsLost(at)
+            return seen.PodsLost(at, unix_time(line["since"]) if "since" in line else None)
         case _:
             return seen.Clock(at)
 

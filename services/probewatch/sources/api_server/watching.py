@@ -16,6 +16,8 @@ from typing import Any
 
 from probewatch.adapters.kubernetes.api import Api, NoWebSocketError, StatusError
 from probewatch.contracts.text import redact
+from probewatch.core.node.timing import STATUS_LAG
+from probewatch.core.observations import Sight
 from probewatch.errors import RefusedError, UnavailableError
 from probewatch.runtime.dependency import Dependency
 from probewatch.sources.api_server.events import POD_EVENT_REASONS
@@ -28,6 +30,7 @@ WEBSOCKET_RETRY = 120.0
 PAGE = 500
 LONGEST_PAUSE = 8.0  # It is below the time by which the node machine expects status to have caught up with the log.
 RESUME_WITHIN = 6.0  # It runs from the last sign of life, and is below `LONGEST_PAUSE` for the same reason.
+SETTLING = "it has just come back, and the kubelets may not have reported to it yet"
 
 
 class Watch:
@@ -62,8 +65,22 @@ class Watch:
         self._version = ""
         self._heard_at = 0.0
         self._is_resuming = False
+        self._seen_until = 0.0
+        self._proved_at: float | None = None
+        self._settles_at = -math.inf
         self._websocket_refused_at = -math.inf
         self.dependency = Dependency(f"api_server_{path.rpartition('/')[2]}")
+
+    @property
+    def sight(self) -> Sight:
+        """It moves only for a watch with `needs_proof`."""
+        is_settling = time.monotonic() < self._settles_at
+        return Sight(self._seen_until, self.dependency.trouble or (SETTLING if is_settling else None))
+
+    def _note_proof(self, at: float) -> None:
+        self._proved_at = at
+        if time.monotonic() >= self._settles_at:
+            self._seen_until = at
 
     async def lines(self, *, fatal: tuple[type[Exception], ...] = ()) -> AsyncGenerator[Json]:
         """An error among `fatal` is raised if it comes before the first list. Any other is waited out."""
@@ -71,10 +88,14 @@ class Watch:
         reported_outage = False
         while True:
             try:
+                asked_at = time.time()
                 items = await self.list_all()
                 self._awake_at = self._heard_at = time.monotonic()
                 yield _line("LISTED", items=items)
                 del items
+                if reported_outage:
+                    self._settles_at = time.monotonic() + STATUS_LAG
+                self._note_proof(asked_at)
                 self.dependency.works()
                 delay = 0.25
                 reported_outage = False
@@ -87,7 +108,8 @@ class Watch:
                 self.dependency.fails(error)
                 if not reported_outage:
                     reported_outage = True
-                    yield _line("DISCONNECTED")
+                    has_proof = self._needs_proof and self._proved_at
+                    yield _line("DISCONNECTED", since=self._proved_at) if has_proof else _line("DISCONNECTED")
                 await asyncio.sleep(max(getattr(error, "retry_after", 0), delay * random.uniform(0.5, 1.5)))
                 delay = min(delay * 2, 3)
 
@@ -137,6 +159,8 @@ class Watch:
                             self._is_resuming = False
                         if line:
                             yield line
+                        if line and item is Sign.ALIVE:
+                            self._note_proof(line["at"])
                     if not self._version:
                         return
         except NoWebSocketError:
@@ -191,13 +215,18 @@ def watch_events(api: Api, namespace: str | None = None) -> Watch:
     return Watch(api, _path("events", namespace), "source=kubelet", reduce=_useful_event)
 
 
+def always() -> bool:
+    """The `needs_proof` of a watch that is its reader's only source."""
+    return True
+
+
 def watch_nodes(api: Api) -> Watch:
-    return Watch(api, "/api/v1/nodes", reduce=_slim_node)
+    return Watch(api, "/api/v1/nodes", needs_proof=always, reduce=_slim_node)
 
 
 def watch_unscheduled_pods(api: Api) -> Watch:
     """A pod that gets a node leaves this watch as `DELETED`, just as one that is deleted."""
-    return Watch(api, "/api/v1/pods", "spec.nodeName=", reduce=_slim_pod)
+    return Watch(api, "/api/v1/pods", "spec.nodeName=", needs_proof=always, reduce=_slim_pod)
 
 
 def _path(resource: str, namespace: str | None) -> str:

@@ -18,9 +18,11 @@ def plain_basis(present: CurrentHealth) -> Basis:
 def joined_basis(
     writer: HistoryWriter, cluster: str | None, of_one: Callable[[CurrentHealth], Basis] = plain_basis
 ) -> Basis:
+    writer.refresh()
     presents = writer.presents_of(cluster)
     bases = {present.cluster: of_one(present) for present in presents}
-    joined = Basis(source=writer.source, time=to_datetime(writer.now))
+    as_of = min((present.assessment.now for present in presents), default=writer.now)
+    joined = Basis(source=writer.source, time=to_datetime(as_of))
     joined.unsure = [*writer.faults, *_by_cluster({name: each.unsure for name, each in bases.items()})]
     joined.limits = _by_cluster({name: each.limits for name, each in bases.items()})
     for count in ("pods", "workloads", "nodes"):

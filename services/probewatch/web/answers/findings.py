@@ -105,7 +105,9 @@ class Findings:
                 with suppress(TooSlowError, HistoryError), self._writer.database.time_limit():
                     self._renew(workload, selection)
                 # The readers come first, and so does the input, all the more while it is behind.
-                await asyncio.sleep((49 if self._writer.faults else 9) * (time.monotonic() - began))
+                await asyncio.sleep(
+                    (49 if self._writer.faults or self._writer.history_faults else 9) * (time.monotonic() - began)
+                )
             await asyncio.sleep(1)
 
     def _basis(self, selection: Selection) -> Basis:

@@ -18,7 +18,7 @@ class LivePod(NamedTuple):
     is_ready: bool
     since: float
     reason: str | None  # This is why it is a problem, if it is one.
-    is_unseen: bool  # Its node's agent is silent, so it may have changed.
+    is_unseen: bool  # Its node is not being seen, so it may have changed.
 
 
 def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]:
@@ -36,7 +36,7 @@ def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]
 
 def live_pod(present: CurrentHealth, workload: WorkloadHealth, pod: PodHealth) -> LivePod:
     trouble = present.health.problem_of(pod, present.assessment.now)
-    node = present.health.nodes.get(pod.node or "")
+    watcher = present.health.watcher_of(pod.node)
     return LivePod(
         cluster=present.cluster,
         namespace=workload.namespace,
@@ -44,8 +44,8 @@ def live_pod(present: CurrentHealth, workload: WorkloadHealth, pod: PodHealth) -
         pod=pod.name,
         node=pod.node,
         revision=pod.revision,
-        is_ready=pod.ready,
+        is_ready=bool(pod.ready),
         since=trouble.since if trouble else pod.changed_at,
         reason=trouble.reason if trouble else None,
-        is_unseen=bool(node and node.silent_since),
+        is_unseen=bool(present.health.node_trouble(pod.node, "node_silent") or (watcher and watcher.unseen_since)),
     )

@@ -9,13 +9,15 @@ import time
 
 from msgspec import Struct
 
-from probewatch.adapters.kafka.changes import ChangeHandler, Outage
 from probewatch.alerter import service as alerter
+from probewatch.alerter.feeds import Feed, Handler
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output
-from probewatch.embedded.assessing import API_SOURCE
+from probewatch.contracts.states import StateKey, Update
+from probewatch.core.problems.freshness import Freshness
 from probewatch.embedded.live import follow
-from probewatch.embedded.watch import Pipeline, PipelineState
+from probewatch.embedded.one_look import API_SOURCE
+from probewatch.embedded.watch import LiveCluster, PipelineState
 from probewatch.history.database import Database
 from probewatch.history.retention import Retention
 from probewatch.history.writer import HistoryWriter
@@ -50,26 +52,26 @@ class ClusterInput:
         self._settings = settings
         self._namespace = namespace
         saved = database.load("cluster", _Saved)
-        self._pipeline = Pipeline(settings, namespace, self._add, saved.pipeline if saved else None)
-        self._saved_alerter, self.known_until = (saved.alerter, saved.watched_until) if saved else (b"", 0.0)
-        self.known_until = min(self.known_until, time.time())  # The last run's clock may have been ahead.
-        self._watched_until = self.known_until
-        assessment = self._pipeline.assessment
+        self._cluster = LiveCluster(settings, namespace, self._add, saved.pipeline if saved else None)
+        self._saved_alerter = saved.alerter if saved else b""
+        self._watched_until = min(saved.watched_until, time.time()) if saved else 0.0  # Its clock may have been ahead.
+        assessment = self._cluster.assessment
         assessment.limits = [LIMIT]
-        assessment.now = self.known_until or time.time()
+        assessment.now = self._watched_until or time.time()
         retention = Retention(database, settings.history_days, settings.history_bytes)
         self.writer = HistoryWriter(database, retention, API_SOURCE, assessment)
         self.writer.save_input = self._save_state
         self.writer.advance(assessment.now)
-        self.caught_up = asyncio.Event()
-        self.last_outage: Outage | None = None
-        self._alerter: ChangeHandler | None = None
+        self.writer.refresh = self._update_faults
+        self.is_loaded = False
+        self.gives_news = True
+        self._alerter: Handler | None = None
         self._dependency = Dependency("api_server")
         self._has_news = False
         self._update_faults()
 
     async def run_with_alerter(self) -> None:
-        def feed_for(handler: ChangeHandler) -> alerter.Feed:
+        def feed_for(handler: Handler) -> Feed:
             self._alerter = handler
             return self
 
@@ -79,29 +81,49 @@ class ClusterInput:
         if self._alerter and self._saved_alerter:
             self._alerter.restore(self._saved_alerter)
         self._saved_alerter = b""
+        if self._alerter:
+            now = time.time()
+            self._alerter.update([Update(key, None, now) for key in self._alerter.inherited_keys() if self._lacks(key)])
+            self._cluster.pipeline.listeners.append(self._tell_the_alerter)
+            self._cluster.repeat_states()
         await together(self._dependency.retry(self._follow), self._keep_time())
+
+    def _lacks(self, key: StateKey) -> bool:
+        return self._cluster.pipeline.fold.record_of(key) is None
+
+    @property
+    def own_trouble(self) -> str | None:
+        return self.writer.trouble
+
+    def freshness(self, now: float) -> Freshness:
+        if self.is_loaded:
+            return self._cluster.freshness()
+        return Freshness(obstacle=f"The pods have not been listed yet. {self._dependency.trouble or ''}".strip())
 
     async def save(self) -> None:
         self.writer.commit()
 
     async def _follow(self) -> None:
-        await follow(self._settings, self._namespace, open_log(self._settings), self._pipeline)
+        await follow(self._settings, self._namespace, open_log(self._settings), self._cluster)
 
     def _add(self, record: Output | Incident) -> None:
         self.writer.add(record)
         self._has_news = True
-        if self._alerter and isinstance(record, Change):
-            now = time.time()
-            self._alerter.apply(record, now, now)
+
+    def _tell_the_alerter(self, outputs: list[Output], updates: list[Update], now: float) -> None:
+        assert self._alerter is not None
+        for output in outputs:
+            if isinstance(output, Change):
+                self._alerter.apply(output, now, now)
+        self._alerter.update(updates)
 
     async def _keep_time(self) -> None:
         saved_at = 0.0
         while True:
             began = time.monotonic()
             now = time.time()
-            if self._pipeline.has_listed:
+            if self._cluster.is_running:
                 self._follow_the_clock(now)
-            self._update_faults()
             if self._has_news or began - saved_at > SAVE_EVERY:
                 self.writer.commit()
                 saved_at = began
@@ -109,25 +131,19 @@ class ClusterInput:
             await asyncio.sleep(max(CHECK_EVERY, 10 * (time.monotonic() - began)))
 
     def _follow_the_clock(self, now: float) -> None:
-        if not self.caught_up.is_set():
+        if not self.is_loaded:
             self._dependency.works()
             if self._watched_until:
-                self._pipeline.note_downtime(self._watched_until, now)
-            self.caught_up.set()
+                self._cluster.note_downtime(self._watched_until, now)
+            self.is_loaded = True
         self._watched_until = now
         self.writer.advance(now)
-        # No alert's wait runs out while the API server is away, as the recovery could not be seen.
-        if not self._pipeline.assessment.faults:
-            if self.known_until and now - self.known_until > SAVE_EVERY:
-                self.last_outage = Outage(now - self.known_until, now)
-            self.known_until = now
 
     def _update_faults(self) -> None:
-        self.writer.faults = []
-        if not self.caught_up.is_set():
-            self.writer.faults.append(f"The pods have not been listed yet. {self._dependency.trouble or ''}".strip())
+        now = time.time()
+        self.writer.faults = list(filter(None, [self.freshness(now).doubt(now)]))
 
     def _save_state(self) -> None:
         self._has_news = False
         alerts = self._saved_alerter or (self._alerter.dump() if self._alerter else b"")
-        self.writer.database.save("cluster", _Saved(self._pipeline.state, alerts, self._watched_until))
+        self.writer.database.save("cluster", _Saved(self._cluster.state, alerts, self._watched_until))

@@ -6,7 +6,7 @@ from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
-from probewatch.embedded.assessing import RECORDING_SOURCE, fill_from_recording
+from probewatch.embedded.one_look import RECORDING_SOURCE, fill_from_recording
 from probewatch.errors import ProbewatchError
 from probewatch.history.database import Database
 from probewatch.history.retention import Retention

@@ -10,9 +10,9 @@ from jinja2 import Environment
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Refusal
+from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.records import digest
 from probewatch.core.links import View, link, link_to_incident, link_to_subject
-from probewatch.core.problems.report import WARNINGS
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries import wording
 from probewatch.queries.page import environment, style_sheet

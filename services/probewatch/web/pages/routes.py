@@ -38,11 +38,12 @@ def unseen_nodes(writer: HistoryWriter, cluster: str | None) -> list[UnseenNode]
     """Those that are not ready come first, and then those whose agent is silent."""
     found = []
     for present in writer.presents_of(cluster):
-        for name, node in present.health.nodes.items():
-            since = node.silent_since if node.not_ready_since is None else node.not_ready_since
-            if since is not None:
-                pods = len(list(present.health.uids_on(name)))
-                found.append(UnseenNode(node.not_ready_since is None, since, present.cluster, name, pods, node.message))
+        health = present.health
+        for name in health.nodes:
+            not_ready = health.node_trouble(name, "node_not_ready")
+            if trouble := not_ready or health.node_trouble(name, "node_silent"):
+                pods = len(list(health.uids_on(name)))
+                found.append(UnseenNode(not_ready is None, trouble.since, present.cluster, name, pods, trouble.message))
     return sorted(found, key=lambda each: each[:4])
 
 

@@ -47,13 +47,17 @@ class Partition:
         self._saved_offset = 0
         self._saved_at = time.monotonic()
         self._place_checked_at = 0.0
+        self.folded_until: float | None = None  # Unlike the checkpoint's time, it follows a clock that is set back.
 
     async def load(self) -> None:
         if saved := await self._snapshots.load():
             self.checkpoint = msgpack.decode(saved.content, type=Checkpoint)
             self.contents = self._stage.open_fold(bytes(self.checkpoint.fold))
             self.checkpoint.fold = Raw()
-        self._saved_offset = self.checkpoint.offset
+        checkpoint = self.checkpoint
+        self._saved_offset = checkpoint.offset
+        if table := self._stage.table:
+            await table.open(self._number, self.contents, checkpoint.offset, checkpoint.latest_time)
         await self.check_place()
 
     async def check_place(self) -> None:
@@ -97,7 +101,7 @@ class Partition:
             return False
         if record.offset < self.checkpoint.offset:
             return record.time > latest_time
-        return record.time - latest_time > LONGEST_PAUSE_IN_TICKS * self._settings.tick_interval
+        return record.time - latest_time > LONGEST_PAUSE_IN_TICKS * self._settings.tick_seconds
 
     async def save(self, *, force: bool = False) -> None:
         checkpoint = self.checkpoint
@@ -134,6 +138,7 @@ class Partition:
         checkpoint = self.checkpoint
         checkpoint.offset = record.offset + 1
         checkpoint.latest_time = max(record.time, checkpoint.latest_time or 0)
+        self.folded_until = record.time
         errors: list[Exception] = []
         messages = self.contents.apply(record.value or b"", record.time, errors.append)
         if errors:

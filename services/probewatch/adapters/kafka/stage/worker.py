@@ -101,6 +101,11 @@ class Worker:
         await asyncio.gather(*(self._load(number) for number in self._assigned - self._partitions.keys()))
         messages = [each for number in numbers for each in await self._partitions[number].fold(by_partition[number])]
         await self._producer.deliver(messages)
+        if table := self._stage.table:
+            partitions = {number: self._partitions[number] for number in numbers}
+            await table.write(
+                {number: (each.contents, each.folded_until) for number, each in partitions.items() if each.folded_until}
+            )
 
     async def _load(self, number: int) -> None:
         partition = Partition(self._settings, self._producer, self._stage, number)
@@ -113,6 +118,8 @@ class Worker:
             await partition.save(force=moved)
             if moved:
                 del self._partitions[number]
+                if self._stage.table:
+                    self._stage.table.close(number)
 
     async def _tick(self) -> None:
         """Sends each partition its ticks. The first after an assignment makes the partition load and catch up."""
@@ -120,7 +127,7 @@ class Worker:
         topic = self._stage.input_topic
         while True:
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._reassigned.wait(), self._settings.tick_interval)
+                await asyncio.wait_for(self._reassigned.wait(), self._settings.tick_seconds)
             self._reassigned.clear()
             await self._producer.deliver([Message(topic, None, tick, number) for number in self._assigned])
             # Every tick comes back through the stream, so ticks that do not show that the stream is stuck.
@@ -128,7 +135,7 @@ class Worker:
                 self._unread_ticks += 1
             else:
                 self._unread_ticks = 0
-            if self._unread_ticks * self._settings.tick_interval > STALLED_AFTER:
+            if self._unread_ticks * self._settings.tick_seconds > STALLED_AFTER:
                 raise ProbewatchError(
                     f"the stream has stopped, though Kafka takes its ticks; restart this {self._stage.name}"
                 )

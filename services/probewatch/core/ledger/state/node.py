@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
+from probewatch.contracts.states import StateKey, Trouble
 from probewatch.core.ledger.state.hours import Hour, PackedHour
 from probewatch.core.ledger.state.pods import PodState
 
@@ -26,6 +27,14 @@ class CollectorChange(NamedTuple):
 class WaitingRestart(NamedTuple):
     deadline: float
     encoded: bytes
+
+
+class SenderClock(Struct, gc=False):
+    """How far a sender's clock is ahead of the broker's."""
+
+    lead: float
+    steady_lead: float  # Its batches have shown about this lead since `steady_since`.
+    steady_since: float
 
 
 class LedgerState(Struct):
@@ -69,3 +78,16 @@ class LedgerState(Struct):
     packed_hours: dict[int, PackedHour] = {}
     reviewed_at: float = 0
     has_probes_without_results: bool = False  # Some probe is errored or stalled. Few nodes have one.
+
+    # The node's own state, and how far its pods have been seen. These are in broker time.
+    troubles: tuple[Trouble, ...] = ()
+    clocks: dict[str, SenderClock] = {}  # The key is the source.
+    seen_until: float | None = None
+    unseen_since: float | None = None
+    obstacle: str | None = None
+    published_sight: tuple[str | None, float | None, str | None, bool] | None = None
+    replay_name: str = ""
+
+    def key_of(self, pod_uid: str | None) -> StateKey:
+        """That of a pod's record in `states`, or of the node's."""
+        return StateKey(self.cluster, "node" if pod_uid is None else "pod", self.node, pod_uid or "", self.replay_name)

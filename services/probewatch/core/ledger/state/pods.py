@@ -1,8 +1,10 @@
-"""What the ledger remembers of a pod and its probes, so that it announces nothing twice."""
+"""What the ledger remembers of a pod and its probes, so that it announces nothing twice and can say how the pod is."""
 
 from typing import NamedTuple
 
 from msgspec import Struct
+
+from probewatch.contracts.states import PodStatus
 
 
 class PodIdentity(Struct, gc=False):
@@ -91,3 +93,5 @@ class PodState(Struct):
     kills: tuple[EventKill, ...] = ()
     blocking: Blocking | None = None
     ready_told_at: float = 0  # A change last said that the pod is ready then.
+    status: PodStatus | None = None  # This is what `states` says of it.
+    has_departed: bool = False  # It terminates or has finished, so no Event or late report gives it a status again.

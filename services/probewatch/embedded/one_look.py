@@ -1,4 +1,4 @@
-"""Assesses a recording, or a cluster through its API server, with no server of probewatch's."""
+"""Assesses a recording, or a cluster with one look at its API server, with no server of probewatch's."""
 
 import time
 import uuid
@@ -11,7 +11,7 @@ from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.observations import PodsListed
 from probewatch.embedded.batching import Batching
-from probewatch.embedded.replay import Folds
+from probewatch.embedded.pipeline import Pipeline
 from probewatch.errors import RefusedError
 from probewatch.settings import Settings
 from probewatch.sources.api_server.events import PodEvent
@@ -29,17 +29,6 @@ API_LIMIT = (
 )
 
 
-def assess_batches(batches: Iterable[Batch], settings: Settings, assessment: Assessment, show: Show | None) -> None:
-    folds = Folds(settings)
-    for batch in batches:
-        assessment.advance(batch.watermark)
-        for record in folds.apply(batch):
-            assessment.add(record)
-            if show:
-                show(record)
-    assessment.review()
-
-
 def assess_recording(
     batches: Iterable[Batch], settings: Settings, advice_since: float | None, show: Show | None = None
 ) -> Assessment:
@@ -51,7 +40,7 @@ def assess_recording(
 def fill_from_recording(
     batches: Iterable[Batch], settings: Settings, assessment: Assessment, show: Show | None
 ) -> None:
-    assess_batches(batches, settings, assessment, show)
+    Pipeline(settings, assessment).run(batches, show)
     if not assessment.health.pod_count:
         assessment.faults.append("It has no pod's status, so it cannot show which pods exist, or how they are.")
 
@@ -82,7 +71,7 @@ async def assess_cluster(
     batches = []
     for item in (pods, nodes_seen(_listed(node_items, now), log_skipped), events):
         batches += batching.feed(item)
-    assess_batches([*batches, *batching.finish()], settings, assessment, show)
+    Pipeline(settings, assessment).run([*batches, *batching.finish()], show)
     assessment.advance(now)
     if advice_since is not None:
         for pod in pods.pods:

@@ -24,7 +24,9 @@ class Problem(Model):
     pods_affected: int
     pods_total: int
     pods_ready: int
-    pods: list[str] = Field(description=f"At most {MAX_NAMED_PODS}.")
+    pods_wanted: int | None = Field(default=None, description="By its controller. It is null if that is not known.")
+    may_be_serving: bool = Field(default=False, description="The reason does not by itself keep a pod out of service.")
+    pods: list[str] = Field(description=f"At most {MAX_NAMED_PODS}. It is empty for a problem of no one pod.")
     nodes: list[str] = Field(description=f"At most {MAX_NAMED_PODS}.")
     container: str | None = None
     message: str | None = None

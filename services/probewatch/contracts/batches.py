@@ -14,6 +14,7 @@ SETUP_STEPS = ("volume", "sandbox", "pulling")  # The first two have failed. The
 Natural = Annotated[int, Field(ge=0, lt=2**32)]  # A sum of many still fits the 64 bits that a snapshot has for it.
 SecondsOfAnHour = Annotated[float, Field(ge=0, le=1e9)]  # An hour takes over what comes too late for earlier ones.
 Name = Annotated[str, Field(max_length=2048)]  # Every output repeats its names, so a long one would be multiplied.
+Annotations = Annotated[dict[Name, Name], Field(max_length=16, description="Only those that begin with probewatch/.")]
 
 
 @dataclass(slots=True, kw_only=True)
@@ -23,6 +24,7 @@ class PodName:
     workload: Name | None = None
     labels: Annotated[dict[Name, Name], Field(max_length=128)] | None = None
     revision: Name | None = None
+    annotations: Annotations | None = None
 
 
 class Blockage(Details):
@@ -35,7 +37,7 @@ class Blockage(Details):
 
 
 class Transition(Details):
-    """Has the kinds of a change, and three that only the compactor reads: `found`, `listed` and `node_deleted`."""
+    """Has the kinds of a change, and those that only the compactor reads, such as `found` and `listed`."""
 
     kind: str
     time: Seconds
@@ -96,6 +98,27 @@ class EventReport(Model):
     listed: bool = Field(default=False, description="It comes from a list, so it may be old news.")
 
 
+class WorkloadTrouble(Model):
+    reason: Name
+    since: Seconds
+    message: str | None = None
+
+
+class WorkloadReport(Model):
+    """All that the collector knows of one workload. It replaces the last."""
+
+    namespace: Name
+    workload: Name | None = Field(default=None, description="It is null for a Namespace's own annotations.")
+    gone: bool = False
+    wanted: Natural | None = None
+    ready: Natural | None = None
+    held_back: Natural = 0
+    short_since: Seconds | None = None
+    annotations: Annotations | None = None
+    labels: Annotated[dict[Name, Name], Field(max_length=128)] | None = None
+    troubles: list[WorkloadTrouble] = Field(default_factory=list, max_length=8)
+
+
 class Batch(Model):
     schema_name: Literal["batch.v1"] = Field(default="batch.v1", alias="schema")
     cluster: Name
@@ -110,6 +133,7 @@ class Batch(Model):
         "only in its heartbeat, which has no node.",
     )
     obstacle: Name | None = Field(default=None, description="Why its sources show nothing, if that is known.")
+    limit: Name | None = Field(default=None, description="What its sources can never show, in a heartbeat.")
     counts_failures: bool = Field(default=False, description="The sender has had the log or the counters.")
     replay: str | None = Field(default=None, description="Names the recording. The live clock does not apply to it.")
     end: bool = Field(default=False, description="The recording ends here.")
@@ -119,6 +143,7 @@ class Batch(Model):
     events: list[EventReport] = Field(default_factory=list)
     # These say why a pod cannot be set up, while `events` are about its probes and kills.
     setup_events: list[EventReport] = Field(default_factory=list)
+    workloads: list[WorkloadReport] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _names_its_pods(self) -> Self:

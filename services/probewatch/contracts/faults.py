@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 _DESCRIBE_POD = "kubectl describe pod {pod} -n {namespace}"
 _DESCRIBE_NODE = "kubectl describe node {node}"
+DESCRIBE_WORKLOAD = "kubectl describe {workload} -n {namespace}"
 _LAST_LOGS = "kubectl logs {pod} -n {namespace} -c {container} --previous"
 _ADVISE = "probewatch advise {workload} -n {namespace}"
 _EXPLAIN = "probewatch explain {namespace}/{pod}"
@@ -39,6 +40,42 @@ class Fault(NamedTuple):
 
 # A pod has one reason at a time, which is the first that fits. So the most specific come first.
 FAULTS = (
+    Fault(
+        "cannot create its pods",
+        reason="pods_not_created",
+        condition="pods_not_created",
+        advice="The description has the refusal. Most often it is a quota, Pod Security, a webhook or a ServiceAccount.",
+        next_command=DESCRIBE_WORKLOAD,
+        alert="PodsNotCreated",
+        wait="3m",
+    ),
+    Fault(
+        "has its pods rejected by the kubelet",
+        reason="rejected",
+        condition="rejected",
+        advice="The description is the kubelet's. Change what the pod asks for, or what the node allows.",
+        next_command="kubectl get pods -n {namespace} --field-selector status.phase=Failed -o wide",
+        alert="PodsRejected",
+        wait="3m",
+    ),
+    Fault(
+        "has its pods evicted again and again",
+        reason="evicted",
+        condition="evicted",
+        advice="The description names what ran out. Raise the pod's limit or its request, or find what uses it.",
+        next_command="kubectl get events -n {namespace} --field-selector reason=Evicted",
+        alert="PodsEvicted",
+        wait="3m",
+    ),
+    Fault(
+        "has failed",
+        reason="job_failed",
+        condition="job_failed",
+        advice="Read its last pod's output. It ends when the Job is deleted, or when a CronJob's later run succeeds.",
+        next_command=DESCRIBE_WORKLOAD,
+        alert="JobFailed",
+        severity="warning",
+    ),
     Fault(
         "fits on no node",
         reason="unschedulable",
@@ -95,6 +132,15 @@ FAULTS = (
         wait="3m",
     ),
     Fault(
+        "has a postStart hook that fails",
+        reason="hook_failing",
+        condition="hook_failing",
+        advice="The kubelet kills the container each time that its hook fails. Run the hook's command in the image.",
+        blocks=True,
+        alert="HookFailing",
+        wait="3m",
+    ),
+    Fault(
         "keeps exiting",
         reason="crash_loop",
         condition="crash_loop",
@@ -144,6 +190,17 @@ FAULTS = (
         wait="2m",  # A node reboots in about this time, and its pods are evicted after five minutes.
     ),
     Fault(
+        "has a probe that cannot run",
+        reason="probe_errored",
+        condition="probe_blocks",
+        advice="The pod cannot turn ready. Most often the probe's command is not in the image, or its port name is wrong.",
+        next_command=_EXPLAIN,
+        blocks=True,
+        alert="ProbeKeepsPodUnready",
+        headline="is kept out of service by a probe that cannot run",
+        wait="3m",
+    ),
+    Fault(
         "is not passing its readiness probe",
         reason="readiness_probe",
         condition="unready",
@@ -155,6 +212,16 @@ FAULTS = (
         unless_explained=True,
     ),
     Fault("waits for a readiness gate", reason="readiness_gate"),
+    Fault(
+        "is stuck",
+        reason="stuck",
+        condition="stuck",
+        advice="The description says what it waits for. No known fault fits, so read its Events.",
+        blocks=True,
+        alert="PodStuck",
+        wait="2m",  # This is on top of the 5 minutes after which it counts as stuck.
+        unless_explained=True,
+    ),
     Fault(
         "keeps changing its readiness",
         reason="flapping",
@@ -174,6 +241,7 @@ FAULTS = (
         next_command=_EXPLAIN,
         is_warning=True,
         alert="ProbeCannotRun",
+        unless_explained=True,
         wait="2m",
         severity="warning",
     ),
@@ -213,6 +281,7 @@ FAULTS = (
         alert="KilledByLivenessProbe",
         hold="5m",
     ),
+    Fault("is being removed by an autoscaler", condition="node_leaving"),
     Fault("has a probe that passes only with a warning", condition="warning"),
     Fault(
         "has an agent that stopped reporting",
@@ -234,8 +303,10 @@ FAULTS = (
 
 BY_REASON = {fault.reason: fault for fault in FAULTS if fault.reason}
 BY_CONDITION = {fault.condition: fault for fault in FAULTS if fault.condition}
-RANK = {reason: rank for rank, reason in enumerate(BY_REASON)}
-WARNINGS = frozenset(reason for reason, fault in BY_REASON.items() if fault.is_warning)
+# A trouble's kind and its reason are mostly of one row. An `unready` one can have the reason of another.
+RANK: dict[object, int] = {fault.reason: rank for rank, fault in enumerate(FAULTS)}
+RANK |= {(fault.condition, fault.reason): rank for rank, fault in enumerate(FAULTS)}
+WARNINGS = frozenset(condition for condition, fault in BY_CONDITION.items() if fault.is_warning)
 KILLS = frozenset(condition for condition, fault in BY_CONDITION.items() if fault.is_kill)
 # This gives the condition for each `cause` of a `blocked` change.
-BLOCKED = {reason: fault.condition for reason, fault in BY_REASON.items() if fault.blocks and fault.condition}
+BLOCKED = {fault.reason: fault.condition for fault in FAULTS if fault.blocks and fault.reason and fault.condition}

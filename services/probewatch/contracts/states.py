@@ -13,7 +13,8 @@ from msgspec import Meta, Struct, json
 from probewatch.contracts.times import LATEST_TIME
 
 Time = Annotated[float, Meta(ge=0, le=LATEST_TIME)]
-KINDS = ("pod", "node")
+Annotations = Annotated[dict[str, str] | None, Meta(description="Those that begin with probewatch/, as they are.")]
+KINDS = ("pod", "node", "workload")
 PROGRESS_PREFIX = b"progress-"
 
 
@@ -55,6 +56,7 @@ class PodStatus(Struct, gc=False, omit_defaults=True, kw_only=True):
     first_seen_at: Time
     has_been_ready: bool = False
     probed: Annotated[bool, Meta(description="It has a readiness probe.")] = False
+    is_starting: Annotated[bool, Meta(description="It waits for a startup probe.")] = False
     recovered_at: Annotated[Time, Meta(description="When it last got over a trouble.")] = 0
     failure: Failure | None = None
     troubles: tuple[Trouble, ...] = ()
@@ -71,6 +73,7 @@ class PodRecord(PodStatus, tag_field="schema", tag="pod-state.v1", kw_only=True)
     workload: str | None = None
     workload_revision: str | None = None
     labels: dict[str, str] | None = None
+    annotations: Annotations = None
     replayed: Annotated[bool, Meta(description="It comes from a recording, not from a live node.")] = False
 
 
@@ -82,6 +85,25 @@ class NodeRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="
     source: Annotated[str | None, Meta(description="Who follows its pods: agent or collector.")] = None
     unseen_since: Annotated[Time | None, Meta(description="Its pods may have changed since, unreported.")] = None
     unseen_because: str | None = None
+    limit: Annotated[str | None, Meta(description="What the collector may not read.")] = None
+    troubles: tuple[Trouble, ...] = ()
+    replayed: bool = False
+
+
+class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="schema", tag="workload-state.v1"):
+    """What a workload's controller says. A Job, and an owner of an unknown kind, have one only with something to say."""
+
+    cluster: str
+    namespace: str
+    workload: Annotated[str | None, Meta(description="It is null in the record of a Namespace's annotations.")]
+    wanted: Annotated[int | None, Meta(description="It is null if it wants no steady number, or that is unknown.")] = (
+        None
+    )
+    ready: Annotated[int | None, Meta(description="By the controller's count, which trails the pods' own.")] = None
+    held_back: Annotated[int, Meta(description="So many wait for a scheduling gate, or for a pause to end.")] = 0
+    short_since: Annotated[Time | None, Meta(description="Since then fewer have been ready than it wants.")] = None
+    annotations: Annotations = None
+    labels: dict[str, str] | None = None
     troubles: tuple[Trouble, ...] = ()
     replayed: bool = False
 
@@ -99,7 +121,7 @@ class Progress(Struct, tag_field="schema", tag="progress.v1"):
     clusters: dict[str, ClusterProgress]
 
 
-StateRecord = PodRecord | NodeRecord
+StateRecord = PodRecord | NodeRecord | WorkloadRecord
 decode_state = json.Decoder(StateRecord).decode
 decode_progress = json.Decoder(Progress).decode
 
@@ -109,8 +131,8 @@ class StateKey(NamedTuple):
 
     cluster: str
     kind: str
-    node: str
-    uid: str = ""
+    node: str  # For a workload, this is its namespace.
+    uid: str = ""  # For a workload, this is its name.
     replay: str = ""
 
     def encode(self) -> bytes:

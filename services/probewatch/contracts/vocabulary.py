@@ -16,8 +16,8 @@ ChangeKind = Literal[
     "terminating", "gone", "found_ready", "blocked", "unblocked", "throttled",
     "kubelet_restarted", "node_silent", "node_back", "node_not_ready", "node_ready", "gap",
 ]  # fmt: skip
-# The last three are only for the compactor, which does not pass them on.
-TransitionKind = ChangeKind | Literal["found", "listed", "node_deleted"]
+# The last four are only for the compactor, which does not pass them on.
+TransitionKind = ChangeKind | Literal["found", "listed", "workloads_listed", "node_deleted"]
 
 RestartCause = Literal[
     "liveness_probe", "startup_probe", "oom_killed", "resize", "spec_changed", "sandbox_changed",

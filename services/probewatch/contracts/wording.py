@@ -79,7 +79,7 @@ def describe(change: Change, *, with_message: bool = True) -> str:
         case "resize":
             parts = [(change.resize or "finished").replace("_", " ")]
         case "finished":
-            parts = [change.cause or ""]
+            parts = [change.cause or "", message]
         case "gone" if change.pod is None:
             parts = [evidence or "the Node was deleted"]
         case "blocked":

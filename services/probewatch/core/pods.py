@@ -40,6 +40,14 @@ class Condition(Struct, frozen=True, gc=False):
     since: float | None = None
 
 
+class Ending(Struct, frozen=True, gc=False):
+    """How the kubelet ended a pod that was meant to go on."""
+
+    reason: str  # evicted or rejected
+    at: float
+    message: str | None = None
+
+
 class ContainerView(Struct, frozen=True):
     name: str
     image: str = ""
@@ -100,6 +108,12 @@ class PodView(Struct, frozen=True):
     restart_policy: str = "Always"
     init_containers: tuple[ContainerView, ...] = ()  # those that are no sidecars and have not succeeded yet
     unschedulable: str | None = None  # what the scheduler says
+    is_gated: bool = False
+    claims: tuple[str, ...] = ()  # Only a pod with no node has them here.
+    deletion_deadline: float | None = None
+    finalizer: str | None = None
+    ending: Ending | None = None
+    annotations: dict[str, str] | None = None
 
     @property
     def identity(self) -> PodName:
@@ -109,6 +123,7 @@ class PodView(Struct, frozen=True):
             workload=self.workload,
             labels=self.labels or None,
             revision=self.revision,
+            annotations=self.annotations,
         )
 
     def container(self, name: str) -> ContainerView | None:
@@ -117,6 +132,11 @@ class PodView(Struct, frozen=True):
     @property
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def runs_once(self) -> bool:
+        """Its containers are meant to end, as a Job's are."""
+        return self.restart_policy != "Always"
 
     def holds(self, condition: str) -> bool:
         return condition in self.conditions and self.conditions[condition].holds

@@ -5,7 +5,6 @@ import shlex
 
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import Basis
-from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.times import spoken_duration
 from probewatch.contracts.wording import counted, reason_in_words, some_of
 from probewatch.core.problems.cluster import workload_name
@@ -24,11 +23,20 @@ def looked_at(basis: Basis) -> str:
 
 
 def name_of(problem: Problem) -> str:
-    return workload_name(problem.workload, problem.pods[0])
+    return workload_name(problem.workload, next(iter(problem.pods), None))
 
 
 def how_many(problem: Problem) -> str:
-    return f"{problem.pods_affected} of {problem.pods_total} {'affected' if problem.reason in WARNINGS else 'down'}"
+    if problem.may_be_serving:
+        return f"{problem.pods_affected} of {problem.pods_total} affected"
+    if problem.pods_wanted is None and not problem.pods:
+        return f"{problem.pods_ready} ready"
+    wanted = problem.pods_wanted
+    if not problem.pods:
+        return f"{problem.pods_ready} of {wanted} ready"
+    down = f"{problem.pods_affected} of {problem.pods_total} down"
+    # During a rollout it has more pods than it wants, and after a refusal fewer.
+    return down if wanted in (None, problem.pods_total) else f"{down}, {problem.pods_ready} of {wanted} wanted ready"
 
 
 def age_of(problem: Problem, now: float) -> str:

@@ -11,7 +11,6 @@ from probewatch.cli.reports.answer_text import line, print_lines, remark_lines, 
 from probewatch.cli.reports.printing import console, print_json
 from probewatch.contracts.answers import Problem
 from probewatch.contracts.api import Reply
-from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.times import rfc3339
 from probewatch.contracts.wording import counted
 from probewatch.core.selection import Scope
@@ -41,7 +40,7 @@ def _lines(reply: Reply[Problem], scope: Scope) -> list[Text]:
 def _lines_of(problem: Problem, now: float) -> list[Text]:
     heading = [
         line(f"{problem.namespace}/{wording.name_of(problem)}", "bold"),
-        line(problem.reason, "yellow" if problem.reason in WARNINGS else "red"),
+        line(problem.reason, "yellow" if problem.may_be_serving else "red"),
         line(wording.how_many(problem)),
         line(f"since {problem.since:%H:%M:%S} ({wording.age_of(problem, now)})"),
     ]

@@ -88,7 +88,7 @@ class Correlation:
         outage.recovered_at = max(outage.recovered_at, recovered_at)
         if not (workload and failing):
             # Pods that replace the failing ones are no problem while they start, but nor have they ended the incident.
-            if outage.incident_id is None or workload is None or workload.ready:
+            if outage.incident_id is None or workload is None or workload.ready or not workload.pods:
                 self._end(self.state.workloads.pop(key), now)
             return
         outage.reason = failing[0].trouble.reason or ""

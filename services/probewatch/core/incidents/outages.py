@@ -13,6 +13,7 @@ from probewatch.contracts.times import spoken_duration
 from probewatch.contracts.wording import counted
 from probewatch.core.problems.cluster import ClusterHealth
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
+from probewatch.core.problems.workloads import problem_in
 
 # Default probes need 30 s to reach their threshold, and are called up to a period apart. This is twice that.
 TOGETHER = 60.0
@@ -47,8 +48,8 @@ def failing_among(health: ClusterHealth, pods: Iterable[tuple[str, PodHealth]], 
     """The earliest comes first."""
     found = []
     for key, pod in pods:
-        trouble = health.problem_of(pod, now)
-        if trouble and trouble.reason not in WARNINGS:
+        trouble = problem_in(health, health.workloads[key], pod, now)
+        if trouble and trouble.kind not in WARNINGS:
             began_at = min(trouble.since, pod.failure.began_at) if pod.failure else trouble.since
             found.append(Failing(key, pod, trouble, began_at))
     return sorted(found, key=attrgetter("began_at", "pod.name"))

@@ -39,7 +39,7 @@ def shared_evidence(incident: OpenIncident, health: ClusterHealth) -> list[str]:
         way = f"Their probes fail in the same way: {incident.way}."
     if incident.way and incident.unknown_ways:
         way += f" That is presumed for {incident.unknown_ways} of them, whose failures have no message."
-    others = [workload for key, workload in health.workloads.items() if key not in incident.workloads]
+    others = [workload for key, workload in health.workloads.items() if workload.pods and key not in incident.workloads]
     return [
         f"{len(incident.workloads)} whole workloads that had been ready, with {sum(incident.workloads.values())} pods, "
         f"began to fail within {span}. {way}",

@@ -5,7 +5,9 @@ sandbox holds up a pod's setup, and whether a probe ends the lives of a containe
 """
 
 from probewatch.contracts.batches import Blockage, EventReport, Transition
+from probewatch.contracts.faults import BLOCKED, KILLS
 from probewatch.contracts.records import Details
+from probewatch.contracts.states import Trouble
 from probewatch.contracts.times import HOUR
 from probewatch.core.ledger.context import Ledger
 from probewatch.core.ledger.state.pods import Announced, Blocking, EventKill, PodState, SetupEvent
@@ -24,6 +26,8 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
     blocking.reported = transition.blockage.encode() if transition.blockage else None
     blocking.reported_at = transition.time
     blocking.is_being_set_up = transition.is_being_set_up
+    if (hook := transition.blockage) and hook.reason == "hook_failing":  # Status shows it only until the back-off.
+        blocking.probe_kill = EventKill(transition.time, hook.container, hook.reason, hook.message or "")
     _reconcile(ledger, transition.pod_uid, pod, transition.time)
     if not ledger.state.node:  # No `gone` ever comes for a pod without a node.
         pod.gone_at = None if transition.blockage else transition.time
@@ -54,16 +58,63 @@ def probe_kill(ledger: Ledger, pod_uid: str, pod: PodState, kill: EventKill) -> 
         _reconcile(ledger, pod_uid, pod, kill.at)
 
 
-def best_explanation(blocking: Blocking, at: float) -> Blockage | None:
+def review(ledger: Ledger, pod_uid: str | None, pod: PodState, at: float) -> None:
+    """For when more has become known of the pod's probes."""
+    if pod.blocking and pod.blocking.reported:
+        _reconcile(ledger, pod_uid, pod, at)
+
+
+def best_explanation(pod: PodState, at: float) -> Blockage | None:
+    assert pod.blocking is not None
+    blockage = _from_status_and_events(pod.blocking, at)
+    if blockage is None or pod.has_departed:
+        return blockage
+    if blockage.reason in (
+        "liveness_probe",
+        "startup_probe",
+    ):  # The exit code of a container that is killed says little.
+        blockage.message = _last_output(pod, blockage) or blockage.message
+    if blockage.reason in ("stuck", "readiness_probe") and (error := _error_that_keeps_it_unready(pod)):
+        lasted = blockage.duration_seconds or blockage.running_seconds
+        place = {"container": error.container, "probe": error.probe}
+        return Blockage(reason="probe_errored", message=error.message, duration_seconds=lasted, **place)
+    return blockage
+
+
+def _last_output(pod: PodState, loop: Blockage) -> str | None:
+    kills = (each for each in (pod.status.troubles if pod.status else ()) if each.kind in KILLS and each.message)
+    of_a_kill = next(
+        (each.message for each in kills if (each.container, each.probe) == (loop.container, loop.probe)), None
+    )
+    probe = pod.probes.get(f"{loop.container}/{loop.probe}")
+    of_an_event = probe.event_message if probe else None
+    is_the_kills_own = (of_a_kill or "").endswith("will be restarted")  # That is the Killing Event, and no output.
+    return of_an_event if is_the_kills_own else of_a_kill or of_an_event
+
+
+def _error_that_keeps_it_unready(pod: PodState) -> Trouble | None:
+    """A probe that cannot run keeps its last result, and a readiness or a startup probe begins with a failure."""
+    errors = (each for each in (pod.status.troubles if pod.status else ()) if each.kind == "errored")
+    return next((each for each in errors if each.ended_at is None and each.probe in ("readiness", "startup")), None)
+
+
+def _from_status_and_events(blocking: Blocking, at: float) -> Blockage | None:
     blockage = Blockage.model_validate_json(blocking.reported) if blocking.reported else None
     setup = blocking.setup
     kill = blocking.probe_kill
-    if blocking.is_being_set_up and setup and (blockage is None or blockage.reason in ("volume", "sandbox")):
+    if blocking.is_being_set_up and setup and (blockage is None or blockage.reason in ("volume", "sandbox", "stuck")):
         if setup.step == "pulling":
-            return None
+            is_stuck = blockage and blockage.reason == "stuck"
+            return blockage.model_copy(update={"message": setup.message}) if blockage and is_stuck else None
         lasted = round(max(0, at - setup.first_at), 3) or None
         return Blockage(reason=setup.step, message=setup.message, evidence=("Event",), duration_seconds=lasted)
-    if blockage and blockage.reason == "crash_loop" and blockage.presumed and kill:
+    if blockage and blockage.reason == "crash_loop" and kill and kill.cause == "hook_failing":
+        is_recent = kill.at >= (blockage.life_began_at or at) - OLDEST_KILL
+        if is_recent and kill.container in (None, blockage.container):
+            blockage.reason = kill.cause
+            blockage.message = kill.evidence
+            blockage.presumed = False
+    elif blockage and blockage.reason == "crash_loop" and blockage.presumed and kill:
         life_began_at = blockage.life_began_at or at
         is_of_last_life = kill.at >= life_began_at
         may_go_on = kill.at >= life_began_at - OLDEST_KILL and blockage.exit_code in EXIT_CODES_OF_A_KILL
@@ -82,8 +133,9 @@ def _reconcile(ledger: Ledger, pod_uid: str | None, pod: PodState, at: float) ->
         return
     before = blocking.announced
     at = max(at, blocking.reported_at)
-    now = best_explanation(blocking, at)
+    now = best_explanation(pod, at)
     if before and now and (before.reason, before.container) == (now.reason, now.container):
+        ledger.set_message(pod_uid or "", BLOCKED.get(now.reason, ""), now.container, now.message)
         return
     if before and before.reason not in _NEVER_READY:
         lasted = round(max(0, at - before.since), 3)

@@ -49,6 +49,16 @@ class Ledger:
         """Notes that the state of a pod, or of the node, may have changed."""
         self._touched[self.state.key_of(pod_uid)] = None
 
+    def touch_workload(self, key: str) -> None:
+        self._touched[self.state.key_of_workload(key)] = None
+
+    def set_message(self, pod_uid: str, kind: str, container: str | None, message: str | None) -> None:
+        """Better words for a trouble are no change, but its state has them."""
+        status = self.state.pods[pod_uid].status
+        if status and message:
+            troubles.set_message(status, kind, container, message)
+            self.touch(pod_uid)
+
     def when(self, time: float) -> troubles.When:
         at = max(0, min(time - self.clock_lead, self.known_until))
         return troubles.When(round(at, 3), self.known_until, round(self._learnt_at, 3))
@@ -106,10 +116,18 @@ class Ledger:
             self.touch(None)
         elif pod := state.pods.get(uid):
             if conditions.shows_departure(change):
+                if change.kind == "gone" or not is_stuck_leaving(pod):
+                    self.remove_status(uid, pod)
+            elif change.kind == "unblocked" and pod.has_departed:
                 self.remove_status(uid, pod)
-            elif not pod.has_departed:
+            elif not pod.has_departed or (change.kind == "blocked" and change.cause == "stuck"):
                 pod.status = troubles.apply(pod.status, change, self.when(time))
                 self.touch(uid)
+
+
+def is_stuck_leaving(pod: PodState) -> bool:
+    """A pod that has departed has a state again only if it does not go."""
+    return pod.has_departed and pod.status is not None
 
 
 def _details_of(transition: Transition) -> dict[str, Any]:

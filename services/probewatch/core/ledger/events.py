@@ -43,10 +43,12 @@ def receive(ledger: Ledger, pod: PodState, report: EventReport) -> None:
             _count(ledger, report, new)
         if pod.gone_at is None:
             _announce_news(ledger, pod, probe, report, new.number)
-    if report.what in ("liveness_probe", "startup_probe") and pod.gone_at is None:
+    if report.what in ("liveness_probe", "startup_probe", "hook_failing") and pod.gone_at is None:
         # A kill from before watching began is no news, but it still explains the loop that goes on.
         kill = EventKill(report.last, report.container, report.what, report.message, None)
         blockages.probe_kill(ledger, report.pod_uid, pod, kill)
+    elif report.what in ("failed", "errored"):
+        blockages.review(ledger, report.pod_uid, pod, report.last)
     probe.event_at = max(probe.event_at, report.last)
 
 
@@ -136,6 +138,8 @@ def _announce_news(ledger: Ledger, pod: PodState, probe: ProbeState, report: Eve
                 _announce(
                     ledger, report, "failing", at, episode_id=episode_id, failures=failures, failure_class=failure_class
                 )
+        case "hook_failing":
+            pass  # It explains a loop, and a restart has no such cause.
         case kill_cause:
             if probe.in_run and probe.episode_id:
                 episode_id = probe.episode_id

@@ -53,7 +53,8 @@ class Fold(Struct, dict=True):
         self._touched.clear()
 
     def record_of(self, key: StateKey) -> StateRecord | None:
-        state = self.ledgers.get(_key_of_ledger(key.cluster, key.node, key.replay))
+        node = "" if key.kind == "workload" else key.node
+        state = self.ledgers.get(_key_of_ledger(key.cluster, node, key.replay))
         return present.record_of(state, key) if state else None
 
     def touch(self, keys: Iterator[StateKey]) -> None:

@@ -16,6 +16,7 @@ from probewatch.core.ledger import (
     restarts,
     sequences,
     sight,
+    workloads,
 )
 from probewatch.core.ledger.context import Ledger
 from probewatch.core.ledger.state.pods import PodIdentity, PodState
@@ -48,6 +49,8 @@ def _apply_new_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
     else:
         _record_collector_batch(ledger, batch, watermark, broker_time)
     _learn_names(ledger, batch)
+    for workload in batch.workloads if not batch.node else ():
+        workloads.receive(ledger, workload, batch.watermark)
     for transition in batch.transitions:
         if not presence.is_duplicate(ledger, batch, transition, broker_time):
             _apply(ledger, batch, transition)
@@ -111,6 +114,7 @@ def _record_collector_batch(ledger: Ledger, batch: Batch, watermark: float, brok
 def _learn_names(ledger: Ledger, batch: Batch) -> None:
     """An Event names neither a pod's workload nor its labels, so a later batch may add them."""
     state = ledger.state
+    restated = {transition.pod_uid for transition in batch.transitions if transition.kind == "found"}
     for uid, named in batch.pods.items():
         pod = state.pods.get(uid)
         if (
@@ -118,8 +122,11 @@ def _learn_names(ledger: Ledger, batch: Batch) -> None:
             or (named.workload and not pod.name.workload)
             or (named.revision and not pod.name.revision)
             or (named.labels and named.labels != pod.name.labels)
+            or (named.annotations != pod.name.annotations and uid in restated)
         ):
-            name = PodIdentity(named.namespace, named.name, named.workload, named.labels or None, named.revision)
+            name = PodIdentity(
+                named.namespace, named.name, named.workload, named.labels or None, named.revision, named.annotations
+            )
             pod = state.pods[uid] = pod or PodState(name, state.clock)
             pod.name = name
             if pod.status:
@@ -144,6 +151,8 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
         restarts.receive(ledger, transition)
     elif transition.probe:
         announcements.receive(ledger, pod, transition)
+        if kind in ("errored", "recovered", "failed"):
+            blockages.review(ledger, transition.pod_uid, pod, transition.time)
         if pod.ready is None:
             pod.ready = False
     elif kind == "gone":
@@ -169,6 +178,8 @@ def _apply_to_node(ledger: Ledger, batch: Batch, transition: Transition) -> None
     match transition.kind:
         case "listed" if not state.node:
             blockages.end_unlisted(ledger, transition.time)
+        case "workloads_listed":
+            workloads.end_unlisted(ledger, transition.time)
         case "listed":
             state.deleted_at = None
             ledger.touch(None)

@@ -7,7 +7,7 @@ report is announced once.
 from probewatch.contracts.batches import Batch, Transition
 from probewatch.contracts.times import HOUR
 from probewatch.core.ledger import events, restarts
-from probewatch.core.ledger.context import Ledger, container_and_probe
+from probewatch.core.ledger.context import Ledger, container_and_probe, is_stuck_leaving
 from probewatch.core.ledger.state.node import CollectorChange
 from probewatch.core.ledger.state.pods import PodState
 from probewatch.core.problems import conditions, troubles
@@ -63,7 +63,7 @@ def is_duplicate(ledger: Ledger, batch: Batch, transition: Transition, broker_ti
         agent_is_reporting = agent_is_back and broker_time - state.agent_heard_at < AGENT_OVERDUE
         if agent_is_reporting or transition.time <= state.agent_watermark:
             return True
-    if transition.kind not in ("found", "listed", "gap"):
+    if transition.kind not in ("found", "listed", "workloads_listed", "gap"):
         state.collector_changes.append(CollectorChange(_change_key(transition), transition.time))
         del state.collector_changes[:-MAX_COLLECTOR_CHANGES]
     return False
@@ -126,7 +126,8 @@ def restate(ledger: Ledger, pod: PodState, transition: Transition) -> None:
         return
     change = ledger.as_change(transition)
     if conditions.shows_departure(change):
-        ledger.remove_status(uid, pod)
+        if not is_stuck_leaving(pod):
+            ledger.remove_status(uid, pod)
         return
     pod.has_departed = False
     probe = failing_readiness_probe(pod) if transition.cause == "readiness_probe" else None
@@ -146,6 +147,9 @@ def failing_readiness_probe(pod: PodState) -> str | None:
 def remove_states(ledger: Ledger) -> None:
     for uid, pod in ledger.state.pods.items():
         ledger.remove_status(uid, pod)
+    for key in ledger.state.workloads:
+        ledger.touch_workload(key)
+    ledger.state.workloads = {}
     if ledger.state.troubles:
         ledger.state.troubles = ()
         ledger.touch(None)

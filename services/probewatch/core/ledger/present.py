@@ -12,9 +12,13 @@ def keys_of(state: LedgerState) -> Iterator[StateKey]:
     for uid, pod in state.pods.items():
         if pod.status:
             yield state.key_of(uid)
+    yield from map(state.key_of_workload, state.workloads)
 
 
 def record_of(state: LedgerState, key: StateKey) -> StateRecord | None:
+    if key.kind == "workload":
+        known = state.workloads.get(f"{key.node}/{key.uid}")
+        return known.record if known else None
     return _node_record(state) if key.kind == "node" else _pod_record(state, key.uid)
 
 
@@ -29,6 +33,7 @@ def _node_record(state: LedgerState) -> NodeRecord | None:
         source=source,
         unseen_since=state.unseen_since,
         unseen_because=state.obstacle if state.unseen_since is not None else None,
+        limit=state.limit,
         troubles=state.troubles,
         replayed=state.replay,
     )
@@ -48,6 +53,8 @@ def _pod_record(state: LedgerState, uid: str) -> PodRecord | None:
         workload=pod.name.workload,
         workload_revision=pod.name.revision,
         labels=pod.name.labels,
+        annotations=pod.name.annotations,
+        is_starting=status.is_starting,
         replayed=state.replay,
         ready=status.ready,
         changed_at=status.changed_at,

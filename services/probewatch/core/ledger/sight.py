@@ -55,6 +55,9 @@ def note_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
         claimed = ledger.known_until if batch.seen_until is None else batch.seen_until - ledger.clock_lead
         state.seen_until = round(min(max(state.seen_until or 0, min(claimed, ledger.known_until)), broker_time), 3)
         state.obstacle = batch.obstacle
+        if batch.limit != state.limit:
+            state.limit = batch.limit
+            ledger.touch(None)
     elif state.seen_until is None and ledger.policy.awaits_every_node:
         if any(each.kind in ("node_ready", "node_not_ready") for each in batch.transitions):
             state.seen_until = broker_time  # The node exists, so from now on somebody must report its pods.

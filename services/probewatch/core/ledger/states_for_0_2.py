@@ -78,7 +78,7 @@ def _complete_readiness(ledger: Ledger, uid: str, pod: PodState) -> None:
 
 def _complete_troubles(ledger: Ledger, uid: str, pod: PodState) -> None:
     if pod.blocking and (announced := pod.blocking.announced):
-        blockage = blockages.best_explanation(pod.blocking, announced.since) or Blockage(reason=announced.reason)
+        blockage = blockages.best_explanation(pod, announced.since) or Blockage(reason=announced.reason)
         blockage.duration_seconds = None
         blockages.announce(ledger, uid, pod, blockage, max(0, announced.since))
     for key, probe in pod.probes.items():

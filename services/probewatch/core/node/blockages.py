@@ -8,6 +8,7 @@ from probewatch.core.node.context import Node
 from probewatch.core.node.state import Pod, ProbeState
 from probewatch.core.pods import PodView
 from probewatch.core.problems.blockage import FIRST_MINUTE, blockage_of, is_being_set_up
+from probewatch.core.problems.stuck import stuck_terminating, stuck_unready
 
 SETUP_FAILURE_LIFE = 300.0  # The kubelet logs one that lasts at least every 2 minutes and a few seconds.
 
@@ -15,10 +16,12 @@ SETUP_FAILURE_LIFE = 300.0  # The kubelet logs one that lasts at least every 2 m
 def find(node: Node, pod: Pod) -> Blockage | None:
     view = pod.view
     status = node.sources.status
-    if view is None or pod.terminating:
+    if view is None:
         return None
     # Time must not end a loop while status cannot show the next crash.
     now = node.state.now if status.live else status.seen_at
+    if pod.terminating:
+        return stuck_terminating(view, now)
     view = _with_removed_exits(pod, view)
     found = blockage_of(view, now, lambda each: restarts.cause_of_last_exit(node, pod.containers[each.name], each))
     if found or pod.ready or view.finished:
@@ -26,7 +29,16 @@ def find(node: Node, pod: Pod) -> Blockage | None:
     failure = pod.setup_failure
     if failure and is_being_set_up(view) and node.state.now - failure.at < SETUP_FAILURE_LIFE:
         return Blockage(reason=failure.reason, message=failure.message)
-    return _never_passed(node, pod, view, now) or _gate_never_opened(view, now)
+    return _never_passed(node, pod, view, now) or _gate_never_opened(view, now) or _stuck(pod, view, now)
+
+
+def _stuck(pod: Pod, view: PodView, now: float) -> Blockage | None:
+    probes = (each.probes.get("readiness") for each in pod.containers.values() if each.running)
+    has_a_verdict = any(each and each.verdict.state in (ProbeState.FAILING, ProbeState.NEVER_READY) for each in probes)
+    # The node controller's mark and a gate that has closed again are reasons too.
+    if has_a_verdict or view.holds("ContainersReady") or pod.ready is None:
+        return None
+    return stuck_unready(view, pod.changed_at, now)
 
 
 def _with_removed_exits(pod: Pod, view: PodView) -> PodView:
@@ -76,11 +88,21 @@ def _gate_never_opened(view: PodView, now: float) -> Blockage | None:
 
 
 def summed_up(pod: Pod, blockage: Blockage | None) -> str:
-    """It changes when the ledger should hear of the pod again. Each crash of a loop can bring new evidence."""
+    """It changes when the ledger should hear of the pod again."""
+    annotations = pod.view.annotations if pod.view else None
+    return _condition_of(pod, blockage) + (f" {annotations}" if annotations else "")
+
+
+def _condition_of(pod: Pod, blockage: Blockage | None) -> str:
+    """Each crash of a loop can bring new evidence."""
+    if blockage and blockage.reason == "stuck":
+        return f"stuck {blockage.container} {blockage.message} {pod.view and is_being_set_up(pod.view)}"
     if blockage:
         return f"{blockage.reason} {blockage.container} {blockage.presumed} {blockage.life_began_at}"
     if pod.view and is_being_set_up(pod.view):
         return "being set up"
     if pod.marked_by_controller:  # The pod may stay unready when the mark goes, and then for another cause.
         return "marked"
+    if not pod.ready and any(each.running and not each.started for each in pod.containers.values()):
+        return "starting"
     return ""

@@ -185,7 +185,7 @@ class NodeMachine(Node):
             runs.review(ref)
             reconcile_waiting.review(ref, status_is_waiting=bool(self.state.held))
         no_results.review(self, pod)
-        if pod.reported_blockage or not pod.ready:
+        if pod.reported_blockage or pod.terminating or not pod.ready:
             pod_readiness.restate_if_blockage_changed(self, pod, self.state.now)
         if not self.state.held:
             pod_updates.end_doubt_if_status_agrees(self, pod)

@@ -7,6 +7,7 @@ from probewatch.core.node import blockages
 from probewatch.core.node.context import Node
 from probewatch.core.node.moments import Moment
 from probewatch.core.node.state import Pod, Run
+from probewatch.core.pods import ContainerView
 from probewatch.core.problems.blockage import is_being_set_up
 
 
@@ -24,6 +25,8 @@ def obstacles(pod: Pod) -> list[Obstacle]:
         return [Obstacle("unknown", "the pod's spec is not known")]
     if pod.view.finished:
         return [Obstacle("finished", f"the pod has finished ({pod.view.phase})")]
+    if pod.view.runs_once and (done := next(filter(_has_done_its_work, pod.view.containers), None)):
+        return [Obstacle("finished", f"container {done.name} has done its work")]
     found = []
     for name, container in pod.containers.items():
         if not container.running:
@@ -36,6 +39,11 @@ def obstacles(pod: Pod) -> list[Obstacle]:
         if not pod.view.holds(gate):
             found.append(Obstacle("readiness_gate", f"readiness gate {gate} is not true"))
     return found
+
+
+def _has_done_its_work(container: ContainerView) -> bool:
+    """Its pod will never be ready again, and need not be, while the other containers work on."""
+    return not (container.running or container.sidecar) and container.exit is not None and container.exit.code == 0
 
 
 def announce_change(node: Node, pod: Pod, when: Moment) -> None:
@@ -83,7 +91,7 @@ def restate(node: Node, pod: Pod, at: float, *, routine: bool) -> None:
     found = _obstacles_in_the_api(pod)
     blockage = blockages.find(node, pod)
     pod.reported_blockage = blockages.summed_up(pod, blockage)
-    if blockage and not routine:  # It began before watching did.
+    if blockage and not routine and blockage.duration_seconds is None:  # It began before watching did.
         since = min(blockage.life_began_at or at, at if pod.ready else pod.changed_at)
         blockage.duration_seconds = round(max(0, at - since), 3)
     starts = [reported.started_at for reported in pod.view.containers if reported.started_at]

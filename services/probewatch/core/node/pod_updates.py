@@ -178,7 +178,9 @@ def _follow(node: Node, pod: Pod, before: PodView, view: PodView, at: float) -> 
         when = Moment.in_second(since, at)
     pod_readiness.announce_change(node, pod, when)
     if view.finished and not before.finished and not pod.terminating:
-        node.emit("finished", max(at, pod.changed_at + 0.001), pod, cause=view.phase.lower())
+        ending = view.ending
+        why = {"cause": ending.reason, "message": ending.message} if ending else {"cause": view.phase.lower()}
+        node.emit("finished", max(at, pod.changed_at + 0.001), pod, **why)
 
 
 def _weigh_claims(node: Node, pod: Pod, before: PodView, view: PodView, reported: ContainerView, at: float) -> None:

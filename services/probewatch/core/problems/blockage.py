@@ -13,6 +13,7 @@ from probewatch.core.pods import RESTARTING_ALL, ContainerView, Exit, PodView
 
 FIRST_MINUTE = 60.0  # No start is a problem before this, unless Kubernetes names an error.
 STABLE_LIFE = 600.0  # After a life this long, the kubelet itself forgets a container's back-off.
+STABLE_LIFE_WITH_A_LEAK = 3600.0  # Memory that leaks can take far longer to run out, and does so again.
 LIVES_TO_RECOVER = 2  # A loop has ended when an instance has lived this many times as long as the last one.
 
 _WAITING: dict[str, str] = {
@@ -25,7 +26,10 @@ _WAITING: dict[str, str] = {
     "SignatureValidationFailed": "image_pull",
     "CreateContainerConfigError": "config_error",
     "CreateContainerError": "config_error",
+    "PostStartHookError": "hook_failing",
 }
+# The kubelet makes such an exit up for a container that went with its node or its runtime.
+_LOST = ("ContainerStatusUnknown", "Unknown")
 _INTENDED: tuple[RestartCause, ...] = ("resize", "spec_changed", "sandbox_changed")
 
 
@@ -42,6 +46,8 @@ def blockage_of(view: PodView, now: float, cause_of: Callable[[ContainerView], E
         if reason := _WAITING.get(container.waiting or ""):
             message = container.waiting_message or container.waiting
             return Blockage(reason=reason, container=container.name, image=container.image, message=message)
+    if (view.workload or "").startswith(("Job/", "CronJob/")):
+        return None  # Its containers may retry, and its Job says when that has failed for good.
     for container in view.init_containers:
         if ended := _exit_in_a_loop(view, container, now):
             return _loop("init_failing", container, ended)
@@ -53,8 +59,10 @@ def blockage_of(view: PodView, now: float, cause_of: Callable[[ContainerView], E
 
 def is_being_set_up(view: PodView) -> bool:
     """The kubelet has yet to mount the pod's volumes and to create its sandbox. Status does not say which."""
-    if view.phase != "Pending" or view.deleted_at is not None or view.holds("PodReadyToStartContainers"):
+    if view.finished or view.deleted_at is not None or view.holds("PodReadyToStartContainers"):
         return False
+    if view.phase != "Pending":  # A pod that has run stays Running while its sandbox cannot be made again.
+        return "PodReadyToStartContainers" in view.conditions and not any(each.running for each in view.containers)
     if view.host_network:  # Such a pod has its address from the start.
         return not any(each.id for each in (*view.init_containers, *view.containers))
     return not view.ips
@@ -64,15 +72,16 @@ def _exit_in_a_loop(view: PodView, container: ContainerView, now: float) -> Exit
     """The container's last exit, if that is at least its second within a short time, and it has not recovered."""
     ended = container.previous_exit if container.running else container.exit or container.previous_exit
     exits = container.restart_count + (0 if container.running else 1)
-    if ended is None or exits < 2:
+    if ended is None or exits < 2 or ended.reason in _LOST:
         return None
     if ended.code == 0 and view.restart_policy != "Always" and not (container.sidecar or container.running):
         return None  # It has done its work, and is not started again.
     lived = ended.finished_at - ended.started_at if ended.finished_at and ended.started_at else 0
-    if lived >= STABLE_LIFE:
+    stable_life = STABLE_LIFE_WITH_A_LEAK if ended.reason == "OOMKilled" else STABLE_LIFE
+    if lived >= stable_life:
         return None
     if container.running:
-        recovers_after = min(max(FIRST_MINUTE, LIVES_TO_RECOVER * lived), STABLE_LIFE)
+        recovers_after = min(max(FIRST_MINUTE, LIVES_TO_RECOVER * lived), stable_life)
         if now - (container.started_at or 0) >= recovers_after:
             return None
     return ended

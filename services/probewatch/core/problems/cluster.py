@@ -3,11 +3,12 @@
 It takes whole states, so it depends on no history: whoever has been given the same states has the same health.
 """
 
+import math
 import sys
 from collections.abc import Iterable, Iterator
 
 from probewatch.contracts.faults import RANK
-from probewatch.contracts.states import NodeRecord, PodRecord, PodStatus, StateKey, Trouble, Update
+from probewatch.contracts.states import NodeRecord, PodRecord, PodStatus, StateKey, Trouble, Update, WorkloadRecord
 from probewatch.core.problems.state import HealthState, PodHealth, WorkloadHealth
 
 MAX_PODS = 400_000
@@ -25,10 +26,11 @@ def workload_key(namespace: str | None, workload: str | None, pod: str | None) -
 def problem_of(pod: PodStatus, node: NodeRecord | None, now: float) -> Trouble | None:
     """The trouble that makes a pod a problem. It has one reason at a time, the most specific."""
     found = None
-    found_rank = len(RANK) + 1
+    found_rank = math.inf
     for trouble in (*node.troubles, *pod.troubles) if node else pod.troubles:
         if trouble.reason and trouble.ended_at is None and trouble.due_at <= now:
-            rank = RANK.get(trouble.reason, len(RANK))  # A later release may know more reasons.
+            # A later release may know more reasons.
+            rank = RANK.get((trouble.kind, trouble.reason), RANK.get(trouble.reason, len(RANK)))
             if rank < found_rank:
                 found = trouble
                 found_rank = rank
@@ -83,6 +85,10 @@ class ClusterHealth:
         for workload in self.workloads.values():
             for uid, pod in workload.pods.items():
                 yield StateKey(cluster, "pod", pod.node or "", uid)
+            if workload.record:
+                yield StateKey(cluster, "workload", workload.namespace, workload.name)
+        for name in self.state.namespaces:
+            yield StateKey(cluster, "workload", name)
         for name in self.nodes:
             yield StateKey(cluster, "node", name)
 
@@ -93,6 +99,17 @@ class ClusterHealth:
         node = self.nodes.get(name) if name else None
         troubles = node.troubles if node else ()
         return next((each for each in troubles if each.kind == kind and each.ended_at is None), None)
+
+    def is_down(self, name: str) -> bool:
+        return bool(self.node_trouble(name, "node_not_ready") or self.node_trouble(name, "node_leaving"))
+
+    def annotations_of(self, workload: WorkloadHealth) -> dict[str, str] | None:
+        """Its own stand over its Namespace's. If its controller is not known, its newest pod has its template's."""
+        own = workload.record.annotations if workload.record else None
+        if workload.record is None and workload.has_annotated_pods:
+            own = max(workload.pods.values(), key=lambda pod: (pod.first_seen_at, pod.name)).annotations
+        of_namespace = self.state.namespaces.get(workload.namespace)
+        return of_namespace | own if of_namespace and own else own or of_namespace
 
     def watcher_of(self, name: str | None) -> NodeRecord | None:
         """The record that says whether the pods of this node are being seen."""
@@ -121,6 +138,9 @@ class ClusterHealth:
         key, record, at = update
         if key.kind == "node":
             self._update_node(key.node, record if isinstance(record, NodeRecord) else None, at)
+            return
+        if key.kind == "workload":
+            self._update_workload(key, record if isinstance(record, WorkloadRecord) else None, at)
             return
         held = self.pod(key.uid)
         exists = isinstance(record, PodRecord) and record.ready is not None
@@ -154,8 +174,11 @@ class ClusterHealth:
         workload = self.workloads.get(key)
         if workload is None:
             name = workload_name(record.workload, record.pod)
-            workload = self.workloads[key] = WorkloadHealth(record.namespace, name, down_since=pod.changed_at)
+            workload = self.workloads[key] = WorkloadHealth(record.namespace, name)
+        if not workload.pods:
+            workload.down_since = pod.changed_at
         workload.pods[uid] = pod
+        workload.has_annotated_pods |= pod.annotations is not None
         self._workload_of[uid] = key
         if pod.node:
             self._uids_on.setdefault(pod.node, {})[uid] = None
@@ -175,7 +198,8 @@ class ClusterHealth:
         pod = workload.pods.pop(uid)
         self.state.due_at.pop(uid, None)
         _count_ready(workload, -int(bool(pod.ready)), at)
-        if not workload.pods:
+        workload.lost_pod_at = at or workload.lost_pod_at
+        if not (workload.pods or workload.record):
             del self.workloads[key]
         if pod.node:
             del self._uids_on[pod.node][uid]
@@ -183,13 +207,31 @@ class ClusterHealth:
                 del self._uids_on[pod.node]
         self._note_change(key, pod, 0 if pod.ready else at)
 
+    def _update_workload(self, key: StateKey, record: WorkloadRecord | None, at: float) -> None:
+        namespace = key.node
+        if not key.uid:
+            self.state.namespaces.pop(namespace, None)
+            if record and record.annotations:
+                self.state.namespaces[namespace] = record.annotations
+            for each in [each for each, workload in self.workloads.items() if workload.namespace == namespace]:
+                self._note_workload(each, 0)
+            return
+        name = sys.intern(f"{namespace}/{key.uid}")
+        workload = self.workloads.setdefault(name, WorkloadHealth(namespace, key.uid))
+        if record and workload.record and record.wanted != workload.record.wanted:
+            workload.lost_pod_at = None
+        workload.record = record
+        if not (workload.pods or record):
+            del self.workloads[name]
+        self._note_workload(name, 0)
+
     def _update_node(self, name: str, record: NodeRecord | None, at: float) -> None:
-        before = self.node_trouble(name, "node_not_ready")
+        before = self.node_trouble(name, "node_not_ready"), self.is_down(name)
         if record:
             self.nodes[name] = record
         else:
             self.nodes.pop(name, None)
-        if self.node_trouble(name, "node_not_ready") == before:
+        if (self.node_trouble(name, "node_not_ready"), self.is_down(name)) == before:
             return
         ends = (each.ended_at for each in (record.troubles if record else ()) if each.kind == "node_not_ready")
         recovered_at = next(ends, at) or 0
@@ -198,13 +240,16 @@ class ClusterHealth:
             self._note_change(key, pod, recovered_at)
 
     def _note_change(self, key: str, pod: PodHealth, recovered_at: float) -> None:
+        self._note_workload(key, recovered_at)
+        if pod.node:
+            nodes = self.state.changed_nodes
+            nodes[pod.node] = max(nodes.get(pod.node, 0), recovered_at)
+
+    def _note_workload(self, key: str, recovered_at: float) -> None:
         workloads = self.state.changed_workloads
-        nodes = self.state.changed_nodes
         workloads[key] = max(workloads.get(key, 0), recovered_at)
         if self._touched is not None:
             self._touched.add(key)
-        if pod.node:
-            nodes[pod.node] = max(nodes.get(pod.node, 0), recovered_at)
 
 
 def _health_of(record: PodRecord) -> PodHealth:
@@ -217,6 +262,8 @@ def _health_of(record: PodRecord) -> PodHealth:
         first_seen_at=record.first_seen_at,
         has_been_ready=record.has_been_ready,
         probed=record.probed,
+        is_starting=record.is_starting,
+        annotations=record.annotations,
         recovered_at=record.recovered_at,
         failure=record.failure,
         troubles=tuple([each for each in record.troubles if each.ended_at is None]),

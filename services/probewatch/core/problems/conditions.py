@@ -12,6 +12,8 @@ EXPLAINED_BY = {
     "unready": frozenset({*BLOCKED.values(), *KILLS}),
     "never_ready": frozenset({*BLOCKED.values(), *KILLS}),
     "flapping": frozenset({*BLOCKED.values(), *KILLS}),
+    "errored": frozenset({"probe_blocks"}),
+    "stuck": frozenset({"never_ready", *KILLS}),
     "node_silent": frozenset({"node_not_ready"}),
 }
 
@@ -37,6 +39,8 @@ def begins(change: Change) -> str | None:
             return "unready"
         case ("never_ready" | "flapping" | "errored" | "stalled" | "warning") as kind, _, _:
             return kind
+        case "node_not_ready", _, "being_removed":
+            return "node_leaving"
         case ("node_silent" | "node_not_ready") as kind, _, _:
             return kind
         case "blocked", _, cause:
@@ -60,7 +64,7 @@ def ends(change: Change) -> tuple[str, ...]:
         case "node_back":
             return ("node_silent",)
         case "node_ready":
-            return ("node_not_ready",)
+            return ("node_not_ready", "node_leaving")
         case "unblocked" if change.cause in BLOCKED:
             return (BLOCKED[change.cause or ""],)
     if change.kind in POD_ENDS:

@@ -42,7 +42,7 @@ def doubts_about_sources(health: ClusterHealth) -> list[str]:
     for name, node in health.nodes.items():
         is_in_doubt = node.troubles or node.unseen_since is not None
         # A node that is not ready is left out, because that explains the silence of its agent.
-        if name == COLLECTOR or not is_in_doubt or health.node_trouble(name, "node_not_ready"):
+        if name == COLLECTOR or not is_in_doubt or health.is_down(name):
             continue
         if health.node_trouble(name, "node_silent"):
             silent.append(name)

@@ -61,7 +61,7 @@ class OldHealth(Struct):
     def converted(self, cluster: str) -> HealthState:
         workloads = {key: _workload(each) for key, each in self.workloads.items()}
         nodes = {name: _node(cluster, name, each) for name, each in self.nodes.items()}
-        return HealthState(workloads, nodes, self.changed_workloads, self.changed_nodes, self.due_at)
+        return HealthState(workloads, nodes, {}, self.changed_workloads, self.changed_nodes, self.due_at)
 
 
 def _workload(old: _Workload) -> WorkloadHealth:

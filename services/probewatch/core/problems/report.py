@@ -5,13 +5,14 @@ from collections import defaultdict
 from typing import NamedTuple
 
 from probewatch.contracts.answers import MAX_NAMED_PODS, Problem
-from probewatch.contracts.faults import BY_REASON, WARNINGS, Fault
+from probewatch.contracts.faults import BY_REASON, DESCRIBE_WORKLOAD, WARNINGS, Fault
 from probewatch.contracts.states import Trouble
 from probewatch.contracts.times import to_datetime
 from probewatch.core.problems.cluster import ClusterHealth
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
+from probewatch.core.problems.workloads import own_troubles, problem_in
 
-Members = list[tuple[PodHealth, Trouble]]
+Members = list[tuple[PodHealth | None, Trouble]]  # A trouble of the workload itself has no pod.
 
 
 class Rank(NamedTuple):
@@ -38,37 +39,60 @@ def problems_of(cluster: str, health: ClusterHealth, now: float) -> list[Problem
 def members_by_reason(health: ClusterHealth, workload: WorkloadHealth, now: float) -> dict[str, Members]:
     by_reason: dict[str, Members] = defaultdict(list)
     for pod in workload.pods.values():
-        if trouble := health.problem_of(pod, now):
+        if trouble := problem_in(health, workload, pod, now):
             by_reason[trouble.reason or ""].append((pod, trouble))
+    is_explained = any(not _may_be_serving(members) for members in by_reason.values())
+    for trouble in own_troubles(health, workload):
+        is_only_a_shortage = trouble.due_at > 0
+        if trouble.due_at <= now and not (is_only_a_shortage and is_explained):
+            by_reason[trouble.reason or ""].append((None, trouble))
     return by_reason
 
 
+def _may_be_serving(members: Members) -> bool:
+    return all(trouble.kind in WARNINGS for _, trouble in members)
+
+
+def _affected(workload: WorkloadHealth, members: Members) -> int:
+    if members[0][0]:
+        return len(members)
+    return max(1, (_wanted(workload) or 0) - workload.ready)
+
+
+def _wanted(workload: WorkloadHealth) -> int | None:
+    return workload.record.wanted if workload.record else None
+
+
 def rank_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Rank:
-    share = len(members) / len(workload.pods)
+    affected = _affected(workload, members)
+    share = affected / max(affected, len(workload.pods), _wanted(workload) or 0)
     since = min(trouble.since for _, trouble in members)
-    return Rank(reason in WARNINGS, -share, -len(members), since, workload.namespace, workload.name, reason, cluster)
+    return Rank(_may_be_serving(members), -share, -affected, since, workload.namespace, workload.name, reason, cluster)
 
 
 def problem_of(cluster: str, workload: WorkloadHealth, reason: str, members: Members) -> Problem:
-    pod, trouble = min(members, key=lambda member: (member[1].since, member[0].name))
+    pod, trouble = min(members, key=lambda member: (member[1].since, member[0].name if member[0] else ""))
+    pods = [each for each, _ in members if each]
     container = trouble.container
     message = trouble.message or trouble.evidence
-    if reason == "readiness_probe" and pod.failure and pod.failure.message:
+    if reason == "readiness_probe" and pod and pod.failure and pod.failure.message:
         container = pod.failure.container or container
         message = pod.failure.message
-    revisions = {each.revision for each, _ in members}
+    revisions = {each.revision for each in pods}
     return Problem(
         cluster=cluster,
         namespace=workload.namespace,
         workload=None if workload.name.startswith("Pod/") else workload.name,
-        workload_revision=pod.revision if len(revisions) == 1 else None,
+        workload_revision=revisions.pop() if len(revisions) == 1 else None,
         reason=reason,
         since=to_datetime(max(0, trouble.since)),
-        pods_affected=len(members),
+        pods_affected=_affected(workload, members),
         pods_total=len(workload.pods),
         pods_ready=workload.ready,
-        pods=sorted(each.name for each, _ in members)[:MAX_NAMED_PODS],
-        nodes=sorted({each.node for each, _ in members if each.node})[:MAX_NAMED_PODS],
+        pods_wanted=_wanted(workload),
+        may_be_serving=_may_be_serving(members),
+        pods=sorted(each.name for each in pods)[:MAX_NAMED_PODS],
+        nodes=sorted({each.node for each in pods if each.node})[:MAX_NAMED_PODS],
         container=container,
         message=message,
         presumed=all(each.presumed for _, each in members),
@@ -76,14 +100,16 @@ def problem_of(cluster: str, workload: WorkloadHealth, reason: str, members: Mem
     )
 
 
-def _next_command(reason: str, workload: WorkloadHealth, pod: PodHealth, container: str | None) -> list[str]:
+def _next_command(reason: str, workload: WorkloadHealth, pod: PodHealth | None, container: str | None) -> list[str]:
     kind, _, name = workload.name.partition("/")
     names = {
-        "pod": pod.name,
+        "pod": pod.name if pod else "",
         "namespace": workload.namespace,
-        "node": pod.node or "",
+        "node": pod.node or "" if pod else "",
         "container": container or "",
         "workload": f"{kind.lower()}/{name}",
     }
     template = BY_REASON.get(reason, Fault("")).next_command
+    if pod is None and "{pod}" in template:
+        template = DESCRIBE_WORKLOAD
     return [word.format_map(names) for word in template.split()]

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from probewatch.contracts.states import NodeRecord, PodStatus
+from probewatch.contracts.states import NodeRecord, PodStatus, WorkloadRecord
 
 
 class PodHealth(PodStatus, kw_only=True):
@@ -11,6 +11,7 @@ class PodHealth(PodStatus, kw_only=True):
     name: str
     node: str | None
     revision: str | None
+    annotations: dict[str, str] | None = None
 
 
 class WorkloadHealth(Struct, gc=False):
@@ -19,11 +20,15 @@ class WorkloadHealth(Struct, gc=False):
     pods: dict[str, PodHealth] = {}  # The key is the UID.
     ready: int = 0
     down_since: float | None = None  # Since then it has had no ready pod.
+    record: WorkloadRecord | None = None
+    lost_pod_at: float | None = None  # This is when this reader last saw one of its pods go.
+    has_annotated_pods: bool = False
 
 
 class HealthState(Struct):
     workloads: dict[str, WorkloadHealth] = {}  # The key is namespace/name.
     nodes: dict[str, NodeRecord] = {}  # The collector's own record has the key "".
+    namespaces: dict[str, dict[str, str]] = {}  # These are the annotations of those that have any.
     # For each workload that has changed since `take_changes`, this is when one of its pods last recovered or left.
     changed_workloads: dict[str, float] = {}
     changed_nodes: dict[str, float] = {}

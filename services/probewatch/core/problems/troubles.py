@@ -94,6 +94,7 @@ def restate(
     if when.is_before(status.changed_at):
         return status
     status.probed |= bool(found.probed)
+    status.is_starting = found.cause == "startup_probe"
     kind = _news_in(found, status, is_ready=is_ready)
     if kind:
         found.kind = kind
@@ -107,6 +108,12 @@ def restate(
     if unready and unready.reason != reason and (reason or unready.reason == "node"):
         _swap(status, unready, replace(unready, reason=reason, evidence=_evidence_of(found), description=None))
     return status
+
+
+def set_message(status: PodStatus, kind: str, container: str | None, message: str) -> None:
+    for trouble in status.troubles:
+        if (trouble.kind, trouble.container, trouble.ended_at) == (kind, container, None):
+            _swap(status, trouble, replace(trouble, message=shortened(message)))
 
 
 def _news_in(found: Change, status: PodStatus, *, is_ready: bool) -> str | None:
@@ -132,6 +139,7 @@ def _is_only_an_event(change: Change) -> bool:
 
 def _follow_readiness(status: PodStatus, change: Change, when: When) -> None:
     status.ready = change.kind.endswith("_ready")
+    status.is_starting = change.cause == "startup_probe"
     status.changed_at = conditions.began_at(change, when.at)
     status.has_been_ready |= change.kind != "found_unready" or _was_ready_before(change)
 
@@ -149,7 +157,7 @@ def _follow_failures(status: PodStatus, change: Change, when: When) -> None:
     failure = replace(failure, failure_class=failure.failure_class or change.failure_class)
     if change.message:
         failure = replace(
-            failure, container=change.container, message=_shortened(change.message), failures=change.failures
+            failure, container=change.container, message=shortened(change.message), failures=change.failures
         )
     status.failure = failure
     # The pod may already be unready for a restart, or because its node was marked.
@@ -198,9 +206,9 @@ def _trouble_begun_by(change: Change, when: When) -> Trouble | None:
         container=change.container,
         probe=change.probe,
         presumed=change.presumed,
-        message=_shortened(change.message),
+        message=shortened(change.message),
         evidence=evidence,
-        description=None if description == (evidence or "") else _shortened(description),
+        description=None if description == (evidence or "") else shortened(description),
         failures=change.failures,
         exact=change.exact and not (change.failures and kind in _FAILURES_GO_ON),
         episode_id=change.episode_id if kind in KILLS else None,
@@ -208,10 +216,10 @@ def _trouble_begun_by(change: Change, when: When) -> Trouble | None:
 
 
 def _evidence_of(change: Change) -> str | None:
-    return _shortened("; ".join(change.evidence))
+    return shortened("; ".join(change.evidence))
 
 
-def _shortened(text: str | None) -> str | None:
+def shortened(text: str | None) -> str | None:
     """probewatch's own senders stay well below this. It keeps a state within what Kafka takes."""
     return text[: 2 * MESSAGE_LIMIT] if text else None
 
@@ -224,6 +232,8 @@ def _add_to_pod(status: PodStatus, trouble: Trouble, change: Change, when: When)
         trouble.reason = _REASON_OF_CAUSE.get(change.cause, "readiness_probe")
         trouble.since = started_at
         trouble.verdict_at = when.at  # The time that it spent under its startup probe does not count against it.
+    elif trouble.kind == "stuck":
+        trouble.verdict_at = when.at
     has_never_been_ready = trouble.kind == "never_ready" or (
         change.kind == "found_unready" and not status.has_been_ready
     )

@@ -5,12 +5,16 @@ from collections.abc import Sequence
 from ipaddress import ip_address
 
 from probewatch.contracts.text import clean_message, redact
-from probewatch.core.pods import Condition, ContainerView, Exit, PodView, ProbeSpec
+from probewatch.core.pods import Condition, ContainerView, Ending, Exit, PodView, ProbeSpec
 from probewatch.sources.values import Json, name, natural, parse_time, text
 
 MIRROR = "kubernetes.io/config.mirror"
 _RESIZE_FIELD = {"Proposed": "pending", "Deferred": "deferred", "Infeasible": "infeasible", "InProgress": "in_progress"}
 _REVISION_LABELS = ("pod-template-hash", "controller-revision-hash", "rollouts-pod-template-hash")
+OWN_PREFIX = "probewatch/"
+MAX_OWN_ANNOTATIONS = 16
+_OWNERS_BY_HASH = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
+_SHUTDOWN_REASONS = ("Terminated", "NodeShutdown", "Shutdown")
 HANDLERS = ("httpGet", "tcpSocket", "grpc", "exec")
 
 
@@ -60,12 +64,52 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
         restart_policy=name(spec.get("restartPolicy") or "Always"),
         init_containers=tuple(each for each in init_containers if not (each.exit and each.exit.code == 0)),
         unschedulable=_unschedulable(conditions.get("PodScheduled") or {}),
+        is_gated=bool(spec.get("schedulingGates"))
+        or (conditions.get("PodScheduled") or {}).get("reason") == "SchedulingGated",
+        claims=() if spec.get("nodeName") else _claims(metadata, spec),
+        deletion_deadline=deadline,
+        finalizer=next(map(name, metadata.get("finalizers") or ()), None),
+        ending=None if deadline else _ending(pod, conditions, reported),
+        annotations=own_annotations(metadata),
     )
+
+
+def own_annotations(metadata: Json) -> dict[str, str] | None:
+    own = [each for each in (metadata.get("annotations") or {}).items() if each[0].startswith(OWN_PREFIX)]
+    return {name(key): clean_message(str(value))[:100] for key, value in own[:MAX_OWN_ANNOTATIONS]} or None
+
+
+def _claims(metadata: Json, spec: Json) -> tuple[str, ...]:
+    claims = []
+    for volume in spec.get("volumes") or ():
+        if claim := volume.get("persistentVolumeClaim"):
+            claims.append(name(claim["claimName"]))
+        elif "ephemeral" in volume:
+            claims.append(name(f"{metadata['name']}-{volume['name']}"))
+    return tuple(claims)
+
+
+def _ending(pod: Json, conditions: dict[str, Json], containers: Sequence[Json]) -> Ending | None:
+    """A pod that is evicted has the phase Succeeded if its container exits with 0, and may then have no reason."""
+    status = pod.get("status") or {}
+    if status.get("phase") not in ("Failed", "Succeeded"):
+        return None
+    reason = status.get("reason")
+    disruption = conditions.get("DisruptionTarget") or {}
+    message = _message(status) or _message(disruption)
+    is_meant_to_go_on = ((pod.get("spec") or {}).get("restartPolicy") or "Always") == "Always"
+    is_of_a_shutdown = reason in _SHUTDOWN_REASONS or "node shutdown" in (message or "")
+    if is_of_a_shutdown or reason == "DeadlineExceeded" or not (reason or is_meant_to_go_on):
+        return None
+    exits = [parse_time(((each.get("state") or {}).get("terminated") or {}).get("finishedAt")) for each in containers]
+    times = [*exits, parse_time(status.get("startTime")), parse_time(pod["metadata"].get("creationTimestamp"))]
+    is_rejected = reason not in (None, "", "Evicted") or (message or "").startswith("Pod was rejected")
+    return Ending("rejected" if is_rejected else "evicted", max(filter(None, times), default=0), message)
 
 
 def _unschedulable(scheduled: Json) -> str | None:
     """A pod with a scheduling gate has another reason, and is meant to wait."""
-    if scheduled.get("status") == "False" and scheduled.get("reason") == "Unschedulable":
+    if scheduled.get("status") == "False" and scheduled.get("reason") != "SchedulingGated":
         return _message(scheduled) or "no node takes it"
     return None
 
@@ -75,15 +119,26 @@ def _message(holder: Json) -> str | None:
     return clean_message(text(message)) if message else None
 
 
+def controller_of(metadata: Json) -> Json | None:
+    return next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
+
+
+def workload_of_replica_set(replica_set: str, labels: Json) -> str:
+    """Its owner names it after itself, with a hash that its pods have as a label too."""
+    for label, kind in _OWNERS_BY_HASH.items():
+        if label in labels and replica_set.endswith(f"-{labels[label]}"):
+            return f"{kind}/{replica_set.removesuffix(f'-{labels[label]}')}"
+    return f"ReplicaSet/{replica_set}"
+
+
 def _workload(metadata: Json, labels: Json) -> str | None:
-    owner = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), None)
+    owner = controller_of(metadata)
     if owner is None or owner["kind"] == "Node":
         return None
     kind = name(owner["kind"])
     owner_name = name(owner["name"])
-    suffix = f"-{labels.get('pod-template-hash')}"
-    if kind == "ReplicaSet" and owner_name.endswith(suffix):
-        return f"Deployment/{owner_name.removesuffix(suffix)}"
+    if kind == "ReplicaSet":
+        return workload_of_replica_set(owner_name, labels)
     # A CronJob names each Job after the minute, since 1970, for which it was scheduled.
     if kind == "Job" and (scheduled := re.fullmatch(r"(.+)-[2-4]\d{7}", owner_name)):
         created = parse_time(metadata.get("creationTimestamp")) or 0

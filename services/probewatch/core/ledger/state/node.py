@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, field
 
-from probewatch.contracts.states import StateKey, Trouble
+from probewatch.contracts.states import StateKey, Trouble, WorkloadRecord
 from probewatch.core.ledger.state.hours import Hour, PackedHour
 from probewatch.core.ledger.state.pods import PodState
 
@@ -35,6 +35,11 @@ class SenderClock(Struct, gc=False):
     lead: float
     steady_lead: float  # Its batches have shown about this lead since `steady_since`.
     steady_since: float
+
+
+class KnownWorkload(Struct, gc=False):
+    record: WorkloadRecord
+    reported_at: float
 
 
 class LedgerState(Struct):
@@ -87,6 +92,14 @@ class LedgerState(Struct):
     obstacle: str | None = None
     published_sight: tuple[str | None, float | None, str | None, bool] | None = None
     replay_name: str = ""
+
+    # Only the ledger of the node "" has these.
+    workloads: dict[str, KnownWorkload] = {}  # The key is namespace/workload.
+    limit: str | None = None
+
+    def key_of_workload(self, key: str) -> StateKey:
+        namespace, _, name = key.partition("/")
+        return StateKey(self.cluster, "workload", namespace, name, self.replay_name)
 
     def key_of(self, pod_uid: str | None) -> StateKey:
         """That of a pod's record in `states`, or of the node's."""

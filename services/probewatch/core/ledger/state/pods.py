@@ -13,6 +13,7 @@ class PodIdentity(Struct, gc=False):
     workload: str | None = None
     labels: dict[str, str] | None = None
     revision: str | None = None
+    annotations: dict[str, str] | None = None
 
 
 class ProbeState(Struct, array_like=True):

@@ -1,0 +1,82 @@
+"""Lists or watches the controllers of every kind, and goes on without those that may not be read."""
+
+import asyncio
+import time
+from collections.abc import Callable
+
+from probewatch.adapters.kubernetes.api import Api, ForbiddenError, StatusError
+from probewatch.core.observations import Sight
+from probewatch.core.workloads.views import KINDS
+from probewatch.runtime.service import together
+from probewatch.sources.api_server.watching import Watch, always, path_of
+from probewatch.sources.api_server.workloads import is_an_old_revision, slim_controller
+from probewatch.sources.values import Json
+
+ASK_AGAIN_AFTER = 60.0
+_GROUPS = {"Job": "batch", "CronJob": "batch", "Namespace": ""}
+
+
+def _watch_of(api: Api, kind: str, namespace: str | None) -> Watch:
+    is_namespace = kind == "Namespace"
+    path = path_of(f"{kind.lower()}s", None if is_namespace else namespace, _GROUPS.get(kind, "apps"))
+    selector = f"metadata.name={namespace}" if is_namespace and namespace else ""
+    return Watch(
+        api,
+        path,
+        selector,
+        needs_proof=always,
+        reduce=lambda item: slim_controller(kind, item),
+        is_worth_listing=lambda item: not is_an_old_revision(item),
+    )
+
+
+def _is_unreadable(error: Exception) -> bool:
+    """A server that lacks the kind is like one that refuses it. Any other error is an outage."""
+    return isinstance(error, ForbiddenError) or (isinstance(error, StatusError) and error.status == 404)
+
+
+class WorkloadWatches:
+    def __init__(self, api: Api, namespace: str | None) -> None:
+        self._watches = {kind: _watch_of(api, kind, namespace) for kind in KINDS}
+        self._unreadable: set[str] = set()
+
+    @property
+    def limit(self) -> str | None:
+        """What the answers cannot show for lack of these, as a sentence."""
+        kinds = [f"{kind}s" for kind in KINDS if kind in self._unreadable]
+        if not kinds:
+            return None
+        missed = "their annotations are not used" if kinds == ["Namespaces"] else "a workload may lack pods unnoticed"
+        return f"{', '.join(kinds)} may not be read, so {missed}. docs/install.md has the role."
+
+    def sights(self) -> list[Sight]:
+        return [watch.sight for kind, watch in self._watches.items() if kind not in self._unreadable]
+
+    async def list_all(self) -> Json:
+        """The fields of one `LISTED` line."""
+        lists = await asyncio.gather(*map(self._list, KINDS))
+        kinds = [kind for kind in KINDS if kind not in self._unreadable]
+        return {"items": [item for items in lists for item in items], "kinds": kinds}
+
+    async def _list(self, kind: str) -> list[Json]:
+        try:
+            return await self._watches[kind].list_all()
+        except (ForbiddenError, StatusError) as error:
+            if not _is_unreadable(error):
+                raise
+            self._unreadable.add(kind)
+            return []
+
+    async def follow(self, receive: Callable[[Json], None]) -> None:
+        await together(*(self._follow(kind, receive) for kind in KINDS))
+
+    async def _follow(self, kind: str, receive: Callable[[Json], None]) -> None:
+        watch = self._watches[kind]
+        while True:
+            async for line in watch.lines(gives_up=_is_unreadable):
+                self._unreadable.discard(kind)
+                receive(line | {"kind": kind})
+            if kind not in self._unreadable:  # What was known of them can no longer be kept true.
+                self._unreadable.add(kind)
+                receive({"at": time.time(), "type": "UNREADABLE", "kind": kind})
+            await asyncio.sleep(ASK_AGAIN_AFTER)

@@ -3,13 +3,14 @@
 import json
 import os
 import random
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import pytest
 import yaml
 
 from probewatch.errors import ProbewatchError
 from probewatch.sources.files.reading import Skipped, open_text
+from probewatch.sources.files.saved_cluster import SavedCluster
 from probewatch.sources.files.saved_events import read_saved_events
 from tests.sources.saved_forms import DATED_LOGS, EVENT_FORMS, UNDATED_LOGS, lines, pretty, replayed
 from tests.support.records import event
@@ -120,5 +121,5 @@ def test_a_damaged_item_of_a_list_on_one_line_is_named_and_spoils_no_other(tmp_p
 
 def names_in(path):
     said = []
-    with open_text(path, Skipped(said.append)) as file:
-        return [each.report.name for each in read_saved_events(file, Skipped(said.append), "")], said
+    with open_text(path, Skipped(said.append)) as file, closing(SavedCluster()) as cluster:
+        return [each.report.name for each in read_saved_events(file, Skipped(said.append), "", cluster)], said

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import click
 
-from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output
 from probewatch.contracts.times import DEFAULT_SPAN
 from probewatch.errors import ProbewatchError
@@ -20,6 +19,7 @@ from probewatch.settings.configuration import Configuration
 
 if TYPE_CHECKING:
     from probewatch.core.assessment import Assessment
+    from probewatch.embedded.replay import Replay
     from probewatch.queries.from_server import Server
     from probewatch.sources.files.reading import Skipped
 
@@ -92,21 +92,23 @@ def assess(
 
 
 @contextmanager
-def recorded_batches(path: Path, settings: Settings, zone: tzinfo | None = None) -> Iterator[Iterator[Batch]]:
+def recorded_batches(path: Path, settings: Settings, zone: tzinfo | None = None) -> Iterator["Replay"]:
     """Reports skipped lines, shows progress on a long input, and ends by saying what was read."""
     with reading(path, settings, zone) as (batches, _):
         yield batches
 
 
 @contextmanager
-def reading(path: Path, settings: Settings, zone: tzinfo | None) -> Iterator[tuple[Iterator[Batch], "Skipped"]]:
+def reading(
+    path: Path, settings: Settings, zone: tzinfo | None, *, every_event: bool = False
+) -> Iterator[tuple["Replay", "Skipped"]]:
     from probewatch.cli.reports.printing import warn
     from probewatch.embedded.replay import read_batches, size_of
     from probewatch.sources.files.reading import Skipped
 
     skipped = Skipped(warn)
     with _progress(size_of(path) or 0) as advance:
-        yield read_batches(path, settings, skipped, advance, zone), skipped
+        yield read_batches(path, settings, skipped, advance, zone, every_event=every_event), skipped
 
     def conclude() -> None:
         if not isinstance(sys.exception(), ProbewatchError):  # An error stands alone, as its one line.

@@ -122,6 +122,8 @@ class Moment(click.ParamType):
 
 namespace_option = click.option("--namespace", "-n", metavar="NAME", help="Only this namespace.")
 recording_option = click.option(
-    "--recording", type=click.Path(path_type=Path), help="Read this recording or these saved Events."
+    "--recording",
+    type=click.Path(path_type=Path),
+    help="Read this recording, support bundle, or saved pods and Events.",
 )
 since_option = click.option("--since", type=Moment(), help="How far back to look. [default: 24h, or a whole recording]")

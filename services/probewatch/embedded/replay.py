@@ -1,7 +1,8 @@
-"""Replays a recording, Events or a log. The same input always gives the same batches, so a second send is dropped."""
+"""Replays what was recorded or saved. The same input always gives the same batches, so a second send is dropped."""
 
 from collections.abc import Callable, Iterator
 from datetime import tzinfo
+from functools import partial
 from hashlib import blake2b
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output, digest
 from probewatch.embedded.batching import Batching
+from probewatch.embedded.look import Look
 from probewatch.embedded.pipeline import Pipeline
 from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings
@@ -25,27 +27,50 @@ def size_of(path: Path) -> int | None:
     return path.stat().st_size if path.is_file() else None
 
 
+class Replay(Iterator[Batch]):
+    """The batches that an agent and a collector would have sent. `look` is set by the first, if pods were saved."""
+
+    def __init__(self, read: Callable[["Replay"], Iterator[Batch]]) -> None:
+        self.look: Look | None = None
+        self._batches = read(self)
+
+    def __next__(self) -> Batch:
+        return next(self._batches)
+
+
 def read_batches(
     path: Path,
     settings: Settings,
     skipped: Skipped,
     progress: Callable[[int], None] = lambda _: None,
     zone: tzinfo | None = None,
-) -> Iterator[Batch]:
-    """The batches that an agent and a collector would have sent."""
-    batching = None
-    name = ""
-    with open_inputs(path, settings.labels, skipped, progress, zone) as inputs:
-        node = None if inputs.are_saved_events else settings.node or inputs.kubelet_node
-        for item in inputs.items:
-            if batching is None:
-                name = digest(_content_digest(inputs.files) or repr(item), settings.cluster, node, settings.labels)
-                batching = Batching(settings.cluster, name, node)
-            yield from _marked_as_replay(batching.feed(item), name)
-    if batching:
-        yield from _marked_as_replay(batching.finish(), name)
-    elif not inputs.are_saved_events:
-        raise ProbewatchError(f"{path} has nothing that can be read as a recording")
+    *,
+    every_event: bool = False,
+) -> Replay:
+    """`every_event` is that of `Look`."""
+
+    def read(replay: Replay) -> Iterator[Batch]:
+        batching = None
+        name = ""
+        with open_inputs(path, settings.labels, skipped, progress, zone) as inputs:
+            node = None if inputs.are_saved_events else settings.node or inputs.kubelet_node
+            items = inputs.items
+            if inputs.cluster:
+                on_bad = partial(skipped.add, f"an object in {path}")
+                replay.look = Look(inputs.cluster.lists(), settings.labels, on_bad, every_event=every_event)
+                replay.look.faults += inputs.cluster.faults
+                items = iter(replay.look.inputs)
+            for item in items:
+                if batching is None:
+                    name = digest(_content_digest(inputs.files) or repr(item), settings.cluster, node, settings.labels)
+                    batching = Batching(settings.cluster, name, node)
+                yield from _marked_as_replay(batching.feed(item), name)
+        if batching:
+            yield from _marked_as_replay(batching.finish(), name)
+        elif not inputs.are_saved_events:
+            raise ProbewatchError(f"{path} has nothing that can be read as a recording")
+
+    return Replay(read)
 
 
 def _content_digest(files: list[Path]) -> str:

@@ -16,6 +16,7 @@ from probewatch.contracts.records import Change, Summary
 from probewatch.contracts.times import HOUR
 from probewatch.core.advice.advisor import AdviceState, Advisor, shows_trouble
 from probewatch.core.assessment import BOUNDS, Assessment
+from probewatch.core.pods import PodView
 from probewatch.core.problems.blockage import FIRST_MINUTE
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.problems.conditions import began_at
@@ -40,6 +41,7 @@ class CurrentHealth:
         self.cluster = assessment.cluster
         self.health = assessment.health
         self.unreviewed: set[str] = set()  # These workloads have evidence that is newer than their findings.
+        self.saved_pods: dict[str, list[PodView]] = {}  # Nobody has watched these, so their status is evidence too.
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
         self._unranked: set[str] = set()

@@ -13,6 +13,7 @@ Json = dict[str, Any]
 OnBad = Callable[[str], None]
 T = TypeVar("T")
 NAME_LIMIT = 320
+MASKED = "***HIDDEN***"  # A support bundle has this in the place of each address and password.
 # What reading a value of the wrong type or range can raise.
 MALFORMED = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError, RecursionError)
 

@@ -6,7 +6,7 @@ from ipaddress import ip_address
 
 from probewatch.contracts.text import clean_message, redact
 from probewatch.core.pods import Condition, ContainerView, Ending, Exit, PodView, ProbeSpec
-from probewatch.sources.values import Json, name, natural, parse_time, text
+from probewatch.sources.values import MASKED, Json, name, natural, parse_time, text
 
 MIRROR = "kubernetes.io/config.mirror"
 _RESIZE_FIELD = {"Proposed": "pending", "Deferred": "deferred", "Infeasible": "infeasible", "InProgress": "in_progress"}
@@ -48,7 +48,7 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
         deleted_at=deadline and max(0, deadline - natural(metadata.get("deletionGracePeriodSeconds") or 0)),
         phase=name(status.get("phase") or "Pending"),
         host_network=bool(spec.get("hostNetwork")),
-        ips=tuple(str(ip_address(name(address))) for address in addresses),
+        ips=tuple(MASKED if MASKED in name(each) else str(ip_address(each)) for each in addresses),
         gates=tuple(name(gate["conditionType"]) for gate in spec.get("readinessGates") or ()),
         conditions={
             kind: Condition(each.get("status") == "True", parse_time(each.get("lastTransitionTime")))

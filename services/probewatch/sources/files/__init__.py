@@ -1,1 +1,1 @@
-"""Recordings and saved Events."""
+"""Recordings, and the objects, Events and logs that people save."""

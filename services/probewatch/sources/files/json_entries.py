@@ -23,6 +23,7 @@ _AT_AN_OBJECT = 1 << 31
 # `kubectl cluster-info dump` prints each container's log between these.
 _LOG_START = "==== START logs for "
 _LOG_END = "==== END logs for "
+_DUMP_END = "Cluster info dumped to "
 
 
 class _Piece(NamedTuple):
@@ -152,6 +153,8 @@ def _indent_after(cut: str) -> int:
 
 def _without_logs(pieces: Iterator[_Piece], on_bad: Callable[[int, str], None]) -> Iterator[_Piece]:
     for piece in pieces:
+        if piece.text.startswith(_DUMP_END):
+            continue
         if not piece.text.startswith(_LOG_START):
             yield piece
         elif not any(_LOG_END in each.text for each in pieces):

@@ -18,6 +18,7 @@ from probewatch.core import observations as seen
 from probewatch.core.observations import LogLevel
 from probewatch.sources.files.envelopes import MENTION
 from probewatch.sources.files.log_entries import EntryFinder, Found
+from probewatch.sources.files.objects import METADATA, key_pattern
 from probewatch.sources.files.reading import Skipped, Text
 from probewatch.sources.kubelet_log.klog import HEADER, has_whole_output, parse_entry, zone_offset
 from probewatch.sources.kubelet_log.lines import parse_line
@@ -31,6 +32,7 @@ DAY = 86400
 CLOCK_EVERY = 0.2  # Lines that only show the time are kept this far apart.
 _JSON_ENTRY = re.compile(r'\bts\\*"?: ?1[\d.]{9}')
 _KUBELETS_OWN = re.compile(r"SyncLoop|\b(?:prober|kubelet\w*)\.go:\d")
+_CONTAINERS = key_pattern("containers")
 _LOG_NAME = re.compile(r"kubelet.*\.log")
 # The prober's message has been cut or shortened, has lost its quotes, or is from before structured logging.
 _UNKNOWN_PROBE_LINE = re.compile(r'prober\.go:\d+\] (?!"(?:[^"….]|\.(?!\.))*")|\] \W{0,8}Probe failed(?!" )')
@@ -44,7 +46,10 @@ def is_kubelet_log(file: Text) -> bool:
     """Exporters of Events log with klog too, a kubelet logs the Events that it cannot send, and a dump holds both."""
     if "==== START logs for " in file.start:
         return False
-    has_entry = HEADER.search(file.start) or (_JSON_ENTRY.search(file.start) and "msg" in file.start)
+    has_entry = HEADER.search(file.start) or ("msg" in file.start and _JSON_ENTRY.search(file.start))
+    before = file.start[: has_entry.start()] if has_entry else file.start
+    if METADATA.search(before) and _CONTAINERS.search(before):
+        return False  # A pod's status can quote its container's last lines.
     if MENTION.search(file.start):
         return bool(has_entry and _KUBELETS_OWN.search(file.start))
     return bool(has_entry or _LOG_NAME.search(file.label))

@@ -7,6 +7,7 @@ from functools import partial
 import yaml
 
 from probewatch.sources.files.reading import Text, TooDeepError, check_size
+from probewatch.sources.values import MASKED
 
 MAX_DEPTH = 200
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
@@ -14,6 +15,9 @@ _ITEM = re.compile(r" *-(?= |$)")
 _MARKER = re.compile(r"---|\.\.\.|items:\s*$|==== (START|END) logs for ")
 _KEY = re.compile(r"\w+:")
 _LIST_FIELDS = {"apiVersion", "kind", "metadata"}
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "True": True, "False": False}
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_MASK_AS_TEXT = "\ue000"  # A mask is put into finished YAML, where its first star would begin an alias.
 
 
 def read_yaml(file: Text, on_bad: Callable[[int, str], None]) -> Iterator[tuple[int, object]]:
@@ -66,14 +70,13 @@ def _entries(piece: str, on_bad: Callable[[str], None]) -> list[object]:
     """`yaml.load` does not fit: deep nesting crashes it, and aliases can multiply without end."""
     open_nodes: list[list[object]] = [[]]
     anchors: dict[str | None, object] = {}
-    for event in yaml.parse(piece, _LOADER):
+    for event in yaml.parse(piece.replace(MASKED, _MASK_AS_TEXT), _LOADER):
         if isinstance(event, yaml.CollectionStartEvent):
             open_nodes.append([])
             if len(open_nodes) > MAX_DEPTH + 1:
                 raise TooDeepError(MAX_DEPTH)
         elif isinstance(event, yaml.ScalarEvent):
-            is_null = not event.style and event.value in ("", "~", "null")
-            anchors[event.anchor] = None if is_null else event.value
+            anchors[event.anchor] = _scalar(event)
             open_nodes[-1].append(anchors[event.anchor])
         elif isinstance(event, yaml.AliasEvent):
             open_nodes[-1].append(anchors.get(event.anchor))
@@ -87,3 +90,11 @@ def _entries(piece: str, on_bad: Callable[[str], None]) -> list[object]:
                 on_bad("it has run together with the next Event")
             open_nodes[-1].append(dict(zip(keys, items[1::2], strict=True)))
     return open_nodes[0]
+
+
+def _scalar(event: yaml.ScalarEvent) -> object:
+    """It has the type that it would have in JSON. A time stays text."""
+    text = event.value.replace(_MASK_AS_TEXT, MASKED)
+    if event.style:
+        return text
+    return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text, text)

@@ -171,6 +171,8 @@ class Findings:
             advisor.add_change(change)
         for summary in summaries.in_order_of_arrival:
             advisor.add_summary(summary)
+        for pod in present.saved_pods.get(workload.key, ()):
+            advisor.add_pod(pod)
         advisor.state.turned_unready = present.notes.advice.turned_unready
         now = present.assessment.now if span.until is None else min(span.until, present.assessment.now)
         doubts = [in_words(each) for each in advisor.doubts(workload.key, now)]

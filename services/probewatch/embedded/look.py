@@ -1,0 +1,71 @@
+"""One look at a cluster: its lists at one moment, live or saved. Both go through here, so their answers agree."""
+
+from collections.abc import Sequence
+
+from probewatch.contracts.wording import some_of
+from probewatch.core.assessment import Assessment
+from probewatch.core.observations import PodsListed
+from probewatch.core.pods import PodView
+from probewatch.core.problems.cluster import workload_key
+from probewatch.sources.api_server.events import PodEvent
+from probewatch.sources.api_server.nodes import nodes_seen
+from probewatch.sources.api_server.watch_lines import events_seen, pod_observation
+from probewatch.sources.files.recording import Input
+from probewatch.sources.files.saved_cluster import Lists
+from probewatch.sources.values import Json, OnBad
+
+LIMIT = (
+    "Pod status and Events cannot show flapping, a probe that has stalled, latency or throttling, and Events last an "
+    "hour. The agent shows those."
+)
+TIME_TO_START = 300.0
+
+
+class Look:
+    """Events about pods that are not listed say nothing of the present, and are kept only with `every_event`."""
+
+    def __init__(self, lists: Lists, label_keys: Sequence[str], on_bad: OnBad, *, every_event: bool = False) -> None:
+        def listed(stream: str) -> Json:
+            return {"at": lists.at, "type": "LISTED", "items": lists.items.get(stream, [])}
+
+        self.at = lists.at
+        self.faults: list[str] = []
+        pods = pod_observation(listed("pods"), label_keys, on_bad)
+        assert isinstance(pods, PodsListed)
+        self.pods = pods.pods
+        if unread := len(lists.items["pods"]) - len(self.pods):
+            self.faults.append(f"{unread} pods could not be read.")
+        events = events_seen(listed("events"), on_bad)
+        uids = {pod.uid for pod in self.pods}
+        of_pods = [each for each in events.events if isinstance(each, PodEvent)]
+        for event in of_pods:
+            # Listed Events are taken to be counted already. Here they are the whole history.
+            event.report.listed = False
+        events.events[:] = [each for each in of_pods if every_event or each.report.pod_uid in uids]
+        self.inputs: list[Input] = [pods, nodes_seen(listed("nodes"), on_bad), events]
+
+    def complete(self, assessment: Assessment) -> None:
+        """Adds what the batches of `inputs` do not carry, once the assessment has had those."""
+        assessment.limits.insert(0, LIMIT)
+        assessment.faults += self.faults
+        assessment.advance(self.at)
+        if assessment.advice_since is not None:
+            for pod in self.pods:
+                assessment.advisor.add_pod(pod)
+
+    def doubts_if_saved(self, assessment: Assessment) -> list[str]:
+        """A pod that hangs writes nothing more, so by a file's latest time it can seem to have only just begun."""
+        troubled = {workload_key(each.namespace, each.workload, "".join(each.pods)) for each in assessment.problems()}
+        waiting = [
+            f"{pod.namespace}/{pod.name}"
+            for pod in filter(self._has_only_just_become_unready, self.pods)
+            if workload_key(pod.namespace, pod.workload, pod.name) not in troubled
+        ]
+        if not waiting:
+            return []
+        return [f"It does not say when it was saved, so these may have been unready for long: {some_of(waiting)}."]
+
+    def _has_only_just_become_unready(self, pod: PodView) -> bool:
+        if pod.holds("Ready") or pod.phase in ("Succeeded", "Failed"):
+            return False
+        return self.at - (pod.since("Ready") or pod.created_at) < TIME_TO_START

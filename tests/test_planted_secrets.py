@@ -13,7 +13,8 @@ import aiohttp
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
-from probewatch.adapters.kubernetes.api import Api, Credentials
+from probewatch.adapters.kubernetes.api import Api
+from probewatch.adapters.kubernetes.credentials import Credentials
 from probewatch.adapters.redis.view import ViewWriter
 from probewatch.contracts.own_secrets import secrets_in, without_echoes, without_secrets
 from probewatch.contracts.records import Change

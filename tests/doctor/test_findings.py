@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from probewatch.adapters.kubernetes.api import Credentials
+from probewatch.adapters.kubernetes.credentials import Credentials
 from probewatch.adapters.kubernetes.kubelet_certificate import read_certificate
 from probewatch.contracts.status import KubeletCertificate, Sources, Status
 from probewatch.doctor.installation import Installation, InstalledPod

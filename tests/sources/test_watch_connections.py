@@ -5,7 +5,8 @@ from contextlib import aclosing, asynccontextmanager
 
 import pytest
 
-from probewatch.adapters.kubernetes.api import Api, Credentials
+from probewatch.adapters.kubernetes.api import Api
+from probewatch.adapters.kubernetes.credentials import Credentials
 from probewatch.sources.api_server.watching import watch_pods
 from tests.servers.control_plane import ADDRESS, ControlPlane
 from tests.servers.namespaces import Namespaces

@@ -2,7 +2,7 @@
 
 import asyncio
 
-from probewatch.adapters.kubernetes.api import Credentials
+from probewatch.adapters.kubernetes.credentials import Credentials
 from probewatch.adapters.kubernetes.kubelet_certificate import read_certificate
 from probewatch.contracts.status import KubeletCertificate, Sources
 from probewatch.core.node.machine import NodeMachine

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from pydantic import ValidationError
 
-from probewatch.adapters.kubernetes.api import Api, Credentials
+from probewatch.adapters.kubernetes.api import Api
+from probewatch.adapters.kubernetes.credentials import Credentials
 from probewatch.contracts.status import Status
 from probewatch.errors import ProbewatchError, RefusedError
 from probewatch.settings import Settings, read_secret

@@ -1,37 +1,31 @@
-"""Requests to the API server and the kubelet. The `kubernetes` package is loaded only to read a kubeconfig."""
+"""Requests to the API server and the kubelet."""
 
 import asyncio
 import os
+import ssl
+import tempfile
 import time
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import aiohttp
 from yarl import URL
 
-from probewatch.adapters.proxies import proxy_for
+from probewatch.adapters.kubernetes.credentials import Credentials
+from probewatch.adapters.kubernetes.kubeconfig import from_kubeconfig
+from probewatch.adapters.kubernetes.login_plugin import Login
 from probewatch.adapters.tls import client_context
-from probewatch.contracts.own_secrets import ESCAPING, has_host_and_port, secrets_in, without_echoes, without_secrets
+from probewatch.contracts.own_secrets import secrets_in, without_echoes, without_secrets
 from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
 from probewatch.settings import Settings, read_secret
 from probewatch.settings.names import named
 
-HEADERS_LIFE = 30.0  # The kubelet rotates a service account's token on disk, and an exec plugin renews its own.
+HEADERS_LIFE = 30.0  # The kubelet rotates a service account's token on disk.
 CONNECT_TIMEOUT = 5.0
-
-
-class Credentials(NamedTuple):
-    server: str
-    ca: Path | None
-    cert: Path | None
-    key: Path | None
-    authorization: Callable[[], str | None]
-    verify: bool = True
-    server_name: str | None = None
-    proxy: str | None = None
+BUSY_RETRIES = 10  # That is kubectl's number.
+BUSY_PATIENCE = 60.0
 
 
 class StatusError(UnavailableError):
@@ -57,7 +51,7 @@ def find_credentials(settings: Settings) -> Credentials:
     host = os.environ.get("KUBERNETES_SERVICE_HOST")
     port = os.environ.get("KUBERNETES_SERVICE_PORT", "443")
     if settings.kubeconfig or not token.exists() or not (settings.api_server or host):
-        return _from_kubeconfig(settings)
+        return from_kubeconfig(settings)
     if host and ":" in host:
         host = f"[{host}]"
     server = settings.api_server or f"https://{host}:{port}"
@@ -65,44 +59,22 @@ def find_credentials(settings: Settings) -> Credentials:
     return Credentials(server, ca, None, None, lambda: f"Bearer {read_secret(None, token)}")
 
 
-def _from_kubeconfig(settings: Settings) -> Credentials:
-    path = str(settings.kubeconfig or os.environ.get("KUBECONFIG") or Path.home() / ".kube/config")
-    if not any(Path(each).expanduser().is_file() for each in path.split(os.pathsep)):
-        raise ProbewatchError(f"there is no kubeconfig at {path}. Give --kubeconfig FILE or set KUBECONFIG.")
-    from kubernetes import client, config  # It costs a second and 50 MiB, which a pod need not pay.
-
-    loaded = client.Configuration()
-    loaded.proxy = None  # It takes one from the environment whatever NO_PROXY says. A kubeconfig may still set its own.
-    try:
-        config.load_kube_config(path, settings.context, loaded, persist_config=False)
-    except Exception as error:  # It raises whatever the YAML parser, the file system or a plugin does.
-        reason = error if isinstance(error, config.ConfigException | OSError) else "it is not a valid kubeconfig"
-        raise ProbewatchError(f"cannot use {path}: {reason}") from error
-    ca, cert, key = (Path(file) if file else None for file in (loaded.ssl_ca_cert, loaded.cert_file, loaded.key_file))
-
-    def authorization() -> str | None:
-        return next((str(each["value"]) for each in loaded.auth_settings().values()), None)
-
-    server = settings.api_server or loaded.host
-    if not has_host_and_port(server):
-        raise ProbewatchError(f"cannot use {path}: its server has a bad host or port. {ESCAPING}")
-    proxy = loaded.proxy or proxy_for(server)
-    return Credentials(server, ca, cert, key, authorization, loaded.verify_ssl, loaded.tls_server_name, proxy)
-
-
 def kubelet_credentials(settings: Settings, cluster: Credentials, url: str) -> Credentials:
     login = cluster
     if not url.startswith("https://"):
-        login = cluster._replace(authorization=lambda: None)
+        login = cluster._replace(plugin=None, authorization=lambda: None)
     elif token := settings.kubelet_token_file:
         # The kubelet would go by a client certificate before a token.
-        login = cluster._replace(cert=None, key=None, authorization=lambda: f"Bearer {read_secret(None, token)}")
+        login = cluster._replace(
+            cert=None, key=None, plugin=None, authorization=lambda: f"Bearer {read_secret(None, token)}"
+        )
     return login._replace(
         server=url,
         ca=settings.kubelet_ca or cluster.ca,
         verify=not settings.kubelet_insecure,
         server_name=settings.kubelet_server_name,
         proxy=None,
+        impersonation=(),
     )
 
 
@@ -111,11 +83,12 @@ class Api:
         self.credentials = credentials
         self.where = f"{label} at {without_secrets(credentials.server)}"
         self._tls = client_context(credentials.ca, credentials.cert, credentials.key, verify=credentials.verify)
+        self._login: Login | None = None  # It is the plugin's latest.
         self._headers: dict[str, str] = {}
         self._headers_at = -HEADERS_LIFE
 
     async def __aenter__(self) -> "Api":
-        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=self._tls, limit=0))
+        self._session = aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0))
         # Look-ups of names share asyncio's own threads, and can fill them all while DNS is down.
         self._token_reader = ThreadPoolExecutor(1)
         return self
@@ -129,18 +102,9 @@ class Api:
         self, method: str, path: str, *, seconds: float = 30, anonymous: bool = False, **options: Any
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         """Raises `RefusedError`, `StatusError` or `UnavailableError`, each with the cause and the remedy."""
-        credentials = self.credentials
         with self._explained():
-            async with self._session.request(
-                method,
-                credentials.server.rstrip("/") + path,
-                headers=options.pop("headers", {}) | ({} if anonymous else await self._authorized()),
-                timeout=aiohttp.ClientTimeout(total=seconds, sock_connect=min(seconds, CONNECT_TIMEOUT)),
-                server_hostname=credentials.server_name,
-                proxy=credentials.proxy,
-                allow_redirects=False,
-                **options,
-            ) as reply:
+            options["timeout"] = aiohttp.ClientTimeout(total=seconds, sock_connect=min(seconds, CONNECT_TIMEOUT))
+            async with await self._send(method, path, anonymous=anonymous, **options) as reply:
                 if reply.status >= 300:
                     error = await self._refusal(reply, f"{method} {path}")
                     if "/namespaces/" in path:
@@ -151,18 +115,44 @@ class Api:
                     raise error
                 yield reply
 
+    async def _send(self, method: str, path: str, *, anonymous: bool, **options: Any) -> aiohttp.ClientResponse:
+        credentials = self.credentials
+        own_headers = options.pop("headers", {})
+        may_log_in_again = not anonymous
+        while True:
+            headers = [*own_headers.items(), *([] if anonymous else await self._authorized())]
+            login = self._login
+            reply = await self._session.request(
+                method,
+                credentials.server.rstrip("/") + path,
+                headers=headers,
+                ssl=self._tls,
+                server_hostname=credentials.server_name,
+                proxy=credentials.proxy,
+                allow_redirects=False,
+                **options,
+            )
+            if reply.status != 401 or not (may_log_in_again and credentials.plugin and login):
+                return reply
+            # A login can be revoked before it expires. The request was not carried out, so it is safe to repeat.
+            reply.release()
+            credentials.plugin.forget(login)
+            may_log_in_again = False
+
     @asynccontextmanager
     async def websocket(
         self, path: str, query: dict[str, str], max_message: int
     ) -> AsyncIterator[aiohttp.ClientWebSocketResponse]:
         """Pings and pongs are left to the caller."""
         credentials = self.credentials
+        headers = await self._authorized()
         try:
             async with asyncio.timeout(CONNECT_TIMEOUT):
                 socket = await self._session.ws_connect(
                     credentials.server.rstrip("/") + path,
                     params=query,
-                    headers=await self._authorized(),
+                    headers=headers,
+                    ssl=self._tls,
                     origin=str(URL(credentials.server).origin()),  # The API server refuses a WebSocket that has none.
                     timeout=aiohttp.ClientWSTimeout(ws_close=0.1),
                     server_hostname=credentials.server_name,
@@ -198,20 +188,54 @@ class Api:
         return without_echoes(" ".join(str(said).split()), secrets)[:300]
 
     async def json(self, method: str, path: str, **options: Any) -> Any:
+        """A read that the server is too busy for is tried again, when the server says. A writer paces itself."""
+        gives_up_at = time.monotonic() + BUSY_PATIENCE
+        for _ in range(BUSY_RETRIES if method == "GET" else 0):
+            try:
+                return await self._json_once(method, path, **options)
+            except StatusError as error:
+                if error.status != 429 or time.monotonic() + error.retry_after > gives_up_at:
+                    raise
+                await asyncio.sleep(error.retry_after)
+        return await self._json_once(method, path, **options)
+
+    async def _json_once(self, method: str, path: str, **options: Any) -> Any:
         async with self.request(method, path, **options) as reply:
             try:
                 return await reply.json(content_type=None)
             except ValueError as error:
                 raise UnavailableError(f"{self.where} did not answer {path} with JSON") from error
 
-    async def _authorized(self) -> dict[str, str]:
-        if time.monotonic() - self._headers_at >= HEADERS_LIFE:
-            value = await asyncio.get_running_loop().run_in_executor(self._token_reader, self.credentials.authorization)
-            if value and "@" in URL(self.credentials.server).raw_authority:
-                raise RefusedError(f"{self.where} has a login in its URL, and a token too. Remove one of them.")
-            self._headers = {"Authorization": value} if value else {}
+    async def _authorized(self) -> list[tuple[str, str]]:
+        """Renews the login if that is due, and returns its headers."""
+        if plugin := self.credentials.plugin:
+            login = await plugin.login()
+            if login is not self._login:
+                self._authorize_with(login.token and f"Bearer {login.token}")
+                if login.certificate_and_key != (self._login and self._login.certificate_and_key):
+                    self._tls = self._tls_with(login.certificate_and_key)  # No connection of another context is reused.
+                self._login = login
+        elif time.monotonic() - self._headers_at >= HEADERS_LIFE:
+            loop = asyncio.get_running_loop()
+            self._authorize_with(await loop.run_in_executor(self._token_reader, self.credentials.authorization))
             self._headers_at = time.monotonic()
-        return self._headers
+        return [*self._headers.items(), *self.credentials.impersonation]
+
+    def _authorize_with(self, value: str | None) -> None:
+        if value and "@" in URL(self.credentials.server).raw_authority:
+            raise RefusedError(f"{self.where} has a login in its URL, and a token too. Remove one of them.")
+        self._headers = {"Authorization": value} if value else {}
+
+    def _tls_with(self, certificate_and_key: str | None) -> ssl.SSLContext:
+        context = client_context(self.credentials.ca, None, None, verify=self.credentials.verify)
+        if certificate_and_key:
+            with tempfile.NamedTemporaryFile("w") as file:  # Python loads a key only from a file.
+                print(certificate_and_key, file=file, flush=True)
+                try:
+                    context.load_cert_chain(file.name, password="")
+                except ssl.SSLError as error:
+                    raise RefusedError("the login plugin's certificate is not PEM, or its key does not fit") from error
+        return context
 
     async def _refusal(self, reply: aiohttp.ClientResponse, request: str) -> ProbewatchError:
         try:

@@ -6,7 +6,7 @@ import ssl
 from typing import Any
 from urllib.parse import urlsplit
 
-from probewatch.adapters.kubernetes.api import Credentials
+from probewatch.adapters.kubernetes.credentials import Credentials
 from probewatch.adapters.tls import client_context
 from probewatch.contracts.status import KubeletCertificate
 

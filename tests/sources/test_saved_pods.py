@@ -128,6 +128,7 @@ FORMS = {
     "a List on one line": json.dumps(listed(ALL)),
     "a List as YAML": yaml.safe_dump(listed(ALL)),
     "masked YAML": masked(yaml.safe_dump(listed(ALL))),
+    "YAML with capitals": yaml.safe_dump(listed(ALL)).replace(": false", ": FALSE").replace(": true", ": True"),
     "documents": yaml.safe_dump_all(ALL),
     "a watch": lines(
         [
@@ -291,6 +292,11 @@ def test_each_command_reads_a_bundle(save, command, exit_code, workload):
     assert (done.returncode, f"StatefulSet/{workload}" in done.stdout) == (exit_code, True), done.stderr
     assert SECRET not in done.stdout + done.stderr
     assert "damaged" not in done.stderr
+
+
+@pytest.mark.parametrize(("command", "limit"), [("explain shop/web", "cannot show"), ("incidents", "still last")])
+def test_an_answer_says_what_one_look_cannot_show(save, command, limit):
+    assert limit in " ".join(probewatch(*command.split(), recording=save(FORMS["a List"])).stdout.split())
 
 
 def test_the_page_has_the_answers_of_the_commands(save, tmp_path):

@@ -21,6 +21,10 @@ LIMIT = (
 TIME_TO_START = 300.0
 
 
+def is_from_one_look(assessment: Assessment) -> bool:
+    return LIMIT in assessment.limits
+
+
 class Look:
     """Events about pods that are not listed say nothing of the present, and are kept only with `every_event`."""
 

@@ -118,13 +118,14 @@ def incidents(
 
 
 def _assess_incidents(config: Configuration, recording: Path | None, namespace: str | None) -> "Assessment":
+    from probewatch.embedded.look import is_from_one_look
     from probewatch.queries.from_kafka import read_incidents
 
     if uses_kafka(config) and not recording:
         log_plainly(config.settings)
         return asyncio.run(read_incidents(config.settings))
     assessment = assess(config, recording, namespace, None)
-    if not recording:
+    if is_from_one_look(assessment):
         assessment.limits = ["Pod status shows only the incidents that still last. The correlator keeps the rest."]
     return assessment
 

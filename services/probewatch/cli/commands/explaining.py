@@ -90,6 +90,7 @@ def _from_server(config: Configuration, histories: list["History"]) -> "History"
 def _from_records(
     config: Configuration, recording: Path | None, since: float | None, histories: list["History"]
 ) -> "History":
+    from probewatch.embedded.look import is_from_one_look
     from probewatch.queries.history import first_with_records
     from probewatch.queries.kafka_history import read_history
 
@@ -109,7 +110,7 @@ def _from_records(
         assessment = assess(config, recording, history.selection.namespace, default_since(since, recording), add)
         history = first_with_records(histories)
         history.add_findings(assessment.findings())
-        if not (is_from_kafka or recording):
+        if is_from_one_look(assessment):
             history.until = assessment.now
             history.remarks = [*history.remarks, *assessment.faults, *assessment.limits]
     return history

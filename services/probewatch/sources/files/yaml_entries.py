@@ -15,7 +15,7 @@ _ITEM = re.compile(r" *-(?= |$)")
 _MARKER = re.compile(r"---|\.\.\.|items:\s*$|==== (START|END) logs for ")
 _KEY = re.compile(r"\w+:")
 _LIST_FIELDS = {"apiVersion", "kind", "metadata"}
-_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False, "True": True, "False": False}
+_WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _MASK_AS_TEXT = "\ue000"  # A mask is put into finished YAML, where its first star would begin an alias.
 
@@ -97,4 +97,4 @@ def _scalar(event: yaml.ScalarEvent) -> object:
     text = event.value.replace(_MASK_AS_TEXT, MASKED)
     if event.style:
         return text
-    return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text, text)
+    return int(text) if _INTEGER.fullmatch(text) else _WORDS.get(text.lower(), text)

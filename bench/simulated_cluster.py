@@ -63,7 +63,7 @@ class SimulatedCluster:
     async def _serve(self):
         app = web.Application()
         app.add_routes([web.get("/api/v1/{resource}", self._resource), web.get("/{node}/metrics/probes", self._page)])
-        app.add_routes([web.post("/apis/{rest:.*}", self._accept)])
+        app.add_routes([web.get("/apis/{_}/v1/{resource}", self._resource), web.post("/apis/{rest:.*}", self._accept)])
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self.port).start()

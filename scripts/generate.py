@@ -11,7 +11,7 @@ from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.bundles import ChangeBundle, StateBundle
 from probewatch.contracts.readiness import Snapshot
 from probewatch.contracts.records import Change, DeadLetter, NodeSummary, Summary
-from probewatch.contracts.states import NodeRecord, PodRecord, Progress
+from probewatch.contracts.states import NodeRecord, PodRecord, Progress, WorkloadRecord
 from probewatch.core.node.probe import MOVES
 from probewatch.core.node.reconcile.precedence import WAITS
 from probewatch.settings import Settings
@@ -22,7 +22,8 @@ MODELS = {
     for model in (Batch, Tick, Change, Summary, NodeSummary, Snapshot, DeadLetter, Problem, Incident, Finding)
 }
 STRUCTS = {
-    str(struct.__struct_config__.tag): struct for struct in (PodRecord, NodeRecord, Progress, StateBundle, ChangeBundle)
+    str(struct.__struct_config__.tag): struct
+    for struct in (PodRecord, NodeRecord, WorkloadRecord, Progress, StateBundle, ChangeBundle)
 }
 
 

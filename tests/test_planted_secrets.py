@@ -21,7 +21,7 @@ from probewatch.contracts.records import Change
 from probewatch.core.failure_classes import DROPPED, classify, only_its_class
 from probewatch.core.selection import Selection
 from probewatch.embedded.record_redaction import redacted_entry, redacted_object
-from probewatch.embedded.replay import read_batches
+from probewatch.embedded.replay import Replay, read_batches
 from probewatch.errors import ProbewatchError
 from probewatch.exporter.log_records import logs_of
 from probewatch.exporter.receiver import Receiver
@@ -102,7 +102,7 @@ def every_output(path):
             while write := pending.take(now):
                 events.append(event_for(write.event, now))
                 pending.written(write, now)
-    served = OfWriter(read_recording(batches, Settings()))
+    served = OfWriter(read_recording(Replay(lambda _: iter(batches)), Settings()))
     return {
         "records": [each.encode() for each in (*records, *batches)],
         "alerts": dry_run(records, Settings()),

@@ -1,6 +1,6 @@
-description: How each pod and node is now. Partition N holds the nodes of partition N of transitions.
-key: cluster/pod/node/uid, cluster/node/node, or progress-N
-schemas: [pod-state.v1, node-state.v1, progress.v1]
+description: How each pod, node and workload is now. Partition N holds the nodes of partition N of transitions.
+key: cluster/pod/node/uid, cluster/node/node, cluster/workload/namespace/name, or progress-N
+schemas: [pod-state.v1, node-state.v1, workload-state.v1, progress.v1]
 partitions: 24
 config:
   cleanup.policy: compact

@@ -52,6 +52,13 @@ def web(state=CREATING, last=None, restarts=0, *, ready=False, init=False, app=N
     }
 
 
+def just_created(pod):
+    pod["metadata"]["creationTimestamp"] = stamp(T - 240)
+    for condition in pod["status"]["conditions"]:
+        condition["lastTransitionTime"] = stamp(T - 240)
+    return pod
+
+
 def warning(reason, message):
     return event(message, first="09:50:00", last="09:59:50", reason=reason)
 
@@ -100,6 +107,11 @@ STARTUP_KILL = warning("Killing", "Container app failed startup probe, will be r
         ("liveness_probe", web(BACK_OFF, exited(-40, -9, 137), 3, app={"livenessProbe": PROBE}), [LIVENESS_KILL]),
         ("startup_probe", web(BACK_OFF, exited(-40, -9, 137), 3, app={"startupProbe": PROBE}), [STARTUP_KILL]),
         ("readiness_probe", web(running(-590), app={"readinessProbe": PROBE}), []),
+        ("hook_failing", web(waiting("PostStartHookError")), []),
+        ("hook_failing", web(BACK_OFF, exited(-20, -15, 0), 3), [warning("FailedPostStartHook", "hook failed")]),
+        ("oom_loop", web(running(-300), exited(-1020, -300, 137, "OOMKilled"), 3, ready=True), []),
+        ("stuck", web(), []),
+        ("stuck", web(), [warning("Pulling", 'Pulling image "shop:1"')]),
         ("readiness_gate", web(running(-590), ready=True, spec=GATE, conditions=GATED), []),
     ],
 )
@@ -111,9 +123,10 @@ def test_each_reason(reasons, reason, status, events):
     ("status", "events"),
     [
         pytest.param(web(running(-590), ready=True), [], id="ready"),
-        pytest.param(web(), [], id="an ordinary mount"),
-        pytest.param(web(), [warning("Pulling", 'Pulling image "shop:1"')], id="an ordinary pull"),
+        pytest.param(just_created(web()), [], id="an ordinary mount"),
+        pytest.param(just_created(web()), [warning("Pulling", 'Pulling image "shop:1"')], id="an ordinary pull"),
         pytest.param(web(running(-20), app={"readinessProbe": PROBE}), [], id="the first minute"),
+        pytest.param(web(running(-5), exited(-20, -15, 137, "ContainerStatusUnknown"), 2, ready=True), [], id="lost"),
         pytest.param(web(running(-5), exited(-590, -6), 1, ready=True), [], id="one crash"),
         pytest.param(web(running(-300), exited(-320, -315), 5, ready=True), [], id="a loop that has ended"),
         pytest.param(web(running(-5), exited(-90000, -6), 5, ready=True), [], id="a crash a day"),

@@ -24,7 +24,7 @@ from tests.core.test_properties import PLAIN_FAULTS, let_every_probe_settle, run
 from tests.model.faults import begin
 from tests.support.memory_topic import MemoryTopic
 
-SETTINGS = Settings(cluster="test")
+SETTINGS = Settings(cluster="test", kafka="127.0.0.1:1")
 RULES = load_rules({name: {"for": "5s", "hold": 0, "unless_explained": False} for name in DEFAULTS})
 FAULTS = ("crash", "frozen worker", "repeat", "compact", "cut start", "cut end", "new topic", "restart", "forget")
 
@@ -154,6 +154,9 @@ async def test_readers_show_only_what_was_true_and_end_with_the_truth(seed, monk
     compactor = Compactor(topic, inputs)
     readers = [Reading() for _ in range(3)]
     true_pictures = {}
+    # The compactor's own time goes back when it crashes, and the readers' clock does not.
+    clock = SimpleNamespace(time=lambda: max(now, *true_pictures))
+    monkeypatch.setattr("probewatch.adapters.kafka.states.time", clock)
     while compactor.position < len(inputs) - 30:
         await compactor.fold_some(chance.randint(1, 6))
         now = inputs[compactor.position - 1][1]
@@ -169,7 +172,12 @@ async def test_readers_show_only_what_was_true_and_end_with_the_truth(seed, monk
             if reading.reader.is_loaded.is_set():
                 assert picture(reading.assessment.health) in true_pictures[reading.reader.folded_until]
 
-    await compactor.fold_some(len(inputs))
+    # A reader that has missed a cut finds that the records do not add up, and some seconds later reads them again.
+    while compactor.position < len(inputs):
+        await compactor.fold_some(2)
+        now = inputs[compactor.position - 1][1]
+        for reading in readers:
+            await reading.catch_up(now)
     readers.append(Reading())
     for reading in reversed(readers):
         await reading.catch_up(simulation.now)

@@ -62,8 +62,11 @@ def test_standalone_is_the_page_and_its_test_and_nothing_else():
     rendered = objects(STANDALONE | monitoring | {"openshift": {"enabled": True}, "agent": {"resourceQuota": True}})
     assert {key.partition("/")[2] for key in rendered} == {"web", "web-metrics", "doctor", "config", "probewatch"}
     assert "kafka:" not in rendered["ConfigMap/config"]["data"]["config.yaml"]
-    (rule,) = rendered["ClusterRole/web"]["rules"]
-    assert (rule["resources"], rule["verbs"]) == (["events", "nodes", "pods"], ["list", "watch"])
+    assert [(rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in rendered["ClusterRole/web"]["rules"]] == [
+        ([""], ["events", "namespaces", "nodes", "pods"], ["list", "watch"]),
+        (["apps"], ["daemonsets", "deployments", "replicasets", "statefulsets"], ["list", "watch"]),
+        (["batch"], ["cronjobs", "jobs"], ["list", "watch"]),
+    ]
     scraped = [each["port"] for each in rendered["ServiceMonitor/probewatch"]["spec"]["endpoints"]]
     assert rendered["Service/web-metrics"]["spec"]["ports"][0]["name"] in scraped
 

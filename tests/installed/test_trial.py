@@ -41,7 +41,7 @@ def test_the_readmes_trial_shows_a_failing_probe(cluster, release, workloads, fo
     # The kubelets are not verified. The token that they are sent reads their counters, and no pod.
     findings = release.kubectl("exec", "daemonset/probewatch-agent", "-c", "agent", "--", *DOCTOR).splitlines()
     details = {each["check"]: each["detail"] for each in map(json.loads, findings)}
-    assert details["probe counters"] == "They are read."
+    assert details["probe counters"] == "node-a, node-b: They are read."
     assert "a token for the metrics alone" in details["kubelet certificate"]
     token = b64decode(release.kubectl("get", "secret/probewatch-kubelet-metrics", "--output=jsonpath={.data.token}"))
     login = ("--kubeconfig=/dev/null", f"--server=https://{ADDRESS}:6443", f"--token={token.decode()}")

@@ -14,7 +14,7 @@ from tests.model.simulation import TEN_O_CLOCK
 from tests.servers.certificates import Authority
 from tests.servers.otel_collector import UNWANTED, OtlpReceiver, marshal
 from tests.servers.otlp_stand_in import OtlpStandIn, reply
-from tests.support.assessments import fail, healthy, recover, replicas
+from tests.support.assessments import fail, healthy, in_order, recover, replicas
 from tests.support.commands import DEMO, assert_one_line_error, pick, printed, probewatch
 from tests.support.otlp_events import from_k8s_events, from_k8sobjects
 from tests.support.records import batch, change, event
@@ -39,25 +39,24 @@ def cloud_events(topics, topic):
     ]
 
 
-def test_changes_summaries_and_each_revision_of_an_incident_are_cloud_events(kafka, topics, services):
-    """The correlator reviews only every few seconds, so the compactor works meanwhile, on topics of its own."""
-    correlated = Topics(kafka)
-    now = time.time() - TEN_O_CLOCK
-    web, cart, mail = (replicas(name, "node-a", "node-b") for name in ("web", "cart", "mail"))
-    correlated.send("changes", *healthy(*web, *cart, *mail), *fail(now - 300, *web, *cart))
-    correlated.stage("correlator", services)
-
+def test_changes_and_summaries_are_cloud_events(topics, services):
     topics.compactor(services)
     topics.send("transitions", batch(1, time.time(), "pod_unready", cluster="a b", pods={"uid-web": ODD_POD}))
     assert probewatch("replay", DEMO, cluster="shop:eu", **topics.options).returncode == 0
-
-    until(correlated.incidents, "the incident", every=0.3)
-    correlated.send("changes", *recover(now - 200, *web, *cart))
     until(lambda: pick(topics.records("summaries"), schema="node-summary.v1"), "the summaries", every=0.3)
     topics.wait_for("pod_unready", cluster="a b")
     check_headers_of_changes_and_summaries(topics)
-    until(lambda: all(each["ended"] for each in correlated.incidents()), "the incident's end", every=0.3)
-    check_headers_of_incidents(correlated)
+
+
+def test_each_revision_of_an_incident_is_a_cloud_event(topics, agents, services):
+    now = time.time() - TEN_O_CLOCK
+    web, cart, mail = (replicas(name, "node-a", "node-b") for name in ("web", "cart", "mail"))
+    agents.report(*healthy(*web, *cart, *mail), *in_order(fail(now - 30, *web, *cart)))
+    topics.stage("correlator", services)
+    until(topics.incidents, "the incident", every=0.3)
+    agents.report(*recover(time.time() - TEN_O_CLOCK, *web, *cart))
+    until(lambda: all(each["ended"] for each in topics.incidents()), "the incident's end", every=0.3)
+    check_headers_of_incidents(topics)
 
 
 def check_headers_of_changes_and_summaries(topics):

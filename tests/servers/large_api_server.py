@@ -60,7 +60,7 @@ class LargeApiServer:
 
     async def _serve(self):
         app = web.Application()
-        app.add_routes([web.get("/api/v1/{resource}", self._answer)])
+        app.add_routes([web.get("/api/v1/{resource}", self._answer), web.get("/apis/{_}/v1/{resource}", self._answer)])
         runner = web.AppRunner(app, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
         await web.TCPSite(runner, "127.0.0.1", self._port).start()
@@ -71,8 +71,8 @@ class LargeApiServer:
     async def _answer(self, request):
         resource = request.match_info["resource"]
         query = request.query
-        if query.get("fieldSelector") == "spec.nodeName=":
-            resource = "pods without a node"
+        if query.get("fieldSelector") == "status.phase!=Running":
+            resource = "pods that do not run"
         numbers = range(len(self.nodes) * self._pods_per_node if resource == "pods" else 0)
         if resource == "pods":
             if node := query.get("fieldSelector", "").rpartition("=node-")[2]:

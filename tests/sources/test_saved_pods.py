@@ -167,11 +167,14 @@ def answers(assessment):
 
 @pytest.fixture
 async def live(monkeypatch):
+    lists = {"pods": PODS, "nodes": NODES, "events": EVENTS}
+
     async def answer(request):
-        return web.json_response(listed({"pods": PODS, "nodes": NODES, "events": EVENTS}[request.match_info["name"]]))
+        return web.json_response(listed(lists.get(request.match_info["name"], [])))
 
     app = web.Application()
     app.router.add_get("/api/v1/{name}", answer)
+    app.router.add_get("/apis/{group}/v1/{name}", answer)
     monkeypatch.setattr(one_look, "time", type("Clock", (), {"time": lambda: seconds("10:09:00")}))
     async with TestServer(app) as server:
         return await assess_cluster(Settings(api_server=str(server.make_url(""))), None, 0)

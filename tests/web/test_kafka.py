@@ -39,6 +39,7 @@ def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, ag
     served.start()
     until(lambda: [each["pods"] for each in served.items("clusters")] == [3000, 4], "every pod")
     until(lambda: served.items("incidents", cluster="west") and served.items("summaries"), "the other topics")
+    until(lambda: len(served.items("changes", limit=1000)) >= len(changes), "every change")
 
     assert sorted(each["id"] for each in served.items("changes", limit=1000)) == sorted(each.id for each in changes)
     assert [each["failures"] for each in served.items("summaries")] == [7]

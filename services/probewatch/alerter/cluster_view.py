@@ -17,7 +17,9 @@ from probewatch.contracts.wording import some_of
 from probewatch.core.advice.advisor import AdviceState, Advisor, Bounds
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState, OpenIncident
-from probewatch.core.problems.cluster import workload_key
+from probewatch.core.problems.cluster import workload_key, workload_name
+from probewatch.core.problems.state import WorkloadHealth
+from probewatch.core.problems.workloads import is_excused, leaves_with_its_node
 
 # The alerter needs only the last few lives of the containers that are in trouble now.
 ADVICE_BOUNDS = Bounds(workloads=2000, facts_per_container=100)
@@ -65,7 +67,7 @@ class ClusterView:
         return incident.id if incident and incident.scope in WIDE_SCOPES else None
 
     def open_incident_of(self, problem: Problem) -> OpenIncident | None:
-        return self._correlation.incident_of(_key_of(problem) if problem.pod else None, problem.node)
+        return self._correlation.incident_of(_key_of(problem) if problem.subject.namespace else None, problem.node)
 
     def open_incident(self, incident_id: str) -> OpenIncident | None:
         return self._correlation.state.incidents.get(incident_id)
@@ -77,6 +79,20 @@ class ClusterView:
         is_of_the_api_server = problem.condition == "node_not_ready"
         watcher = self.health.watcher_of(None if is_of_the_api_server else problem.node)
         return watcher.unseen_since if watcher else None
+
+    def workload_of(self, problem: Problem) -> WorkloadHealth | None:
+        """A workload that only Events have named has no pods, but it has its Namespace's annotations."""
+        subject = problem.subject
+        if subject.namespace is None:
+            return None
+        known = self.health.workloads.get(_key_of(problem))
+        return known or WorkloadHealth(subject.namespace, workload_name(subject.workload, problem.pod))
+
+    def is_excused(self, problem: Problem) -> bool:
+        workload = self.workload_of(problem)
+        if workload is None:
+            return False
+        return is_excused(self.health, workload) or leaves_with_its_node(self.health, workload.name, problem.node)
 
     def uids_on(self, node: str | None) -> Iterable[str]:
         return self.health.uids_on(node or "")

@@ -15,12 +15,12 @@ class DryRun:
     """It listens to a pipeline."""
 
     def __init__(self, settings: Settings) -> None:
-        self._tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
+        self.tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
         self._notices: list[dict[str, Any]] = []
         self._now = 0.0
 
     def step(self, outputs: list[Output], updates: list[Update], now: float) -> None:
-        tracker = self._tracker
+        tracker = self.tracker
         while tracker.next_review_at < now:
             self._evaluate(tracker.next_review_at)
         for output in outputs:
@@ -32,11 +32,11 @@ class DryRun:
 
     def notices(self) -> list[dict[str, Any]]:
         """`pending` is what would fire, at its `time`, if the recording went on unchanged."""
-        return self._notices + [_notice(alert, "pending", due) for alert, due in self._tracker.pending(self._now)]
+        return self._notices + [_notice(alert, "pending", due) for alert, due in self.tracker.pending(self._now)]
 
     def _evaluate(self, now: float) -> None:
         self._now = max(self._now, now)
-        for alert in self._tracker.evaluate(self._now):
+        for alert in self.tracker.evaluate(self._now):
             self._notices.append(_notice(alert, "firing" if alert.firing else "resolved", self._now))
 
 

@@ -1,4 +1,4 @@
-"""Holds the troubles of each pod and node, with what an alert must know of their owner. It knows nothing of rules."""
+"""Holds the troubles of each pod, node and workload, with what an alert must know of their owner."""
 
 import sys
 from functools import lru_cache
@@ -6,14 +6,14 @@ from functools import lru_cache
 from msgspec import Struct, structs
 
 from probewatch.alerter.state import Subject
-from probewatch.contracts.states import Failure, PodRecord, StateKey, StateRecord, Trouble
+from probewatch.contracts.states import Failure, PodRecord, StateKey, StateRecord, Trouble, WorkloadRecord
 from probewatch.contracts.times import HOUR
 
 OLDEST_NEWS = HOUR  # A trouble that reaches the alerter this much after its date is history.
 
 
 class Problem(Struct, gc=False):
-    """One trouble of one pod or node."""
+    """One trouble of one pod, node or workload."""
 
     trouble: Trouble
     subject: Subject
@@ -30,6 +30,11 @@ class Problem(Struct, gc=False):
     @property
     def is_open(self) -> bool:
         return self.trouble.ended_at is None
+
+    @property
+    def is_a_shortage(self) -> bool:
+        """Its workload lacks ready pods, and nothing says why."""
+        return self.pod is None and self.trouble.due_at > 0
 
 
 def owner_of(key: StateKey) -> str:
@@ -78,6 +83,9 @@ def _identity(trouble: Trouble) -> tuple[str, str | None, str | None]:
 
 
 def _problem_of(trouble: Trouble, key: StateKey, record: StateRecord) -> Problem:
+    if isinstance(record, WorkloadRecord):
+        labels = tuple((record.labels or {}).items())
+        return Problem(trouble, _shared(Subject(record.cluster, record.namespace, record.workload, labels=labels)))
     node = record.node and sys.intern(record.node)
     if not isinstance(record, PodRecord):
         return Problem(trouble, _shared(Subject(record.cluster, node=node)), node=node)

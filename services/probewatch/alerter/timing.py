@@ -25,6 +25,8 @@ def firing_span(rule: Rule, problem: Problem) -> Span:
     if trouble.ended_at is None:
         # The alerter's clock trails the states, and a rule with no wait needs no proof that time has passed.
         fires_at = waits_from + rule.wait if rule.wait else 0
+        if problem.is_a_shortage:
+            fires_at = max(fires_at, trouble.due_at)
         if trouble.learnt_at - trouble.changed_at > LATE_AFTER:
             fires_at = max(fires_at, trouble.learnt_at + LATE_PROBLEM_WAIT)
         return Span(fires_at, math.inf)

@@ -1,8 +1,8 @@
 """Applies the rules to the problems, and so decides which alerts fire.
 
-A problem belongs to one owner, which is a pod or a node. An alert groups the problems of one workload that match one
-rule. An owner is reviewed only when its state changes or one of its waits runs out, so the work is in proportion to
-what has changed. Every decision is given the time, so a recording gives the same alerts as a live run.
+A problem belongs to one owner, which is a pod, a node or a workload. An alert groups the problems of one workload that
+match one rule. An owner is reviewed only when its state changes or one of its waits runs out, so the work is in
+proportion to what has changed. Every decision is given the time, so a recording gives the same alerts as a live run.
 """
 
 import math
@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from msgspec import msgpack
+from msgspec import msgpack, structs
 
 from probewatch.alerter import problems_of_0_2, wording
 from probewatch.alerter.alert_table import AlertTable
@@ -22,10 +22,11 @@ from probewatch.alerter.state import Alert, AlertState, NoticeState, Subject, al
 from probewatch.alerter.timing import firing_span
 from probewatch.contracts.faults import KILLS
 from probewatch.contracts.records import Change
-from probewatch.contracts.states import StateKey, Trouble, Update
+from probewatch.contracts.states import StateKey, StateRecord, Trouble, Update
 from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
 from probewatch.core.problems.conditions import EXPLAINED_BY
+from probewatch.core.problems.workloads import is_excused, own_troubles
 from probewatch.core.schedule import Schedule
 
 RECOVERY_TIME = 120.0  # Once its cause is mended, a pod needs about this long to start and to become ready.
@@ -91,6 +92,7 @@ class AlertTracker:
         self._reviews = Schedule()
         self._memberships: dict[str, tuple[str, ...]] = {}  # These are the keys of the alerts that each owner fires.
         self._idle_owners = OrderedDict[str, None]()  # Their problems have all ended, and fire nothing.
+        self._excused_workloads: set[str] = set()
         self._unseen_owners: dict[str, None] = {}  # Their waits stand still until their nodes are seen again.
 
     @property
@@ -128,7 +130,12 @@ class AlertTracker:
             self.update(update, update.at)
 
     def open_problems(self) -> Iterator[Problem]:
-        return (problem for known in self._problems.by_owner.values() for problem in known if problem.is_open)
+        for known in self._problems.by_owner.values():
+            yield from filter(self._counts_as_open, known)
+
+    def _counts_as_open(self, problem: Problem) -> bool:
+        is_only_starting = problem.is_a_shortage and problem.trouble.due_at > (self._state.read_until or 0)
+        return problem.is_open and not is_only_starting and not self._cluster.is_excused(problem)
 
     def is_about_a_kill(self, alert: Alert) -> bool:
         rule = self._rules.get(alert.labels["alertname"])
@@ -150,12 +157,29 @@ class AlertTracker:
         key, record, _ = update
         before = self.health.nodes.get(key.node)
         self._cluster.update(update)
-        by_owner = self._problems.by_owner
-        owner = owner_of(key)
-        troubles = record.troubles if record else ()
         if key.kind == "node":
             self._note_node(key.node, was_unseen=before is not None and before.unseen_since is not None)
-        if owner not in by_owner:
+        if key.kind != "workload" or key.replay:  # A workload's troubles also depend on its pods.
+            self._set_problems(key, record, now)
+
+    def _note_workload(self, name: str, now: float) -> None:
+        workload = self.health.workloads.get(name)
+        record = workload.record if workload else None
+        if workload and record:
+            record = structs.replace(record, troubles=own_troubles(self.health, workload))
+        self._set_problems(StateKey("", "workload", *name.split("/", 1)), record, now)
+        was_excused = name in self._excused_workloads
+        self._excused_workloads.discard(name)
+        if workload and is_excused(self.health, workload):
+            self._excused_workloads.add(name)
+        if workload and was_excused != (name in self._excused_workloads):
+            owners = (owner_of(StateKey("", "pod", pod.node or "", uid)) for uid, pod in workload.pods.items())
+            self._changed_owners |= {owner: None for owner in owners if owner in self._problems.by_owner}
+
+    def _set_problems(self, key: StateKey, record: StateRecord | None, now: float) -> None:
+        owner = owner_of(key)
+        troubles = record.troubles if record else ()
+        if owner not in self._problems.by_owner:
             if not troubles:
                 return
             if not self._make_room(is_kill=any(trouble.kind in KILLS for trouble in troubles)):
@@ -170,7 +194,7 @@ class AlertTracker:
         by_owner = self._problems.by_owner
         if was_unseen and not name:  # The collector sees for many nodes.
             self._changed_owners |= {owner: None for owner in self._unseen_owners if owner in by_owner}
-        elif was_unseen or self.health.node_trouble(name, "node_not_ready"):
+        elif was_unseen or self.health.is_down(name):
             self._changed_owners |= {uid: None for uid in self._cluster.uids_on(name) if uid in by_owner}
 
     def _make_room(self, *, is_kill: bool) -> bool:
@@ -211,6 +235,8 @@ class AlertTracker:
         self._state.read_until = clock if folded_until is None else folded_until
         self._problems.news_since = self._state.read_until
         self._cluster.advance(self._state.read_until)
+        for name in self.health.take_touched(self._state.read_until):
+            self._note_workload(name, now)
         changed_owners = self._changed_owners
         self._changed_owners = {}
         for owner in changed_owners:
@@ -233,6 +259,8 @@ class AlertTracker:
         for problem in known:
             if problem.condition == "never_ready" and is_unready:
                 continue  # One page is enough.
+            if self._cluster.is_excused(problem):
+                continue
             for match in self._matches(problem.condition, problem.subject):
                 fires_at, resolves_at = firing_span(match.rule, problem)
                 # An alert that fires stays, because to resolve it would say that the trouble is over.
@@ -268,9 +296,15 @@ class AlertTracker:
             self._unseen_owners[owner] = None
             fires_at = math.inf
         fires_at = min(fires_at, with_node_at)
+        if problem.is_a_shortage and fires_at <= clock and self._has_a_pod_that_fires(problem):
+            return clock + RECHECK_EVERY
         if rule.unless_explained and fires_at <= clock:
             return self._explained_until(problem, self._problems.by_owner[owner], clock)
         return fires_at
+
+    def _has_a_pod_that_fires(self, problem: Problem) -> bool:
+        workload = self._cluster.workload_of(problem)
+        return workload is not None and any(uid in self._memberships for uid in workload.pods)
 
     def _fires_with_node_at(self, problem: Problem) -> float:
         """An unready pod on a dead node waits no longer than the node does, so that one notification has both."""
@@ -340,7 +374,7 @@ class AlertTracker:
         """What will fire, and when, if nothing more happens."""
         found = []
         for known in self._problems.by_owner.values():
-            for problem in (each for each in known if each.is_open):
+            for problem in filter(self._counts_as_open, known):
                 for match in self._matches(problem.condition, problem.subject):
                     fires_at = firing_span(match.rule, problem).fires_at
                     if match.rule.unless_explained:

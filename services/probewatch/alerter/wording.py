@@ -68,12 +68,15 @@ def annotations(
 
 def _name_of(problem: Problem) -> str:
     subject = problem.subject
-    if problem.pod:
+    if subject.namespace:
         return f"{subject.namespace}/{subject.workload or problem.pod}"
     return f"Node {problem.node}" if problem.node else "probewatch"
 
 
 def _command_for(problem: Problem) -> list[str]:
+    subject = problem.subject
+    if subject.namespace and not problem.pod:
+        return ["probewatch", "status", "-n", subject.namespace, "--cluster", subject.cluster]
     if not (problem.pod or problem.node):
         return ["probewatch", "doctor"]
     target = f"{problem.subject.namespace}/{problem.pod}" if problem.pod else f"node/{problem.node}"

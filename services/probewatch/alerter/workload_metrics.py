@@ -22,6 +22,14 @@ class _Series(NamedTuple):
     changed_at: float
 
 
+class _Replicas(NamedTuple):
+    is_whole: bool
+    namespace: str
+    workload: str
+    wanted: int
+    ready: int
+
+
 class WorkloadMetrics(Collector):
     def __init__(self, tracker: AlertTracker, max_series: int, *, per_pod: bool) -> None:
         self._tracker = tracker
@@ -65,6 +73,27 @@ class WorkloadMetrics(Collector):
         for key, count in opened.items():
             problems.add_metric(key, count)
         yield problems
+        yield from self._replicas()
+
+    def _replicas(self) -> Iterator[Metric]:
+        """Workloads that are short of pods get their series first."""
+        counts = [
+            _Replicas(each.ready >= each.record.wanted, each.namespace, each.name, each.record.wanted, each.ready)
+            for each in self._tracker.health.workloads.values()
+            if each.record and each.record.wanted is not None
+        ]
+        counts.sort()
+        if rest := counts[self._max_series :]:
+            total = _Replicas(True, OVERFLOW, OVERFLOW, sum(e.wanted for e in rest), sum(e.ready for e in rest))
+            counts[self._max_series :] = [total]
+        labels = ["namespace", "workload"]
+        wanted = GaugeMetricFamily("probewatch_replicas_wanted", "The pods that its controller wants.", labels=labels)
+        ready = GaugeMetricFamily("probewatch_replicas_ready", "Its pods that are ready.", labels=labels)
+        for each in counts:
+            wanted.add_metric((each.namespace, each.workload), each.wanted)
+            ready.add_metric((each.namespace, each.workload), each.ready)
+        yield wanted
+        yield ready
 
     def _subject(self, namespace: str | None, workload: str | None, pod: str | None) -> LabelValues:
         names = (namespace or "", workload or "")

@@ -1,4 +1,4 @@
-"""The collector: reports Events, Nodes and unschedulable pods, and follows the pods of nodes whose agent is missing.
+"""The collector: reports Events, Nodes, workloads and waiting pods, and follows the pods of nodes with no agent.
 
 It takes an agent for missing only while it is itself up to date with the `readiness` topic, so a Kafka outage does
 not make it watch every node.
@@ -24,17 +24,20 @@ from probewatch.collector.pod_watches import PodWatches
 from probewatch.contracts.batches import Transition
 from probewatch.core.event_batches import EventBatcher
 from probewatch.core.observations import PodSeen, PodsListed, Sight
-from probewatch.core.problems.unscheduled import UnscheduledPods
+from probewatch.core.workloads.cluster_wide import EVENTS, PODS, ClusterWide
+from probewatch.core.workloads.views import KINDS
 from probewatch.errors import ProbewatchError, RefusedError
 from probewatch.runtime import metrics
 from probewatch.runtime.dependency import Dependency
 from probewatch.runtime.service import together
 from probewatch.settings import Settings
-from probewatch.sources.api_server.events import PodEvent
+from probewatch.sources.api_server.events import KubeletStart, PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, log_skipped, pod_observation
-from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_unscheduled_pods
-from probewatch.sources.values import MALFORMED, describe
+from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_pods_that_do_not_run
+from probewatch.sources.api_server.workload_watches import WorkloadWatches
+from probewatch.sources.api_server.workloads import workloads_seen
+from probewatch.sources.values import MALFORMED, Json, describe
 
 log = logging.getLogger("probewatch")
 MAX_UNSENT = 20_000  # Past this many, the Event watch waits for Kafka, and the API server keeps the rest.
@@ -49,7 +52,8 @@ class Collector:
         self._batcher = EventBatcher(settings.cluster, uuid.uuid4().hex[:16])
         self._agentless = AgentlessNodes(settings.cluster)
         self._pod_watches = PodWatches(api, settings.labels, self._agentless) if api else None
-        self._unscheduled = UnscheduledPods(self._batcher)
+        self._workload_watches = WorkloadWatches(api, None) if api else None
+        self._cluster_wide = ClusterWide(self._batcher, [PODS, *KINDS, *([] if settings.events_topic else [EVENTS])])
         self._nodes: set[str] | None = None
         self._is_node_ready: dict[str, bool] = {}
         self._node_snapshots = Snapshots(settings, producer, "service-state", f"nodes:{settings.cluster}")
@@ -113,19 +117,25 @@ class Collector:
                 self._is_node_ready[node.name] = node.is_ready
                 self._batcher.add_transition(node.name, node.transition(seen.at), at=seen.at)
 
-    async def follow_unscheduled_pods(self, api: Api) -> None:
-        async for line in self._vouch_for(watch_unscheduled_pods(api)).lines(fatal=(RefusedError,)):
+    async def follow_workloads(self) -> None:
+        def receive(line: Json) -> None:
+            try:
+                self._cluster_wide.controllers_seen(workloads_seen(line, self._settings.labels, log_skipped))
+            except MALFORMED as error:
+                log_skipped(describe(error))
+
+        assert self._workload_watches is not None
+        await self._workload_watches.follow(receive)
+
+    async def follow_pods_that_do_not_run(self, api: Api) -> None:
+        async for line in self._vouch_for(watch_pods_that_do_not_run(api)).lines(fatal=(RefusedError,)):
             try:
                 observation = pod_observation(line, self._settings.labels, log_skipped)
             except MALFORMED as error:
                 log_skipped(describe(error))
                 continue
-            if isinstance(observation, PodsListed):
-                self._unscheduled.listed(list(observation.pods), observation.at)
-            elif isinstance(observation, PodSeen):
-                self._unscheduled.seen(observation.pod, observation.at, deleted=observation.deleted)
-            self._unscheduled.restate_if_due(observation.at)
-            metrics.report_dropped(self._unscheduled.dropped)
+            if isinstance(observation, PodsListed | PodSeen):
+                self._cluster_wide.observe(observation)
             if self._sending.locked():  # Kafka may be away. Then the API server keeps what is still to come.
                 await self._flush()
 
@@ -162,10 +172,12 @@ class Collector:
         return watch
 
     def _add_heartbeat(self, now: float) -> None:
-        if self._pod_watches is None or abs(now - self._heartbeat_at) < HEARTBEAT_EVERY:
+        is_due = abs(now - self._heartbeat_at) >= HEARTBEAT_EVERY
+        if not (is_due and self._pod_watches and self._workload_watches):
             return
         self._heartbeat_at = now
         sights = [watch.sight for watch in self._watches] + self._pod_watches.sights()
+        sights += self._workload_watches.sights()
         # Until it knows which nodes have no agent, it does not watch their pods.
         sights.append(Sight(self._agentless.reported_until(now) if self._has_chosen_nodes else 0))
         self._batcher.add_sight(Sight.of_all(sights), now)
@@ -173,6 +185,9 @@ class Collector:
     async def keep_sending(self) -> None:
         try:
             while True:
+                self._cluster_wide.report(time.time())
+                for dropped in self._cluster_wide.dropped:
+                    metrics.report_dropped(dropped)
                 self._add_heartbeat(time.time())
                 self._update_agentless_nodes()
                 if self._events_live:
@@ -207,8 +222,11 @@ class Collector:
             if isinstance(event, PodEvent):
                 self._unsent += 1
                 self._batcher.add(event.node, event.pod, event.report, seen.at)
-            else:
+            elif isinstance(event, KubeletStart):
                 self._agentless.kubelet_started(event.node, event.at, time.time())
+            else:
+                self._cluster_wide.receive(event, seen.at)
+        self._cluster_wide.heard_of(EVENTS)
 
     async def _flush(self) -> None:
         async with self._sending:  # Batches must leave in the order of their sequence numbers.
@@ -236,7 +254,8 @@ async def run(settings: Settings) -> None:
         work: list[Coroutine[Any, Any, None]] = [collector.keep_sending()]
         if api:
             await stack.enter_async_context(api)
-            work += [collector.follow_nodes(api), collector.follow_agents(), collector.follow_unscheduled_pods(api)]
+            work += [collector.follow_nodes(api), collector.follow_agents()]
+            work += [collector.follow_workloads(), collector.follow_pods_that_do_not_run(api)]
         if settings.events_topic:
             work.append(follow_topic(settings, settings.events_topic, producer, collector.deliver))
         elif api:

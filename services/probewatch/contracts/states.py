@@ -91,7 +91,7 @@ class NodeRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="
 
 
 class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="schema", tag="workload-state.v1"):
-    """What a workload's controller says. A Job, and an owner of an unknown kind, have one only with something to say."""
+    """What a workload's controller says. A Job, or an unknown kind of owner, has one only with something to say."""
 
     cluster: str
     namespace: str

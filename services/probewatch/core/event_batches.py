@@ -1,6 +1,6 @@
 """Gathers Event reports into batches, each of one node, with sequence numbers that have no holes."""
 
-from probewatch.contracts.batches import SETUP_STEPS, Batch, EventReport, PodName, Transition
+from probewatch.contracts.batches import SETUP_STEPS, Batch, EventReport, PodName, Transition, WorkloadReport
 from probewatch.contracts.records import digest
 from probewatch.core.observations import Sight
 
@@ -38,9 +38,12 @@ class EventBatcher:
         if pod and transition.pod_uid:
             batch.pods[transition.pod_uid] = pod
 
+    def add_workload(self, report: WorkloadReport, at: float) -> None:
+        self.batch_for("", at).workloads.append(report)
+
     def batch_for(self, node: str, at: float) -> Batch:
         batch = self._latest.get(node)
-        if batch is None or len(batch.events) + len(batch.setup_events) + len(batch.transitions) >= MAX_REPORTS:
+        if batch is None or _size_of(batch) >= MAX_REPORTS:
             if node not in self._sequences and len(self._sequences) >= MAX_NUMBERED_NODES:
                 self._epoch = digest(self._epoch)
                 self._sequences = {}
@@ -72,9 +75,14 @@ class EventBatcher:
         batch = self.batch_for("", at)
         batch.seen_until = min(sight.seen_until, at)
         batch.obstacle = sight.obstacle and sight.obstacle[:MAX_OBSTACLE]
+        batch.limit = sight.limit
 
     def take(self) -> list[Batch]:
         batches = self._open
         self._open = []
         self._latest = {}
         return batches
+
+
+def _size_of(batch: Batch) -> int:
+    return len(batch.events) + len(batch.setup_events) + len(batch.transitions) + len(batch.workloads)

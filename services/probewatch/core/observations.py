@@ -54,11 +54,13 @@ class Sight(Struct, frozen=True):
 
     seen_until: float
     obstacle: str | None = None
+    limit: str | None = None  # This is what it may not read, and so can never see.
 
     @classmethod
     def of_all(cls, sights: "list[Sight]") -> "Sight":
         obstacle = next((each.obstacle for each in sights if each.obstacle), None)
-        return cls(min(each.seen_until for each in sights), obstacle)
+        limit = next((each.limit for each in sights if each.limit), None)
+        return cls(min(each.seen_until for each in sights), obstacle, limit)
 
 
 class Series(Struct, gc=False):

@@ -138,6 +138,12 @@ class PodView(Struct, frozen=True):
         """Its containers are meant to end, as a Job's are."""
         return self.restart_policy != "Always"
 
+    @property
+    def finished_step(self) -> ContainerView | None:
+        """A container that has done its work. The pod will never be ready again, and need not be."""
+        ended = (each for each in self.containers if self.runs_once and not (each.running or each.sidecar))
+        return next((each for each in ended if each.exit and each.exit.code == 0), None)
+
     def holds(self, condition: str) -> bool:
         return condition in self.conditions and self.conditions[condition].holds
 

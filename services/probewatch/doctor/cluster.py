@@ -8,9 +8,13 @@ from probewatch.adapters.kubernetes.api import Api
 from probewatch.doctor.finding import MAX_SKEW, Finding
 from probewatch.settings import Settings
 
+_COLLECTED = (
+    *("events", "nodes", "pods", "namespaces", "jobs.batch", "cronjobs.batch"),
+    *("deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps"),
+)
 _NEEDS = {
     "agent": ("list pods", "watch pods", "get nodes/metrics"),
-    "collector": ("list events", "watch events", "list nodes", "watch nodes", "list pods", "watch pods"),
+    "collector": tuple(f"{verb} {resource}" for resource in _COLLECTED for verb in ("list", "watch")),
     "publisher": ("create events.events.k8s.io",),
 }
 

@@ -10,24 +10,25 @@ from probewatch.core import observations as seen
 from probewatch.core.event_batches import EventBatcher
 from probewatch.core.node.machine import NodeMachine
 from probewatch.core.pods import PodView
-from probewatch.core.problems.unscheduled import UnscheduledPods
-from probewatch.sources.api_server.events import PodEvent
+from probewatch.core.workloads.cluster_wide import EVENTS, ClusterWide
+from probewatch.core.workloads.views import ControllersSeen
+from probewatch.sources.api_server.events import KubeletStart, PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen
 from probewatch.sources.api_server.watch_lines import EventsSeen
 from probewatch.sources.files.recording import Input
 
 
 class Batching:
-    """`kubelet_node` is the node that log lines and scrapes are about."""
+    """`kubelet_node` is the node that log lines and scrapes are about. `awaited` is that of `ClusterWide`."""
 
-    def __init__(self, cluster: str, epoch: str, kubelet_node: str | None) -> None:
+    def __init__(self, cluster: str, epoch: str, kubelet_node: str | None, awaited: Iterable[str] = ()) -> None:
         self._cluster = cluster
         self._epoch = epoch
         self._kubelet_node = kubelet_node
         self._machines: dict[str, NodeMachine] = {}
         self._events = EventBatcher(cluster, epoch)
         self._event_nodes: set[str] = set()
-        self._unscheduled = UnscheduledPods(self._events)
+        self._cluster_wide = ClusterWide(self._events, awaited)
         self._pods_listed_at: float | None = None
         self._now = self._ticked_at = 0.0
 
@@ -38,6 +39,8 @@ class Batching:
             self._feed_events(item)
         elif isinstance(item, NodesSeen):
             self._feed_nodes(item)
+        elif isinstance(item, ControllersSeen):
+            self._cluster_wide.controllers_seen(item)
         else:
             touched = self._feed_observation(item)
         if self._now - self._ticked_at >= 1:
@@ -45,6 +48,7 @@ class Batching:
             touched = list(self._machines.values())
             for machine in touched:
                 machine.observe(seen.Clock(self._now))
+            self._cluster_wide.report(self._now)
         return [*filter(None, (machine.take_batch() for machine in touched)), *self._events.take()]
 
     def follow(self, nodes: Iterable[str], at: float) -> None:
@@ -56,9 +60,6 @@ class Batching:
         """A process that runs for months would otherwise keep every node that an autoscaler has removed."""
         self._machines.pop(node, None)
         self._event_nodes.discard(node)
-
-    def restate_if_due(self, now: float) -> None:
-        self._unscheduled.restate_if_due(now)
 
     def heartbeats(self, sight: seen.Sight, now: float) -> list[Batch]:
         """The collector's, and the agent's if a kubelet is followed."""
@@ -73,6 +74,7 @@ class Batching:
 
     def finish(self) -> list[Batch]:
         batches = list(filter(None, (machine.take_batch(closing=True) for machine in self._machines.values())))
+        self._cluster_wide.report(self._now)
         for node in sorted(self._event_nodes | self._machines.keys()):
             self._events.batch_for(node, self._now).end = True
         return batches + self._events.take()
@@ -83,8 +85,11 @@ class Batching:
                 node = event.node or self._kubelet_node or ""
                 self._event_nodes.add(node)
                 self._events.add(node, event.pod, event.report, item.at)
+            elif not isinstance(event, KubeletStart):
+                self._cluster_wide.receive(event, item.at)
             elif event.node in self._machines:
                 self._machines[event.node].observe(seen.KubeletStartEvent(item.at, event.at))
+        self._cluster_wide.heard_of(EVENTS)
         self._events.heartbeat(item.at)
 
     def _feed_nodes(self, item: NodesSeen) -> None:
@@ -101,11 +106,11 @@ class Batching:
                 by_node.setdefault(pod.node, []).append(pod)
             for node, pods in by_node.items():
                 self._machine(node, item.at).observe(replace(item, pods=tuple(pods)))
-            self._unscheduled.listed([pod for pod in item.pods if not pod.node], item.at)
+            self._cluster_wide.observe(item)
             self._pods_listed_at = item.at
             return list(self._machines.values())
         if isinstance(item, seen.PodSeen):
-            self._unscheduled.seen(item.pod, item.at, deleted=item.deleted)
+            self._cluster_wide.observe(item)
             machines = [self._machine(item.pod.node, item.at)] if item.pod.node else []
         elif isinstance(item, seen.PodsLost | seen.PodsAlive | seen.Clock) or self._kubelet_node is None:
             machines = list(self._machines.values())

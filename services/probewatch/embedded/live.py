@@ -13,6 +13,7 @@ from probewatch.errors import ProbewatchError, RefusedError, UnavailableError
 from probewatch.runtime.service import together
 from probewatch.settings import Settings
 from probewatch.sources.api_server.watching import Watch, always, watch_events, watch_nodes, watch_pods
+from probewatch.sources.api_server.workload_watches import WorkloadWatches
 from probewatch.sources.kubelet_log.following import LogFollower
 from probewatch.sources.kubelet_log.live import LiveLog
 from probewatch.sources.kubelet_metrics.scraping import Page, Scraper
@@ -25,11 +26,17 @@ class Sink(Protocol):
     def pods(self, line: Json) -> None: ...
     def events(self, line: Json) -> None: ...
     def nodes(self, line: Json) -> None: ...
+    def workloads(self, line: Json) -> None: ...
     def page(self, page: Page) -> None: ...
     def throttling(self, page: Page) -> None: ...
     def needs_throttling(self) -> bool: ...
     def log(self, observations: list[Observation]) -> None: ...
     def clock(self, now: float, sight: Sight) -> None: ...
+
+
+def follows_workloads(settings: Settings) -> bool:
+    """With one node's pods alone, every workload would seem to lack the rest."""
+    return not settings.node
 
 
 async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog | None, sink: Sink) -> None:
@@ -61,23 +68,27 @@ async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog
             sink.page(page)
             await asyncio.sleep(settings.scrape_interval)
 
-    async def keep_ticking() -> None:
+    async def keep_ticking(workloads: WorkloadWatches | None) -> None:
         while True:
             await asyncio.sleep(1)
-            sink.clock(time.time(), Sight.of_all([each.sight for each in watches]))
+            sights = [each.sight for each in watches] + (workloads.sights() if workloads else [])
+            sink.clock(time.time(), Sight.of_all(sights))
 
     async with AsyncExitStack() as stack:
         api = await stack.enter_async_context(Api(credentials))
         # Status that has waited would repeat what a log has told. Without a log, it is all that there is.
         pods = watch_pods(api, settings.node, namespace, needs_proof=always, only_fresh=kubelet_log is not None)
         watches.append(pods)
+        workloads = WorkloadWatches(api, namespace) if follows_workloads(settings) else None
         work: list[Coroutine[Any, Any, None]] = [
             forward(pods, sink.pods, RefusedError, UnavailableError),
-            forward(watch_events(api, namespace), sink.events),
+            forward(watch_events(api, namespace, only_of_kubelets=workloads is None), sink.events),
             follow_nodes(api),
             log_follower.run(),
-            keep_ticking(),
+            keep_ticking(workloads),
         ]
+        if workloads:
+            work.append(workloads.follow(sink.workloads))
         if settings.kubelet_url:
             kubelet = Api(kubelet_credentials(settings, credentials, settings.kubelet_url), "the kubelet")
             scraper = Scraper(await stack.enter_async_context(kubelet))

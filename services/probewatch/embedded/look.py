@@ -7,9 +7,11 @@ from probewatch.core.assessment import Assessment
 from probewatch.core.observations import PodsListed
 from probewatch.core.pods import PodView
 from probewatch.core.problems.cluster import workload_key
+from probewatch.core.workloads.views import WorkloadEvent
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, pod_observation
+from probewatch.sources.api_server.workloads import workloads_seen
 from probewatch.sources.files.recording import Input
 from probewatch.sources.files.saved_cluster import Lists
 from probewatch.sources.values import Json, OnBad
@@ -42,11 +44,16 @@ class Look:
         events = events_seen(listed("events"), on_bad)
         uids = {pod.uid for pod in self.pods}
         of_pods = [each for each in events.events if isinstance(each, PodEvent)]
+        of_workloads = [each for each in events.events if isinstance(each, WorkloadEvent)]
         for event in of_pods:
             # Listed Events are taken to be counted already. Here they are the whole history.
             event.report.listed = False
         events.events[:] = [each for each in of_pods if every_event or each.report.pod_uid in uids]
-        self.inputs: list[Input] = [pods, nodes_seen(listed("nodes"), on_bad), events]
+        events.events.extend(of_workloads)
+        controllers = workloads_seen(listed("workloads"), label_keys, on_bad)
+        # A file may hold Deployments without their ReplicaSets. So only a kind that is there counts as listed.
+        controllers = controllers._replace(listed_kinds=tuple({each.kind: None for each in controllers.controllers}))
+        self.inputs: list[Input] = [controllers, pods, nodes_seen(listed("nodes"), on_bad), events]
 
     def complete(self, assessment: Assessment) -> None:
         """Adds what the batches of `inputs` do not carry, once the assessment has had those."""

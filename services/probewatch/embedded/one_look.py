@@ -16,6 +16,7 @@ from probewatch.errors import RefusedError
 from probewatch.settings import Settings
 from probewatch.sources.api_server.watch_lines import log_skipped
 from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_pods
+from probewatch.sources.api_server.workload_watches import WorkloadWatches
 from probewatch.sources.files.saved_cluster import Lists
 from probewatch.sources.values import Json
 
@@ -47,11 +48,14 @@ async def assess_cluster(
     assessment = Assessment(CorrelationState(settings.cluster), API_SOURCE, advice_since)
     async with Api(find_credentials(settings)) as api:
         # Pods are listed last, as they are the present. No Event is then newer than the status that it explains.
+        workloads = WorkloadWatches(api, namespace)
         items = {
             "events": await _list_if_allowed(watch_events(api, namespace), assessment.faults, "Events"),
             "nodes": await _list_if_allowed(watch_nodes(api), assessment.limits, "Nodes"),
+            "workloads": await workloads.list_all(),
             "pods": await watch_pods(api, None, namespace).list_all(),
         }
+    assessment.limits += filter(None, [workloads.limit])
     look = Look(Lists(time.time(), items), settings.labels, log_skipped)
     del items
     batching = Batching(settings.cluster, uuid.uuid4().hex[:16], None)

@@ -16,6 +16,7 @@ from aiohttp import web
 from probewatch.embedded.demo import FOLDER, NODE
 from probewatch.errors import ProbewatchError
 from probewatch.runtime.health import listening
+from probewatch.sources.api_server.watching import NOT_RUNNING
 from probewatch.sources.kubelet_log.klog import parse_entry
 from probewatch.sources.values import Json
 
@@ -92,8 +93,8 @@ class Playback:
 
     async def resource(self, request: web.Request) -> web.StreamResponse:
         name = request.match_info["name"]
-        if request.query.get("fieldSelector") == "spec.nodeName=":
-            name = "pods without a node"  # The recording has none.
+        if request.query.get("fieldSelector") == NOT_RUNNING:
+            name = "pods that no node runs"  # The recording has none.
         if name == "pods":
             self._asked.set()
         await self._begun.wait()
@@ -136,7 +137,8 @@ async def serve(address: str, kubelet_log: Path) -> None:
         raise ProbewatchError(f"cannot write {kubelet_log}: {error.strerror}") from error
     playback = Playback(file)
     routes = [
-        web.get("/api/v1/{name:pods|events|nodes}", playback.resource),
+        web.get("/api/v1/{name:pods|events|nodes|namespaces}", playback.resource),
+        web.get("/apis/{group:apps|batch}/v1/{name}", playback.resource),
         web.get("/metrics/probes", playback.probes),
         web.get("/metrics/cadvisor", playback.cadvisor),
     ]

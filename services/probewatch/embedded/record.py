@@ -34,10 +34,10 @@ class Recorder:
             self.kubelet_log.on_entry = lambda entry: self._append(recording.LOG, redacted_entry(entry))
 
     def pods(self, line: Json) -> None:
-        self._append(recording.PODS, json.dumps(redacted_object(line), separators=(",", ":")))
+        self._append_line(recording.PODS, line)
 
     def events(self, line: Json) -> None:
-        self._append(recording.EVENTS, json.dumps(redacted_object(line), separators=(",", ":")))
+        self._append_line(recording.EVENTS, line)
 
     def page(self, page: Page) -> None:
         if not self._latencies.is_due(page.at):
@@ -45,7 +45,10 @@ class Recorder:
         self._append(recording.PROBES, json.dumps(page._asdict()))
 
     def nodes(self, line: Json) -> None:
-        self._append(recording.NODES, json.dumps(redacted_object(line), separators=(",", ":")))
+        self._append_line(recording.NODES, line)
+
+    def workloads(self, line: Json) -> None:
+        self._append_line(recording.WORKLOADS, line)
 
     def throttling(self, page: Page) -> None:
         self._append(recording.CADVISOR, json.dumps(page._asdict()))
@@ -71,6 +74,9 @@ class Recorder:
             self._write_about()
         for file in self._files.values():
             file.close()
+
+    def _append_line(self, name: str, line: Json) -> None:
+        self._append(name, json.dumps(redacted_object(line), separators=(",", ":")))
 
     def _append(self, name: str, line: str) -> None:
         if name not in self._files:

@@ -16,14 +16,17 @@ from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.ledger.fold import Fold
 from probewatch.core.observations import Clock, Observation, Sight
 from probewatch.core.problems.freshness import Freshness
+from probewatch.core.workloads.cluster_wide import EVENTS, PODS
+from probewatch.core.workloads.views import KINDS
 from probewatch.embedded.batching import Batching
-from probewatch.embedded.live import follow
+from probewatch.embedded.live import follow, follows_workloads
 from probewatch.embedded.one_look import API_SOURCE
 from probewatch.embedded.pipeline import Pipeline
 from probewatch.runtime.service import together, until_signalled
 from probewatch.settings import Settings
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, log_skipped, pod_observation
+from probewatch.sources.api_server.workloads import workloads_seen
 from probewatch.sources.files.recording import Input
 from probewatch.sources.kubelet_log.following import open_log
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
@@ -69,7 +72,9 @@ class LiveCluster:
         self._nodes = set(self._known_nodes())  # One that the next list lacks was deleted while nobody watched.
         self._latencies = Pace()
         has_kubelet = settings.kubelet_url or settings.kubelet_log
-        self._batching = Batching(settings.cluster, uuid.uuid4().hex[:16], settings.node if has_kubelet else None)
+        awaited = [PODS, EVENTS, *KINDS] if follows_workloads(settings) else []
+        epoch = uuid.uuid4().hex[:16]
+        self._batching = Batching(settings.cluster, epoch, settings.node if has_kubelet else None, awaited)
 
     @property
     def state(self) -> PipelineState:
@@ -92,6 +97,9 @@ class LiveCluster:
 
     def events(self, line: Json) -> None:
         self._feed(lambda: events_seen(line, log_skipped))
+
+    def workloads(self, line: Json) -> None:
+        self._feed(lambda: workloads_seen(line, self._settings.labels, log_skipped))
 
     def page(self, page: Page) -> None:
         self._feed(lambda: parse_scrape(*page))
@@ -126,7 +134,6 @@ class LiveCluster:
             self._apply(*self._batching.feed(observation))
 
     def clock(self, now: float, sight: Sight) -> None:
-        self._batching.restate_if_due(now)
         self._apply(*self._batching.feed(Clock(now)), *self._batching.heartbeats(sight, now), Tick())
         if not self.has_listed:
             return  # What has been restored may no longer be true.

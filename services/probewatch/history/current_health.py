@@ -4,6 +4,7 @@ The assessment's health says how each pod is now. From that, the problems of a w
 it has changed.
 """
 
+import math
 import time
 from bisect import bisect_left, insort
 from collections.abc import Callable
@@ -21,6 +22,8 @@ from probewatch.core.problems.blockage import FIRST_MINUTE
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.problems.conditions import began_at
 from probewatch.core.problems.report import Rank, members_by_reason, problem_of, rank_of
+from probewatch.core.problems.workloads import own_troubles
+from probewatch.core.schedule import Schedule
 
 MAX_WORKLOADS = 200_000
 LONGEST_START = 600.0
@@ -45,6 +48,7 @@ class CurrentHealth:
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
         self._unranked: set[str] = set()
+        self._shortages = Schedule()  # A workload that stays short of pods becomes a problem with no change.
         self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
 
     def note_change(self, change: Change) -> None:
@@ -98,6 +102,8 @@ class CurrentHealth:
         """Ranks the workloads that have changed, until the monotonic deadline. Returns whether all are done."""
         now = self.assessment.now
         self._unranked |= self.health.take_touched(now)
+        while (due := self._shortages.take_due(now)) is not None:
+            self._unranked.add(due)
         while self._unranked:
             key = self._unranked.pop()
             workload = self.health.workloads.get(key)
@@ -105,6 +111,8 @@ class CurrentHealth:
             if workload:
                 for reason, members in members_by_reason(self.health, workload, now).items():
                     ranks.append(rank_of(self.cluster, workload, reason, members))
+            troubles = own_troubles(self.health, workload) if workload else ()
+            self._shortages.set(key, min((each.due_at for each in troubles if each.due_at > now), default=math.inf))
             for old in self._ranks.pop(key, ()):
                 del self.ranks[bisect_left(self.ranks, old)]
             for new in ranks:

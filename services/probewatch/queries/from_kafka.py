@@ -13,7 +13,7 @@ from probewatch.adapters.kafka.stage.ticks import partitions_without_worker
 from probewatch.adapters.kafka.states import StateReader
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change
-from probewatch.contracts.states import PodRecord, Update
+from probewatch.contracts.states import PodRecord, Update, WorkloadRecord
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.retelling import Retelling
@@ -34,7 +34,8 @@ def _new_assessment(settings: Settings, advice_since: float | None = None) -> As
 def _reader_for(settings: Settings, assessment: Assessment, namespace: str | None) -> StateReader:
     async def apply(updates: list[Update]) -> None:
         for update in updates:
-            is_elsewhere = isinstance(update.record, PodRecord) and namespace not in (None, update.record.namespace)
+            record = update.record
+            is_elsewhere = isinstance(record, PodRecord | WorkloadRecord) and namespace not in (None, record.namespace)
             if not is_elsewhere:
                 assessment.health.update(update)
 

@@ -7,6 +7,7 @@ from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.times import to_datetime
 from probewatch.core.advice.advisor import Doubt
 from probewatch.core.assessment import Assessment
+from probewatch.core.problems.workloads import remarks_on
 from probewatch.core.selection import Scope
 from probewatch.queries.wording import name_of
 
@@ -33,7 +34,7 @@ def findings_reply(assessment: Assessment, scope: Scope) -> Reply[Finding]:
 
 
 def basis_of(assessment: Assessment, unsure: list[str]) -> Basis:
-    return Basis(source=assessment.source, time=to_datetime(assessment.now), unsure=unsure, limits=assessment.limits)
+    return Basis(source=assessment.source, time=to_datetime(assessment.now), unsure=unsure, limits=[*assessment.limits])
 
 
 def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
@@ -43,9 +44,11 @@ def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
         basis.pods = health.pod_count
         basis.workloads = len(health.workloads)
         basis.nodes = health.node_count
+        basis.limits += remarks_on(health, health.workloads.values())
         return basis
     workloads = scope.among(health.workloads.values())
     pods = [pod for workload in workloads for pod in workload.pods.values()]
+    basis.limits += remarks_on(health, workloads)
     basis.pods = len(pods)
     basis.workloads = len(workloads)
     basis.nodes = len({pod.node for pod in pods if pod.node})

@@ -186,7 +186,8 @@ def advice(history: History) -> list[str]:
             text = f"{probe} passes only with a warning: {change.message}"
         elif change.kind == "errored":
             never = (change.pod_uid, change.container, change.probe) not in ran
-            fault = "never ran, so it protects nothing" if never else "could not run for a while"
+            effect = "the pod cannot turn ready" if change.probe in ("readiness", "startup") else "it protects nothing"
+            fault = f"never ran, so {effect}" if never else "could not run for a while"
             text = f"{probe} {fault}: {change.message}"
         elif change.kind == "stalled":
             text = f"{probe} stopped being called at {_at(change)}. Look at the container runtime."

@@ -1,7 +1,9 @@
 {{- $roles := dict
   "agent" `[{apiGroups: [""], resources: [pods], verbs: [list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
   "kubelet-metrics" `[{apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
-  "collector" `[{apiGroups: [""], resources: [events, nodes, pods], verbs: [list, watch]}]`
+  "collector" `[{apiGroups: [""], resources: [events, namespaces, nodes, pods], verbs: [list, watch]},
+    {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]},
+    {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}]`
   "publisher" `[{apiGroups: [events.k8s.io], resources: [events], verbs: [create]}]`
   "doctor" `[{apiGroups: [""], resources: [nodes], verbs: [list]}]` }}
 {{- $trial := .Values.trial.enabled | ternary " trial-kafka" "" }}

@@ -7,7 +7,7 @@ from probewatch.core.node import restarts
 from probewatch.core.node.context import Node
 from probewatch.core.node.state import Pod, ProbeState
 from probewatch.core.pods import PodView
-from probewatch.core.problems.blockage import FIRST_MINUTE, blockage_of, is_being_set_up
+from probewatch.core.problems.blockage import FIRST_MINUTE, STABLE_LIFE, blockage_of, is_being_set_up
 from probewatch.core.problems.stuck import stuck_terminating, stuck_unready
 
 SETUP_FAILURE_LIFE = 300.0  # The kubelet logs one that lasts at least every 2 minutes and a few seconds.
@@ -45,8 +45,11 @@ def _with_removed_exits(pod: Pod, view: PodView) -> PodView:
     """The kubelet can remove an instance that has ended, and status then has no last exit. That ends no loop."""
     for index, reported in enumerate(view.containers):
         known = pod.containers[reported.name].last_known_exit
-        if known and reported.running and reported.previous_exit is None:
-            # The last life is not known, so it counts as all the time since the known one began.
+        if not (known and reported.running and reported.previous_exit is None):
+            continue
+        # The last life is not known, so it counts as all the time since the known one began. Nor is its end known, so
+        # a long one is not put down to a leak of memory.
+        if (reported.started_at or 0) - (known.started_at or 0) < STABLE_LIFE:
             filled_in = replace(reported, previous_exit=replace(known, finished_at=reported.started_at))
             view = replace(view, containers=(*view.containers[:index], filled_in, *view.containers[index + 1 :]))
     return view
@@ -99,6 +102,8 @@ def _condition_of(pod: Pod, blockage: Blockage | None) -> str:
         return f"stuck {blockage.container} {blockage.message} {pod.view and is_being_set_up(pod.view)}"
     if blockage:
         return f"{blockage.reason} {blockage.container} {blockage.presumed} {blockage.life_began_at}"
+    if pod.view and pod.view.finished_step and not pod.view.finished:  # The log shows a death before its exit code.
+        return "done"
     if pod.view and is_being_set_up(pod.view):
         return "being set up"
     if pod.marked_by_controller:  # The pod may stay unready when the mark goes, and then for another cause.

@@ -7,7 +7,6 @@ from probewatch.core.node import blockages
 from probewatch.core.node.context import Node
 from probewatch.core.node.moments import Moment
 from probewatch.core.node.state import Pod, Run
-from probewatch.core.pods import ContainerView
 from probewatch.core.problems.blockage import is_being_set_up
 
 
@@ -25,7 +24,7 @@ def obstacles(pod: Pod) -> list[Obstacle]:
         return [Obstacle("unknown", "the pod's spec is not known")]
     if pod.view.finished:
         return [Obstacle("finished", f"the pod has finished ({pod.view.phase})")]
-    if pod.view.runs_once and (done := next(filter(_has_done_its_work, pod.view.containers), None)):
+    if done := pod.view.finished_step:
         return [Obstacle("finished", f"container {done.name} has done its work")]
     found = []
     for name, container in pod.containers.items():
@@ -39,11 +38,6 @@ def obstacles(pod: Pod) -> list[Obstacle]:
         if not pod.view.holds(gate):
             found.append(Obstacle("readiness_gate", f"readiness gate {gate} is not true"))
     return found
-
-
-def _has_done_its_work(container: ContainerView) -> bool:
-    """Its pod will never be ready again, and need not be, while the other containers work on."""
-    return not (container.running or container.sidecar) and container.exit is not None and container.exit.code == 0
 
 
 def announce_change(node: Node, pod: Pod, when: Moment) -> None:

@@ -1,19 +1,20 @@
 """Judges a workload as a whole: it is well only if it has the ready pods that it wants, or something excuses it."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from probewatch.contracts.states import Trouble
 from probewatch.contracts.text import printable
-from probewatch.contracts.times import LATEST_TIME
+from probewatch.contracts.times import LATEST_TIME, spoken_duration
 from probewatch.contracts.wording import counted, some_of
-from probewatch.core.problems.blockage import FIRST_MINUTE
-from probewatch.core.problems.cluster import ClusterHealth
+from probewatch.core.problems.cluster import COLLECTOR, ClusterHealth
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
 from probewatch.core.problems.stuck import STUCK_AFTER
 
 IGNORE = "probewatch/ignore"
 MIN_READY = "probewatch/min-ready"
-REPLACED_WITHIN = 30.0  # The state of a pod's replacement follows its tombstone within this time.
+_WANT_NO_STEADY_NUMBER = ("Pod/", "Job/", "CronJob/")
+CREATED_WITHIN = 10.0  # A controller makes a missing pod within this time.
 
 
 class Intent(NamedTuple):
@@ -74,32 +75,46 @@ def _shortage(workload: WorkloadHealth) -> Trouble | None:
     assert record is not None
     wanted = (record.wanted or 0) - record.held_back
     short_since = record.short_since or workload.lost_pod_at
-    if workload.ready >= wanted or short_since is None:
+    ready = min(workload.ready, record.ready or 0) if record.short_since else workload.ready
+    if ready >= wanted or short_since is None:
         return None
     # A rollout can be short for an hour, and is well for as long as its new pods turn ready.
-    since = max([short_since, *(pod.changed_at for pod in workload.pods.values() if pod.ready)])
+    turned_ready_at = sorted(pod.changed_at for pod in workload.pods.values() if pod.ready)
+    since = max([short_since, *turned_ready_at[:ready]])
     unready = [pod for pod in workload.pods.values() if not pod.ready]
-    if any(pod.is_starting or pod.first_seen_at <= since + FIRST_MINUTE for pod in unready):
+    if any(pod.is_starting or pod.first_seen_at <= since + CREATED_WITHIN for pod in unready):
         return None  # Such a pod is within its startup probe's budget, or has or will get a reason of its own.
+    counts = f"{ready} of {counted(wanted, 'pod')}"
+    kind = "stuck"
     if unready:
-        kind = "stuck"
-        message = f"{workload.ready} of {counted(wanted, 'pod')} are ready, and the rest are replaced before they are"
+        message = f"{counts} are ready, and no new one has turned ready for {spoken_duration(STUCK_AFTER)}"
+    elif workload.ready >= wanted:
+        message = f"its controller counts {counts} as ready, though their containers are"
     else:
         kind = "pods_not_created"
-        message = f"{workload.ready} of {counted(wanted, 'pod')} are running, and its controller has not said why"
-    due_at = since + STUCK_AFTER
-    if not unready and workload.lost_pod_at:
-        due_at = max(due_at, workload.lost_pod_at + REPLACED_WITHIN)
-    due_at = min(due_at, LATEST_TIME)
+        message = f"{counts} are running, and its controller has not said why"
+    due_at = min(since + STUCK_AFTER, LATEST_TIME)
     return Trouble(kind, since, since, since, reason=kind, due_at=due_at, verdict_at=due_at, message=message)
 
 
-def remarks_on_annotations(health: ClusterHealth, workloads: list[WorkloadHealth]) -> list[str]:
-    intents = [(each, intent_of(health, each)) for each in workloads]
-    remarks = []
-    if ignored := sum(intent.is_ignored for _, intent in intents):
+def remarks_on(health: ClusterHealth, workloads: Iterable[WorkloadHealth]) -> list[str]:
+    """What an answer about these workloads leaves out, or cannot show."""
+    ignored = 0
+    uncounted = 0
+    mistakes = []
+    for workload in workloads:
+        intent = intent_of(health, workload)
+        ignored += intent.is_ignored
+        uncounted += workload.record is None and not workload.name.startswith(_WANT_NO_STEADY_NUMBER)
+        for mistake in intent.mistakes:
+            mistakes.append(f"{workload.namespace}/{workload.name}: {mistake}")
+    collector = health.nodes.get(COLLECTOR)
+    remarks = [collector.limit] if collector and collector.limit else []
+    if uncounted:
+        which = counted(uncounted, "workload")
+        remarks.append(f"The controller of {which} was not read, so a pod that is missing there would not show.")
+    if ignored:
         remarks.append(f"{IGNORE} leaves out {counted(ignored, 'workload')}.")
-    mistakes = [f"{each.namespace}/{each.name}: {mistake}" for each, intent in intents for mistake in intent.mistakes]
     if mistakes:
         remarks.append(f"An annotation is not used, because it cannot be read. {some_of(sorted(mistakes))}.")
     return remarks

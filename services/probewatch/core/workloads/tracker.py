@@ -22,9 +22,7 @@ _SCHEDULED_MINUTE = re.compile(r"(.+)-[2-4]\d{7}")
 
 
 class Workloads:
-    """While `is_complete` is false it reports nothing, since a part of its sources would give a wrong picture."""
-
-    def __init__(self, batcher: EventBatcher, *, is_complete: bool = True) -> None:
+    def __init__(self, batcher: EventBatcher) -> None:
         self._batcher = batcher
         self._known: dict[str, Known] = {}  # The key is namespace/workload, which for a Namespace is namespace/.
         self._key_of: dict[tuple[str, str, str], str] = {}  # The key is a controller's kind, namespace and name.
@@ -34,8 +32,7 @@ class Workloads:
         self._reported: dict[str, int] = {}  # This has a hash of each workload's last report.
         self._reviews = Schedule()
         self._restated_at: float | None = None
-        self.is_complete = is_complete
-        self.has_seen_pods = False
+        self._has_seen_pods = False
         self.dropped = Counter[str]()
 
     def controllers_seen(self, seen: ControllersSeen) -> None:
@@ -73,7 +70,7 @@ class Workloads:
             note_counts(known, at)
 
     def pod_seen(self, pod: PodView, at: float, *, deleted: bool) -> None:
-        self.has_seen_pods = True
+        self._has_seen_pods = True
         key = f"{pod.namespace}/{pod.workload}"
         known = self._known.get(key)
         if pod.workload is None or (known and not _is_news(pod, known)):
@@ -89,7 +86,7 @@ class Workloads:
                 known.ended_pods = evictions.remember(known.ended_pods, ended)
 
     def pods_listed(self, pods: list[PodView], at: float) -> None:
-        self.has_seen_pods = True
+        self._has_seen_pods = True
         for key in [key for key, known in self._known.items() if known.gated_pods]:
             self._known[key].gated_pods.clear()
             self._changed[key] = None
@@ -137,8 +134,6 @@ class Workloads:
 
     def report(self, now: float) -> None:
         """Gives the batcher what has changed, and each hour everything, so that nothing lost stays wrong."""
-        if not self.is_complete:
-            return
         restates = self._restated_at is None or abs(now - self._restated_at) >= RESTATE_EVERY
         if restates:
             self._restated_at = now
@@ -157,7 +152,7 @@ class Workloads:
         namespace, _, name = key.partition("/")
         known.ended_pods = [self._with_message(each) for each in known.ended_pods]
         report, review_at = judge(namespace, name or None, known, now, is_going=self._is_going(namespace))
-        if not (known.controllers or self.has_seen_pods):
+        if not (known.controllers or self._has_seen_pods):
             report = None  # Events alone cannot show that a refusal has ended.
         if report:
             summed_up = hash(report.encode())

@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from probewatch.contracts.batches import EventReport, PodName
+
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob")
 KINDS = (*CONTROLLER_KINDS, "Namespace")
 
@@ -76,3 +78,13 @@ class EvictionEvent(NamedTuple):
     pod_uid: str
     last: float
     message: str
+
+
+class AttachFailure(NamedTuple):
+    """It is the attach-detach controller's Event, and so names no node."""
+
+    pod: PodName
+    report: EventReport
+
+
+WorkloadEvent = Refusal | ClaimEvent | EvictionEvent | AttachFailure

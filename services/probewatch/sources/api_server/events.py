@@ -1,10 +1,18 @@
-"""Reduces Events, in either API, to what they say about probes, restarts and setup."""
+"""Reduces Events, in either API, to what they say about probes, restarts, setup and pods that cannot be made."""
 
 import re
 from typing import NamedTuple
 
 from probewatch.contracts.batches import EventReport, PodName
 from probewatch.contracts.text import clean_message
+from probewatch.core.workloads.views import (
+    CONTROLLER_KINDS,
+    AttachFailure,
+    ClaimEvent,
+    EvictionEvent,
+    Refusal,
+    WorkloadEvent,
+)
 from probewatch.sources.kill_messages import parse_kill
 from probewatch.sources.probe_output import clean_output
 from probewatch.sources.values import Json, name, natural, parse_time, text
@@ -18,11 +26,16 @@ _FIELD_PATH = re.compile(r"spec\.\w+\{(.+)\}")
 _SETUP_STEPS = {
     "FailedMount": "volume",
     "FailedMapVolume": "volume",
+    "FailedAttachVolume": "volume",
+    "FailedPrepareDynamicResources": "sandbox",
     "FailedCreatePodSandBox": "sandbox",
     "NetworkNotReady": "sandbox",
     "Pulling": "pulling",
 }
-POD_EVENT_REASONS = ("Unhealthy", "ProbeWarning", "Killing", "SandboxChanged", *_SETUP_STEPS)
+_POD_REASONS = ("Unhealthy", "ProbeWarning", "Killing", "SandboxChanged", "FailedPostStartHook", *_SETUP_STEPS)
+_CLAIM_REASONS = ("ProvisioningFailed", "FailedBinding", "ExternalProvisioning")
+USEFUL_REASONS = frozenset([*_POD_REASONS, *_CLAIM_REASONS, "Starting", "FailedCreate", "Evicted"])
+_KUBELET = (None, "", "kubelet", "kubernetes.io/kubelet")
 
 
 class PodEvent(NamedTuple):
@@ -36,27 +49,38 @@ class KubeletStart(NamedTuple):
     at: float
 
 
-def parse_event(event: Json) -> PodEvent | KubeletStart | None:
+Event = PodEvent | KubeletStart | WorkloadEvent
+
+
+def time_of(event: Event) -> float:
+    if isinstance(event, PodEvent | AttachFailure):
+        return event.report.last
+    return event.at if isinstance(event, KubeletStart) else event.last
+
+
+def parse_event(event: Json) -> Event | None:
     """None for an Event about something else, probewatch's own among them."""
     about = event.get("involvedObject") or event.get("regarding") or {}
     source = event.get("source") or event.get("deprecatedSource") or {}
     reporter = source.get("component") or event.get("reportingComponent") or event.get("reportingController")
-    if reporter not in (None, "", "kubelet", "kubernetes.io/kubelet"):
-        return None
     reason = event.get("reason")
     kind = about.get("kind", "Pod")
+    if of_a_workload := _workload_event(event, about):
+        return of_a_workload
+    if reporter not in _KUBELET and reason != "FailedAttachVolume":
+        return None
     if kind == "Node" and reason == "Starting" and reporter:
         return KubeletStart(name(about["name"]), _times(event).last)
     if not reason or (kind != "Pod" and reason == "Unhealthy"):
-        if PROBE_MESSAGE.match(text(event.get("message") or event.get("note") or "")):
+        if PROBE_MESSAGE.match(_words_of(event)):
             raise ValueError("it tells of a probe, but has no reason or names no Pod")
-    if kind != "Pod" or reason not in POD_EVENT_REASONS:
+    if kind != "Pod" or reason not in _POD_REASONS:
         return None
-    meaning = _meaning(reason, text(event.get("message") or event.get("note") or ""), about.get("fieldPath") or "")
+    meaning = _meaning(reason, _words_of(event), about.get("fieldPath") or "")
     if meaning is None:
         return None
     metadata = event.get("metadata") or {}
-    namespace = name(about.get("namespace") or metadata.get("namespace") or "default")
+    namespace = _namespace_of(event, about)
     pod = name(about["name"])
     first, last = _times(event)
     count = (event.get("series") or {}).get("count") or event.get("count") or event.get("deprecatedCount")
@@ -74,8 +98,37 @@ def parse_event(event: Json) -> PodEvent | KubeletStart | None:
         last=last,
         **meaning,
     )
+    if reason == "FailedAttachVolume":
+        return AttachFailure(PodName(namespace=namespace, name=pod), report)
     node = name(source.get("host") or event.get("reportingInstance") or "")
     return PodEvent(node, PodName(namespace=namespace, name=pod), report)
+
+
+def _workload_event(event: Json, about: Json) -> Refusal | ClaimEvent | EvictionEvent | None:
+    reason = event.get("reason")
+    kind = about.get("kind")
+    is_a_refusal = reason == "FailedCreate" and kind in CONTROLLER_KINDS
+    is_of_a_claim = reason in _CLAIM_REASONS and kind == "PersistentVolumeClaim"
+    is_an_eviction = reason == "Evicted" and kind == "Pod" and about.get("uid")
+    if not (is_a_refusal or is_of_a_claim or is_an_eviction):
+        return None
+    message = clean_message(_words_of(event).removeprefix(_COMBINED))
+    first, last = _times(event)
+    if is_an_eviction:
+        return EvictionEvent(name(about["uid"]), last, message)
+    if is_of_a_claim:
+        return ClaimEvent(_namespace_of(event, about), name(about["name"]), last, message)
+    if "being terminated" in message:  # Its Namespace is being deleted.
+        return None
+    return Refusal(about["kind"], _namespace_of(event, about), name(about["name"]), first, last, message)
+
+
+def _words_of(event: Json) -> str:
+    return text(event.get("message") or event.get("note") or "")
+
+
+def _namespace_of(event: Json, about: Json) -> str:
+    return name(about.get("namespace") or (event.get("metadata") or {}).get("namespace") or "default")
 
 
 def _meaning(reason: str, message: str, field_path: str) -> Json | None:
@@ -83,6 +136,10 @@ def _meaning(reason: str, message: str, field_path: str) -> Json | None:
     message = message.removeprefix(_COMBINED)
     if reason in _SETUP_STEPS:
         return {"what": _SETUP_STEPS[reason], "message": clean_message(message)}
+    in_path = _FIELD_PATH.fullmatch(field_path)
+    container = name(in_path[1]) if in_path else None
+    if reason == "FailedPostStartHook":
+        return {"what": "hook_failing", "container": container, "message": clean_message(message)}
     if reason == "SandboxChanged":
         return {"what": "sandbox_changed", "message": clean_message(message)}
     if reason == "Killing":
@@ -102,8 +159,7 @@ def _meaning(reason: str, message: str, field_path: str) -> Json | None:
     meaning: Json = {"what": found[2], "message": clean_output(message[found.end() :])}
     # The kubelet combines a pod's similar Events. The count then mixes containers and probes, whatever fieldPath says.
     if not combined:
-        container = _FIELD_PATH.fullmatch(field_path)
-        meaning |= {"container": name(container[1]) if container else None, "probe": found[1].lower()}
+        meaning |= {"container": container, "probe": found[1].lower()}
     return meaning
 
 

@@ -6,16 +6,21 @@ from probewatch.contracts.batches import Transition
 from probewatch.contracts.text import clean_message
 from probewatch.sources.values import Json, OnBad, name, parse_each, parse_time, text, unix_time
 
+_REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
+
 
 class NodeView(NamedTuple):
     name: str
     is_ready: bool | None = None  # It is None until the kubelet or the node controller has said.
     since: float | None = None
     message: str | None = None
+    cause: str | None = None  # One that is not ready may have been `cordoned`, or be `being_removed`.
 
     def transition(self, at: float) -> Transition:
-        kind = "node_ready" if self.is_ready else "node_not_ready"
-        return Transition(kind=kind, time=min(self.since or at, at), message=None if self.is_ready else self.message)
+        time = min(self.since or at, at)
+        if self.is_ready:
+            return Transition(kind="node_ready", time=time)
+        return Transition(kind="node_not_ready", time=time, message=self.message, cause=self.cause)
 
 
 class NodesSeen(NamedTuple):
@@ -42,5 +47,15 @@ def _parse_node(node: Json) -> NodeView:
         if condition["type"] == "Ready":
             since = parse_time(condition.get("lastTransitionTime"))
             message = text(condition.get("message") or "")
-            return NodeView(node_name, condition["status"] == "True", since, clean_message(message) or None)
+            is_ready = condition["status"] == "True"
+            cause = None if is_ready else _intent_behind(node)
+            return NodeView(node_name, is_ready, since, clean_message(message) or None, cause)
     return NodeView(node_name)
+
+
+def _intent_behind(node: Json) -> str | None:
+    spec = node.get("spec") or {}
+    has_a_removal_taint = any(taint.get("key") in _REMOVAL_TAINTS for taint in spec.get("taints") or ())
+    if has_a_removal_taint or node["metadata"].get("deletionTimestamp"):
+        return "being_removed"
+    return "cordoned" if spec.get("unschedulable") else None

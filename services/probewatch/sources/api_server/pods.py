@@ -79,6 +79,17 @@ def own_annotations(metadata: Json) -> dict[str, str] | None:
     return {name(key): clean_message(str(value))[:100] for key, value in own[:MAX_OWN_ANNOTATIONS]} or None
 
 
+def claim_volumes(volumes: list[Json]) -> list[Json]:
+    """Only what names a claim. Any other volume may hold a secret."""
+    kept: list[Json] = []
+    for volume in volumes:
+        if claim := volume.get("persistentVolumeClaim"):
+            kept.append({"name": volume.get("name"), "persistentVolumeClaim": {"claimName": claim.get("claimName")}})
+        elif "ephemeral" in volume:
+            kept.append({"name": volume.get("name"), "ephemeral": {}})
+    return kept
+
+
 def _claims(metadata: Json, spec: Json) -> tuple[str, ...]:
     claims = []
     for volume in spec.get("volumes") or ():

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from probewatch.core import observations as seen
 from probewatch.runtime import metrics
-from probewatch.sources.api_server.events import KubeletStart, PodEvent, parse_event
+from probewatch.sources.api_server.events import Event, PodEvent, parse_event, time_of
 from probewatch.sources.api_server.pods import parse_pod
 from probewatch.sources.values import Json, OnBad, parse_each, unix_time
 
 
 class EventsSeen(NamedTuple):
     at: float
-    events: list[PodEvent | KubeletStart]
+    events: list[Event]
 
 
 def pod_observation(line: Json, label_keys: Sequence[str], on_bad: OnBad) -> seen.Observation:
@@ -40,7 +40,7 @@ def events_seen(line: Json, on_bad: OnBad) -> EventsSeen:
     elif line["type"] in ("ADDED", "MODIFIED"):
         objects = [line["object"]]
     events = [event for event in parse_each(objects, parse_event, on_bad) if event]
-    events.sort(key=lambda event: event.report.last if isinstance(event, PodEvent) else event.at)
+    events.sort(key=time_of)
     for event in events:
         if isinstance(event, PodEvent):
             event.report.listed = listed
@@ -50,4 +50,4 @@ def events_seen(line: Json, on_bad: OnBad) -> EventsSeen:
 def log_skipped(reason: str) -> None:
     """The `on_bad` of live sources."""
     metrics.DROPPED.labels("damaged_object").inc()
-    logging.getLogger("probewatch").warning("skipped a pod or an Event, because %s", reason)
+    logging.getLogger("probewatch").warning("skipped an object or an Event, because %s", reason)

@@ -20,8 +20,8 @@ from probewatch.core.node.timing import STATUS_LAG
 from probewatch.core.observations import Sight
 from probewatch.errors import RefusedError, UnavailableError
 from probewatch.runtime.dependency import Dependency
-from probewatch.sources.api_server.events import POD_EVENT_REASONS
-from probewatch.sources.api_server.pods import HANDLERS
+from probewatch.sources.api_server.events import USEFUL_REASONS
+from probewatch.sources.api_server.pods import HANDLERS, OWN_PREFIX, claim_volumes, own_annotations
 from probewatch.sources.api_server.streams import PROOF_EVERY, Sign, over_http, over_websocket
 from probewatch.sources.values import MALFORMED, Json
 
@@ -30,6 +30,11 @@ WEBSOCKET_RETRY = 120.0
 PAGE = 500
 LONGEST_PAUSE = 8.0  # It is below the time by which the node machine expects status to have caught up with the log.
 RESUME_WITHIN = 6.0  # It runs from the last sign of life, and is below `LONGEST_PAUSE` for the same reason.
+NOT_RUNNING = "status.phase!=Running"
+_ROUTINE_REASONS = (
+    *("Scheduled", "FailedScheduling", "Pulled", "Created", "Started", "BackOff", "Completed", "SawCompletedJob"),
+    *("SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "PolicyViolation", "PolicyApplied"),
+)
 SETTLING = "it has just come back, and the kubelets may not have reported to it yet"
 
 
@@ -51,8 +56,10 @@ class Watch:
         labels: str = "",
         needs_proof: Callable[[], bool] | None = None,
         reduce: Callable[[Json], Json | None] = lambda item: item,
+        is_worth_listing: Callable[[Json], bool] = lambda _: True,
         only_fresh: bool = False,
     ) -> None:
+        self._is_worth_listing = is_worth_listing
         self._only_fresh = only_fresh
         self._awake_at = 0.0
         self._api = api
@@ -82,8 +89,13 @@ class Watch:
         if time.monotonic() >= self._settles_at:
             self._seen_until = at
 
-    async def lines(self, *, fatal: tuple[type[Exception], ...] = ()) -> AsyncGenerator[Json]:
-        """An error among `fatal` is raised if it comes before the first list. Any other is waited out."""
+    async def lines(
+        self, *, fatal: tuple[type[Exception], ...] = (), gives_up: Callable[[Exception], bool] = lambda _: False
+    ) -> AsyncGenerator[Json]:
+        """An error among `fatal` is raised if it comes before the first list. One that `gives_up` ends the lines.
+
+        Any other is waited out.
+        """
         delay = 0.25
         reported_outage = False
         while True:
@@ -103,6 +115,8 @@ class Watch:
                     async for line in changes:
                         yield line
             except (UnavailableError, RefusedError) as error:
+                if gives_up(error):
+                    return
                 if isinstance(error, fatal) and not self.dependency.has_worked:
                     raise
                 self.dependency.fails(error)
@@ -137,7 +151,7 @@ class Watch:
         while True:
             page = await self._api.json("GET", self._path, params=query)
             try:
-                items += filter(None, map(self._reduce, page["items"] or ()))
+                items += filter(self._is_worth_listing, filter(None, map(self._reduce, page["items"] or ())))
                 self._version = page["metadata"]["resourceVersion"]
                 query["continue"] = page["metadata"].get("continue")
             except MALFORMED as error:
@@ -208,11 +222,13 @@ def _line(kind: str, **fields: object) -> Json:
 
 
 def watch_pods(api: Api, node: str | None, namespace: str | None = None, **options: Any) -> Watch:
-    return Watch(api, _path("pods", namespace), f"spec.nodeName={node}" if node else "", reduce=_slim_pod, **options)
+    return Watch(api, path_of("pods", namespace), f"spec.nodeName={node}" if node else "", reduce=_slim_pod, **options)
 
 
-def watch_events(api: Api, namespace: str | None = None) -> Watch:
-    return Watch(api, _path("events", namespace), "source=kubelet", reduce=_useful_event)
+def watch_events(api: Api, namespace: str | None = None, *, only_of_kubelets: bool = False) -> Watch:
+    """A selector cannot say "or", so it leaves out the reasons that make up most of the rest."""
+    selector = "source=kubelet" if only_of_kubelets else ",".join(f"reason!={each}" for each in _ROUTINE_REASONS)
+    return Watch(api, path_of("events", namespace), selector, reduce=_useful_event)
 
 
 def always() -> bool:
@@ -224,17 +240,18 @@ def watch_nodes(api: Api) -> Watch:
     return Watch(api, "/api/v1/nodes", needs_proof=always, reduce=_slim_node)
 
 
-def watch_unscheduled_pods(api: Api) -> Watch:
-    """A pod that gets a node leaves this watch as `DELETED`, just as one that is deleted."""
-    return Watch(api, "/api/v1/pods", "spec.nodeName=", needs_proof=always, reduce=_slim_pod)
+def watch_pods_that_do_not_run(api: Api) -> Watch:
+    """A pod that begins to run leaves this watch as `DELETED`, just as one that is deleted."""
+    return Watch(api, "/api/v1/pods", NOT_RUNNING, needs_proof=always, reduce=_slim_pod)
 
 
-def _path(resource: str, namespace: str | None) -> str:
-    return f"/api/v1/namespaces/{namespace}/{resource}" if namespace else f"/api/v1/{resource}"
+def path_of(resource: str, namespace: str | None, group: str = "") -> str:
+    root = f"/apis/{group}/v1" if group else "/api/v1"
+    return f"{root}/namespaces/{namespace}/{resource}" if namespace else f"{root}/{resource}"
 
 
 _CONTAINER_FIELDS = ("name", "image", "restartPolicy", "resources", "resizePolicy")
-_SPEC_FIELDS = ("nodeName", "hostNetwork", "readinessGates", "restartPolicy")
+_SPEC_FIELDS = ("nodeName", "hostNetwork", "readinessGates", "schedulingGates", "restartPolicy")
 
 
 def _slim_pod(pod: Json) -> Json:
@@ -244,9 +261,11 @@ def _slim_pod(pod: Json) -> Json:
     metadata.pop("managedFields", None)
     annotations = metadata.get("annotations") or {}
     metadata["annotations"] = {
-        key: value for key, value in annotations.items() if key.startswith("kubernetes.io/config.")
+        key: value for key, value in annotations.items() if key.startswith(("kubernetes.io/config.", OWN_PREFIX))
     }
     pod["spec"] = {key: spec[key] for key in _SPEC_FIELDS if key in spec}
+    if claims := claim_volumes(spec.get("volumes") or []):
+        pod["spec"]["volumes"] = claims
     for group in ("initContainers", "containers"):
         pod["spec"][group] = [_slim_container(container) for container in spec.get(group) or ()]
     return pod
@@ -272,11 +291,20 @@ def _slim_handler(action: Json) -> Json:
 def _slim_node(node: Json) -> Json:
     conditions = (node.get("status") or {}).get("conditions") or ()
     ready = [each for each in conditions if each.get("type") == "Ready"]
-    return {"metadata": {"name": node["metadata"]["name"]}, "status": {"conditions": ready}}
+    metadata = node["metadata"]
+    spec = node.get("spec") or {}
+    slim = {
+        "metadata": {key: metadata[key] for key in ("name", "deletionTimestamp") if key in metadata},
+        "spec": {key: spec[key] for key in ("taints", "unschedulable") if key in spec},
+        "status": {"conditions": ready},
+    }
+    if annotations := own_annotations(metadata):
+        slim["metadata"]["annotations"] = annotations
+    return slim
 
 
 def _useful_event(event: Json) -> Json | None:
     event["metadata"].pop("managedFields", None)
-    if event.get("reason") in (*POD_EVENT_REASONS, "Starting"):
+    if event.get("reason") in USEFUL_REASONS:
         return event
     return None

@@ -1,6 +1,7 @@
 """Lists or watches the controllers of every kind, and goes on without those that may not be read."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 
@@ -50,13 +51,12 @@ class WorkloadWatches:
         return f"{', '.join(kinds)} may not be read, so {missed}. docs/install.md has the role."
 
     def sights(self) -> list[Sight]:
-        return [watch.sight for kind, watch in self._watches.items() if kind not in self._unreadable]
+        readable = [watch.sight for kind, watch in self._watches.items() if kind not in self._unreadable]
+        return [*readable, Sight(math.inf, limit=self.limit)]
 
-    async def list_all(self) -> Json:
-        """The fields of one `LISTED` line."""
+    async def list_all(self) -> list[Json]:
         lists = await asyncio.gather(*map(self._list, KINDS))
-        kinds = [kind for kind in KINDS if kind not in self._unreadable]
-        return {"items": [item for items in lists for item in items], "kinds": kinds}
+        return [item for items in lists for item in items]
 
     async def _list(self, kind: str) -> list[Json]:
         try:

@@ -16,10 +16,10 @@ _STATUS_FIELDS = (
 
 
 def workloads_seen(line: Json, label_keys: Sequence[str], on_bad: OnBad) -> ControllersSeen:
-    """A list is of the line's `kind`, or of its `kinds`, or else of every kind."""
+    """A list is of the line's `kind`, or else of every kind."""
     at = unix_time(line["at"])
     if line["type"] == "LISTED":
-        kinds = tuple(line.get("kinds", [line["kind"]] if "kind" in line else KINDS))
+        kinds = (line["kind"],) if "kind" in line else KINDS
         return ControllersSeen(at, _parse_all(line["items"] or [], label_keys, on_bad), kinds)
     if line["type"] in ("ADDED", "MODIFIED", "DELETED"):
         return ControllersSeen(at, _parse_all([line["object"]], label_keys, on_bad), (), line["type"] == "DELETED")

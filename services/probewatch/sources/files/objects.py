@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from probewatch.sources.api_server.pods import claim_volumes
 from probewatch.sources.values import MALFORMED, Json, natural, parse_time
 
 # Custom resources reuse these kinds' names, as Longhorn's `Node` does.
@@ -99,6 +100,8 @@ def without_secrets(value: Any) -> Any:
         is_secret_list = key in _SECRET_OR_LARGE_LISTS and isinstance(field, list)  # A label may be named `env` too.
         if key == "httpHeaders" and field:
             kept[key] = [{"name": "[redacted]"}]
+        elif key == "volumes" and is_secret_list:
+            kept[key] = claim_volumes(field)
         elif not is_secret_list and key != _LAST_APPLIED:
             kept[key] = without_secrets(field)
     return kept

@@ -11,10 +11,12 @@ from typing import TypeVar
 
 from probewatch.contracts.wording import some_of
 from probewatch.core.observations import Observation, PodSeen, PodsListed, Scrape
+from probewatch.core.workloads.views import ControllersSeen
 from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, pod_observation
+from probewatch.sources.api_server.workloads import workloads_seen
 from probewatch.sources.files.reading import Skipped, open_text
 from probewatch.sources.files.saved_log import SavedLog, log_by_itself
 from probewatch.sources.kubelet_log.klog import zone_offset
@@ -29,18 +31,19 @@ LOG = "kubelet.log"
 ABOUT = "recording.json"
 NODES = "nodes.jsonl"
 CADVISOR = "cadvisor.jsonl"
+WORKLOADS = "workloads.jsonl"
 ZONE_FIT = 120.0
 
-Input = Observation | EventsSeen | NodesSeen
+Input = Observation | EventsSeen | NodesSeen | ControllersSeen
 T = TypeVar("T")
 
 
 def files_of(folder: Path) -> dict[str, Path]:
     """A recording's files by their kind. It is empty if the folder is no recording."""
-    kinds = (PODS, EVENTS, PROBES, LOG, NODES, CADVISOR)
+    kinds = (PODS, EVENTS, PROBES, LOG, NODES, CADVISOR, WORKLOADS)
     candidates = ((kind, folder / f"{kind}{suffix}") for suffix in (".gz", "") for kind in kinds)
     files = {kind: path for kind, path in candidates if path.is_file()}
-    return files if files.keys() - {NODES, CADVISOR} else {}
+    return files if files.keys() - {NODES, CADVISOR, WORKLOADS} else {}
 
 
 class Recording:
@@ -98,6 +101,7 @@ class Recording:
         latencies = Pace()
         streams: list[Iterator[Input]] = [
             self._log.read(skipped, self._log_offset) if self._log else iter(()),
+            lines(WORKLOADS, lambda line, on_bad: workloads_seen(line, label_keys, on_bad)),
             lines(PODS, lambda line, on_bad: pod_observation(line, label_keys, on_bad)),
             chain.from_iterable(lines(PROBES, lambda line, _: _scrape(line, latencies))),
             lines(EVENTS, events_seen),

@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from probewatch.contracts.faults import WARNINGS
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
+from probewatch.core.problems.workloads import problem_in
 from probewatch.core.selection import Scope, Selection
 from probewatch.history.current_health import CurrentHealth
 
@@ -18,6 +20,7 @@ class LivePod(NamedTuple):
     is_ready: bool
     since: float
     reason: str | None  # This is why it is a problem, if it is one.
+    may_be_serving: bool
     is_unseen: bool  # Its node is not being seen, so it may have changed.
 
 
@@ -35,7 +38,7 @@ def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]
 
 
 def live_pod(present: CurrentHealth, workload: WorkloadHealth, pod: PodHealth) -> LivePod:
-    trouble = present.health.problem_of(pod, present.assessment.now)
+    trouble = problem_in(present.health, workload, pod, present.assessment.now)
     watcher = present.health.watcher_of(pod.node)
     return LivePod(
         cluster=present.cluster,
@@ -47,5 +50,6 @@ def live_pod(present: CurrentHealth, workload: WorkloadHealth, pod: PodHealth) -
         is_ready=bool(pod.ready),
         since=trouble.since if trouble else pod.changed_at,
         reason=trouble.reason if trouble else None,
+        may_be_serving=trouble is not None and trouble.kind in WARNINGS,
         is_unseen=bool(present.health.node_trouble(pod.node, "node_silent") or (watcher and watcher.unseen_since)),
     )

@@ -10,7 +10,6 @@ from jinja2 import Environment
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Refusal
-from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.records import digest
 from probewatch.core.links import View, link, link_to_incident, link_to_subject
 from probewatch.history.writer import HistoryWriter
@@ -76,7 +75,6 @@ def _compiled_templates(assets_version: str) -> Environment:
         "wording": wording,
         "link_to_subject": link_to_subject,
         "link_to_incident": link_to_incident,
-        "WARNINGS": WARNINGS,
         "SCOPES": SCOPES,
         "assets_version": assets_version,
     }

@@ -13,7 +13,7 @@ from collections import Counter, defaultdict
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import chaos_alerts, chaos_incidents, chaos_readers
+from bench import chaos_alerts, chaos_incidents, chaos_outages, chaos_readers
 from bench.simulated_cluster import SimulatedCluster
 from probewatch.client import Client
 from probewatch.contracts.batches import Batch, decode_input
@@ -24,6 +24,7 @@ from tests.model.pods import Container, Pod, Probe
 from tests.model.random_pods import random_plan
 from tests.model.simulation import latest
 from tests.servers.alerts import Alertmanager, Receiver
+from tests.servers.chat import ChatServer
 from tests.servers.kafka import Kafka
 from tests.servers.receivers import Receivers
 from tests.servers.redis import Redis
@@ -36,13 +37,13 @@ SERVICES = ("agent", "collector", "compactor", "correlator", "view", "alerter", 
 FAULTS = (
     *(f"kill {name}" for name in SERVICES),
     *("stop agent", "stop compactor", "restart kafka", "restart redis", "add worker", "remove worker"),
-    *("stop alerter", "stop correlator", *chaos_alerts.FAULTS, *chaos_readers.FAULTS),
+    *("stop alerter", "stop correlator", *chaos_alerts.FAULTS, *chaos_readers.FAULTS, *chaos_outages.FAULTS),
 )
 MOST_WORKERS = 3
 
 
 class Chaos:
-    def __init__(self, seed, kafka, redis, services, alert_servers):
+    def __init__(self, seed, kafka, redis, services, alert_servers, chats):
         self.chance = random.Random(seed)
         self.servers = {"kafka": kafka, "redis": redis}
         self.services = services
@@ -53,7 +54,10 @@ class Chaos:
         self.frozen = {}
         common = self.topics.options | {"snapshot_interval": 3}
         east = self.clusters[0].options
-        self.alerts = chaos_alerts.AlertChaos(self.chance, self.topics, self.clusters[0], *alert_servers)
+        self.outages = chaos_outages.OutageChaos(self.chance, self.clusters[0], chats)
+        routes = [*self.outages.routes, {"to": "webhook_0"}]
+        self.alerts = chaos_alerts.AlertChaos(self.chance, self.topics, self.clusters[0], *alert_servers, routes)
+        self.alerts.options |= self.outages.options
         self.readers = chaos_readers.ReaderChaos(self)
         self.add_worker()
         self.add_worker()
@@ -76,6 +80,7 @@ class Chaos:
             for index in range(6):
                 cluster.call(lambda kubelet=kubelet, index=index: kubelet.add(self.pod(f"{kubelet.node}-{index}")))
         self.alerts.add_steady_pods()
+        self.outages.begin()
         self.readers.break_pods()
 
     def kubelets(self):
@@ -99,6 +104,8 @@ class Chaos:
             self.alerts.inflict(fault)
         elif fault in chaos_readers.FAULTS:
             self.readers.inflict(fault)
+        elif fault in chaos_outages.FAULTS:
+            self.outages.replace_pods()
         elif verb == "restart":
             self.servers[name].kill()
             self.servers[name].start()
@@ -137,6 +144,7 @@ class Chaos:
     def calm(self):
         for process in list(self.frozen):
             self.thaw(process)
+        self.outages.check_and_mend(self.alerts, self.pass_time)
         for _, kubelet in self.kubelets():
             mended = (
                 pod for pod in kubelet.pods.values() if pod.name not in (*self.alerts.lasting, chaos_readers.BROKEN)
@@ -145,10 +153,13 @@ class Chaos:
                 probe.plan = iter(())
         until(lambda: self.pass_time(1) or not self.alerts.still_failing, "each lasting problem to page", 180)
         self.readers.check_agreement()
-        until(lambda: self.pass_time(1) or self.alerts.has_paged(chaos_readers.BROKEN), "the broken pod to page", 60)
+        until(
+            lambda: self.pass_time(1) or self.alerts.has_paged_for(chaos_readers.BROKEN), "the broken pod to page", 60
+        )
         self.alerts.check_never_resolved(chaos_readers.BROKEN)
         self.readers.mend_pods()
         pods = [(cluster.name, pod) for cluster, kubelet in self.kubelets() for pod in kubelet.pods.values()]
+        pods = [(cluster, pod) for cluster, pod in pods if pod.terminating_since is None]
 
         def settled():
             self.pass_time(1)
@@ -256,7 +267,8 @@ def run(seed, faults):
         receivers = stack.enter_context(Receivers())
         alertmanager = stack.enter_context(Alertmanager(folder, paged.url))
         kafka, redis, services = (stack.enter_context(each(folder)) for each in (Kafka, Redis, Services))
-        chaos = Chaos(seed, kafka, redis, services, (alertmanager, paged, receivers))
+        chats = [stack.enter_context(ChatServer()) for _ in range(len(chaos_outages.TEAMS) + 1)]
+        chaos = Chaos(seed, kafka, redis, services, (alertmanager, paged, receivers), chats)
         rounds = (chaos.chance.sample(FAULTS, len(FAULTS)) for _ in range(faults // len(FAULTS) + 1))
         for fault in [fault for each in rounds for fault in each][:faults]:
             chaos.pass_time(chaos.chance.uniform(0.5, 4))

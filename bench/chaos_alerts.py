@@ -5,6 +5,7 @@ import json
 import time
 from datetime import datetime
 
+from bench.chaos_outages import TEAMS
 from probewatch.alerter.receivers.leftovers import FORGOTTEN_AFTER
 from probewatch.contracts.batches import Batch, PodName, Transition
 from probewatch.core.problems.blockage import FIRST_MINUTE, LIVES_TO_RECOVER, STABLE_LIFE
@@ -16,7 +17,7 @@ FAULTS = ("slow webhook", "refusing webhook", "wrong clock", "poison record", "l
 KILLED = "KilledByLivenessProbe"
 UNREADY = "PodUnready"
 UNREADY_FOR = 20
-RULES = {UNREADY: {"for": UNREADY_FOR}, KILLED: {"hold": 30}, "PodNeverReady": {"for": 600}}
+RULES = {UNREADY: {"for": UNREADY_FOR}, KILLED: {"hold": 30}, "PodNeverReady": {"workloads": "StatefulSet/*"}}
 RULES |= {"ReadinessFlapping": {"enabled": False}}  # It takes ten minutes to settle.
 ODD_NODE = "wrong-clock"
 
@@ -24,7 +25,7 @@ ODD_NODE = "wrong-clock"
 class AlertChaos:
     """`paged` is behind a real Alertmanager, and `receivers` has the webhook."""
 
-    def __init__(self, chance, topics, cluster, alertmanager, paged, receivers):
+    def __init__(self, chance, topics, cluster, alertmanager, paged, receivers, routes):
         self.chance = chance
         self.topics = topics
         self.cluster = cluster
@@ -32,7 +33,7 @@ class AlertChaos:
         self.receivers = receivers
         self.kubelets = [node.kubelet for node in cluster.nodes.values()]
         config = cluster.folder / "rules.yaml"
-        config.write_text(json.dumps({"rules": RULES}))
+        config.write_text(json.dumps({"rules": RULES, "routes": routes, "flap_seconds": 20}))
         self.options = {"config": config, "alertmanagers": alertmanager.url, "webhooks": receivers.webhook}
         self.numbers = itertools.count(1)
         self.odd_kills = []
@@ -112,12 +113,12 @@ class AlertChaos:
         kills = {(KILLED, name) for name in (*self.true_kills(), *self.odd_kills)}
         return kills | {(UNREADY, name) for name in self.lasting}
 
-    def has_paged(self, name):
-        return all((UNREADY, name) in told for told in (self.by_alertmanager(), self.by_webhook()))
+    def has_paged_for(self, name):
+        return all(name in {about for _, about in told} for told in (self.by_alertmanager(), self.by_webhook()))
 
     def check_never_resolved(self, name):
         told = [*self.receivers.hooked, *(alert for body in self.paged.bodies("/") for alert in body["alerts"])]
-        assert {alert["status"] for alert in told if _identity(alert) == (UNREADY, name)} == {"firing"}
+        assert {alert["status"] for alert in told if _identity(alert)[1] == name} == {"firing"}
 
     def loops_end_at(self):
         """A loop of kills holds its alert until the container has lived twice as long as it did the last time.
@@ -149,6 +150,7 @@ class AlertChaos:
             if kind == "failed"
         }
         possible = self.due_alerts() | {(UNREADY, name) for name in unready_pods} | {("ProbewatchBlind", None)}
+        possible |= {(alert, f"StatefulSet/{team}") for alert in (UNREADY, "PodNeverReady") for team in TEAMS}
         for told in (self.by_alertmanager(), self.by_webhook()):
             assert self.due_alerts() <= told.keys() <= possible, told.keys() ^ self.due_alerts()
         last_ends = {_identity(alert): alert["endsAt"] for alert in self.receivers.hooked}
@@ -171,4 +173,4 @@ class AlertChaos:
 
 
 def _identity(alert):
-    return alert["labels"]["alertname"], alert["labels"].get("pod")
+    return alert["labels"]["alertname"], alert["labels"].get("pod") or alert["labels"].get("workload")

@@ -28,7 +28,7 @@ def main(nodes=5000):
     with (
         tempfile.TemporaryDirectory(prefix="pw-") as name,
         Kafka(Path(name)) as kafka,
-        LargeApiServer(nodes, PODS_PER_NODE) as api,
+        LargeApiServer(nodes, PODS_PER_NODE, deployments=3 * nodes) as api,
         Services(Path(name)) as services,
     ):
         topics = Topics(kafka, partitions=24)

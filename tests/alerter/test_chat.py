@@ -11,11 +11,12 @@ from contextlib import asynccontextmanager
 
 import pytest
 from apprise import URLBase
-from apprise.plugins import discord, pagerduty, slack
+from apprise.plugins import discord, jira, opsgenie, pagerduty, slack
 
 from probewatch.alerter import chat_wording
+from probewatch.alerter.channel import GATHER_FOR, Audience
 from probewatch.alerter.chat_text import harmless, harmless_command
-from probewatch.alerter.notices import GATHER_FOR, Notices
+from probewatch.alerter.notices import Notices
 from probewatch.alerter.receivers import chat as chat_module
 from probewatch.alerter.receivers.chat import Chat, chat_services
 from probewatch.alerter.rules import load_rules
@@ -38,7 +39,7 @@ HOSTILE = (
     "[docs](https://evil.com) ![](//evil.com) www.evil.com evil\\.com evil\u3002com http://10.0.0.7/x "
     '<a href="http://evil.com">x</a> ``` =?utf-8?q?x?= \r\nBcc: boss@evil.com'
 )
-ACTIVE = re.compile(r"[<>@`]|\]\(|://|&#?\w+;|[#~](general|town)|evil\\?\Wcom|\d\.\d+\.\d+\.\d|=\?|^Bcc", re.MULTILINE)
+ACTIVE = re.compile(r"[<>@`]|\]\(|://|&#?\w+;|[#~](general|town)|evil\\?\Wcom|=\?|^Bcc", re.MULTILINE)
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +60,7 @@ def server(monkeypatch):
 
 def announced(receivers, *workloads, **fields):
     tracker = Tracking(load_rules({}))
-    notices = Notices(tracker, receivers)
+    notices = Notices(tracker, list(map(Audience, receivers)))
     for name in workloads:
         place = {"pod": name, "workload": f"Deployment/{name}", "container": "app", "probe": "liveness"}
         tracker.apply(change("failed", **place, **fields), T)
@@ -137,6 +138,22 @@ def test_ordinary_text_stays_as_it_is():
     assert harmless(text) == text
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            'Get "http://10.88.2.19:80/ok": dial tcp 10.88.2.19:80: no',
+            'Get "10.88.2.19:80/ok": dial tcp 10.88.2.19:80: no',
+        ),
+        ("dial [fd00::7]:80 and db.shop.svc.cluster.local.", "dial [fd00::7]:80 and db.shop.svc.cluster.local."),
+        ("10.0.0.1.evil.com db.svc.evil.com", "10.0.0.1[.]evil[.]com db[.]svc[.]evil[.]com"),
+        ("http://10.0.0.1:80@evil.com [x](http://10.0.0.1)", "10.0.0.1:80(at)evil[.]com (x)(10.0.0.1)"),
+    ],
+)
+def test_an_address_can_be_pasted_and_is_no_link(text, expected):
+    assert harmless(text) == expected
+
+
 def test_a_command_has_no_link_and_means_the_same_to_a_shell():
     words = ["probewatch", "explain", "node/evil.com", "--cluster", "east 1.evil.com"]
     command = harmless_command(shlex.join(words))
@@ -156,6 +173,19 @@ async def test_an_end_resolves_its_own_page_even_after_a_restart(server):
     summary = server.bodies[0]["payload"]["summary"]
     assert len(summary) <= 1024
     assert summary.endswith("workload=Deployment%2Fweb")
+
+
+@pytest.mark.parametrize("scheme", ["opsgenie", "jira"])
+async def test_an_end_closes_its_alert_by_the_alias_that_began_it(server, monkeypatch, scheme):
+    for urls in (opsgenie.OPSGENIE_API_LOOKUP, jira.JIRA_API_LOOKUP):
+        monkeypatch.setitem(urls, "us", f"http://{server.address}/alerts")
+    server.reply = b'{"requestId": "of-the-request"}'
+    web = notice_about("web")
+    for word in (chat_wording.beginning, chat_wording.ending):
+        assert await service_for(f"{scheme}://key").send(word(web, PAGE), set()) is None
+    assert server.paths == ["/alerts", f"/alerts/{server.bodies[0]['alias']}/close?identifierType=alias"]
+    server.status = 401
+    assert await service_for(f"{scheme}://key").send(chat_wording.ending(web, PAGE), set()) == "it answered 401"
 
 
 async def test_a_service_that_can_only_page_gets_no_end(monkeypatch):

@@ -75,7 +75,7 @@ async def saved_messages(settings):
     async with Producer(settings) as producer:
         saved = await Snapshots(settings, producer, "service-state", "alerter:default").load()
     state = msgpack.decode(msgpack.decode(saved.content, type=Checkpoint).state, type=AlertState)
-    return sum(sum(notice.sent.values()) for notice in state.notices.announced.values())
+    return sum(sum(notice.sent.values()) for each in state.channels.values() for notice in each.announced.values())
 
 
 def test_an_incident_gives_chat_one_beginning_and_one_end_across_a_kill(topics, agents, services):

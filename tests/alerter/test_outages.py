@@ -52,19 +52,20 @@ def test_a_blocked_pod_gives_one_alert_and_none_of_those_that_look_alike(reason,
     place = {"cause": reason, "container": "app"}
     symptoms = [change("pod_unready"), change("never_ready", 9, **READINESS), change("flapping", 99, **READINESS)]
     recovery = [change("unblocked", 1200, **place), change("settled", 1200, **READINESS), change("pod_ready", 1215)]
-    assert timeline(change("blocked", **place), *symptoms, *recovery) == [
+    assert timeline(*healthy(WEB[1]), change("blocked", **place), *symptoms, *recovery) == [
         (name, "firing", minutes),
         (name, "resolved", 20),
     ]
 
 
-def test_a_pod_that_stays_unready_after_its_blockage_pages_for_that():
+def test_a_pod_that_stays_unready_after_its_blockage_keeps_its_alert():
     changes = [
         change("pod_unready"),
         change("blocked", cause="image_pull"),
         change("unblocked", 600, cause="image_pull"),
     ]
-    assert timeline(*changes)[-1] == ("PodUnready", "firing", 12)
+    assert timeline(*changes) == [("ImagePullFailing", "firing", 2)]
+    assert timeline(*changes, ImagePullFailing={"for": "15m"}) == [("PodUnready", "firing", 12)]
 
 
 def test_a_rule_that_is_switched_off_explains_nothing():
@@ -75,7 +76,7 @@ def test_a_rule_that_is_switched_off_explains_nothing():
 def test_a_dead_node_pages_once_and_a_workload_only_if_it_has_no_pod_left():
     only_there = pod("mail", node="node-b")
     changes = [*healthy(*WEB, *CART, only_there), *node_dies(60, "node-b", WEB[1], CART[1], only_there)]
-    node, workload = fired(*changes, change("node_silent", 200, pod=None, node="node-b"))
+    workload, node = fired(*changes, change("node_silent", 200, pod=None, node="node-b"))
     assert (node["labels"]["alertname"], node["labels"]["node"]) == ("NodeNotReady", "node-b")
     assert node["annotations"]["workloads"] == "shop/Deployment/cart, shop/Deployment/mail, shop/Deployment/web"
     assert node["annotations"]["workloads_down"] == "shop/Deployment/mail"
@@ -95,7 +96,7 @@ def test_a_workload_with_no_pod_left_pages_with_its_node_and_until_it_is_ready(n
         ("PodUnready", "firing", 3),
         ("PodUnready", "resolved", 5),
     ]
-    assert timeline(*changes, NodeNotReady={"enabled": False}) == [("PodUnready", "firing", 6)]
+    assert timeline(*changes, NodeNotReady={"enabled": False}) == [("PodUnready", "firing", 3)]
 
 
 @pytest.mark.parametrize(
@@ -110,7 +111,8 @@ def test_a_fault_that_a_pod_has_recovered_from_does_not_hold_back_its_page_with_
     mail = pod("mail", node="node-b")
     changes = [change(kind, second, **fields, **mail) for kind, second, fields in earlier]
     changes += [change("pod_ready", 25, **mail), *node_dies(60, "node-b", mail)]
-    times = {each["labels"]["alertname"]: seconds(each) - T for each in fired(*changes, NodeNotReady={"for": "25s"})}
+    rules = {"NodeNotReady": {"for": "25s"}, "KilledByLivenessProbe": {"hold": "1s"}}
+    times = {each["labels"]["alertname"]: seconds(each) - T for each in fired(*changes, **rules)}
     assert times["PodUnready"] == times["NodeNotReady"]
 
 

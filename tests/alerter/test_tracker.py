@@ -17,10 +17,11 @@ from tests.support.records import change
 from tests.support.states import Tracking, dry_run
 
 LIVENESS, READINESS, STARTUP = ({"container": "app", "probe": probe} for probe in ("liveness", "readiness", "startup"))
+A_READY_REPLICA = change("found_ready", pod="web-2")
 
 
 def pages(*changes, **rules):
-    notices = dry_run([*changes, change("gap", 3000, pod=None)], Settings(rules=rules))
+    notices = dry_run([A_READY_REPLICA, *changes, change("gap", 3000, pod=None)], Settings(rules=rules))
     return [(each["labels"]["alertname"], each["status"], round((seconds(each) - T) / 60)) for each in notices]
 
 
@@ -28,9 +29,9 @@ def pages(*changes, **rules):
     ("timeline", "name", "fires", "resolves"),
     [
         ([change("pod_unready"), change("pod_ready", 600)], "PodUnready", 5, 10),
-        ([change("pod_unready"), change("gone", 600)], "PodUnready", 5, 10),
+        ([change("pod_unready"), change("gone", 600)], "PodUnready", 5, 11),
         ([change("found_unready", duration_seconds=9000), change("pod_ready", 120)], "PodUnready", 0, 2),
-        ([change("never_ready", **READINESS), change("passed", 900, **READINESS)], "PodNeverReady", 10, 15),
+        ([change("never_ready", **READINESS), change("pod_ready", 900)], "PodNeverReady", 10, 15),
         ([change("failed", **LIVENESS), change("pod_ready", 5)], "KilledByLivenessProbe", 0, 5),
         ([change("failed", **STARTUP), change("passed", 9, **STARTUP)], "StartupProbeExhausted", 0, 5),
         ([change("flapping", **READINESS), change("settled", 900, **READINESS)], "ReadinessFlapping", 0, 15),
@@ -127,6 +128,7 @@ def test_an_unready_pod_has_its_probes_message_a_true_count_and_a_command_that_w
 def test_a_kill_pages_at_once_and_for_five_minutes_whatever_the_nodes_clock_says(clock_error):
     tracker = Tracking(load_rules({}))
     tracker.apply(change("failed", clock_error, **LIVENESS), T)
+    tracker.apply(change("pod_ready", clock_error, **LIVENESS), T)
     assert [[alert.firing for alert in tracker.evaluate(T + second)] for second in (0, 299, 300)] == [
         [True],
         [],
@@ -169,6 +171,7 @@ def test_a_rule_with_too_many_alerts_groups_the_rest_and_leaves_room_for_other_r
     assert tracker.dropped == {"own_alert": 2}
     for name in "abcd":
         tracker.apply(change("pod_ready", 1, pod=name, workload=name), T + 1)
+    tracker.evaluate(T + 1)
     tracker.apply(change("pod_unready", 1, pod="f", workload="f"), T + 1)
     tracker.evaluate(T + 1)
     assert [workload for _, workload in firing(tracker)] == ["e", "f"]

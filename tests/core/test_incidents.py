@@ -115,6 +115,63 @@ def test_a_rollout_that_warms_up_is_none():
     assert told(*changes, *recover(140, new)) == []
 
 
+def test_a_revision_that_fails_after_the_old_pods_have_gone_is_a_rollout():
+    new = [pod("web", number, revision="new") for number in (4, 5)]
+    changes = [change("terminating", 100, **each) for each in WEB]
+    changes += [change("pod_ready", 110, probed=True, **each) for each in new]
+    assert told(*changes, *fail(140, *new)) == [("rollout", "web")]
+    assert [each.scope for each in incidents(*changes, *fail(800, *new))] == ["workload"]
+
+
+def test_new_slow_starters_are_no_shared_outage():
+    new = [pod(f"new{number}", node=f"node-{number}") for number in range(4)]
+    changes = [change("pod_ready", 10, **each) for each in new]
+    for kind, fields in (("pod_unready", {}), ("blocked", {"cause": "liveness_probe", "container": "app"})):
+        changes += [change(kind, 70, **fields, **each) for each in new]
+    assert {scope for scope, _ in told(*changes)} == {"workload"}
+
+
+def test_a_nodes_incident_ends_when_it_is_ready_and_takes_in_nothing_later():
+    later = [pod(f"later{number}", node="node-b") for number in range(4)]
+    changes = [*node_dies(100, "node-b", *ON_B), change("node_ready", 174, pod=None, node="node-b")]
+    changes += [change("blocked", 178, cause="image_pull", **each) for each in later]
+    (of_node,) = (each for each in incidents(*changes, *recover(200, *ON_B)) if each.scope == "node")
+    assert (of_node.ended.timestamp(), of_node.workloads_affected) == (T + 174, 4)
+
+
+def test_nodes_that_die_one_after_another_are_not_one_incident_for_ever():
+    changes = [step for number in range(8) for step in node_dies(100 + 40 * number, f"node-{number}")]
+    assert [len(each.nodes) for each in incidents(*changes)] == [2, 2, 2, 2]
+
+
+@pytest.mark.parametrize(("recovers_at", "presumed"), [(305, False), (500, True)])
+def test_a_weak_grouping_is_presumed_until_it_recovers_together(recovers_at, presumed):
+    changes = [*fail(100, *WEB), *fail(140, *CART), *recover(300, *WEB), *recover(recovers_at, *CART)]
+    changes += healthy(*(pod(f"other{number}") for number in range(8)))
+    assert [each.presumed for each in incidents(*changes, until=200)] == [True]
+    assert [each.presumed for each in incidents(*changes)] == [presumed]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_where_something_always_fails_only_what_chance_cannot_explain_is_grouped(seed):
+    rng = random.Random(seed)
+    unused = [replicas(f"w{number}", f"node-{number % 97}", f"node-{number % 89}") for number in range(500)]
+    changes = healthy(*(each for pods in unused for each in pods))
+    ways = ["timeout", "http_503", "refused"]
+    for _ in range(100):
+        pods = unused.pop()
+        began = rng.uniform(1, 1500)
+        changes += [*fail(began, *pods, way=rng.choice(ways)), *recover(began + rng.uniform(30, 300), *pods)]
+    planted = [unused.pop() for _ in range(6)]
+    for pods in planted:
+        changes += [*fail(900 + rng.uniform(0, 4), *pods), *recover(1100, *pods)]
+    shared = [each for each in assessed(changes, 1900).incidents(since=0) if each.scope == "shared"]
+    groups = [{each.workload for each in incident.workloads} for incident in shared]
+    assert any({pods[0]["workload"] for pods in planted} <= group for group in groups)
+    assert sum(map(len, groups)) <= 6 + 5
+    assert "Unrelated failures of this kind come here about once in" in shared[0].evidence[2]
+
+
 def random_history(rng):
     """Every fault is mended, and the pods are well at the end."""
     changes = healthy(*ALL)

@@ -11,6 +11,7 @@ import pytest
 from msgspec import msgpack
 
 from probewatch.adapters.kafka.states import StateReader
+from probewatch.alerter.outages import NOT_WELL
 from probewatch.alerter.rules import DEFAULTS, load_rules
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.compactor import states_topic
@@ -25,7 +26,7 @@ from tests.model.faults import begin
 from tests.support.memory_topic import MemoryTopic
 
 SETTINGS = Settings(cluster="test", kafka="127.0.0.1:1")
-RULES = load_rules({name: {"for": "5s", "hold": 0, "unless_explained": False} for name in DEFAULTS})
+RULES = load_rules({name: {"for": "5s", "hold": 0, "unless_explained": False, "by_impact": False} for name in DEFAULTS})
 FAULTS = ("crash", "frozen worker", "repeat", "compact", "cut start", "cut end", "new topic", "restart", "forget")
 
 
@@ -115,7 +116,10 @@ class Reading:
             self.tracker.evaluate(now, freshness.seen_until, freshness.folded_until)
 
     def answers(self):
-        return self.assessment.problems(), sorted(key for key, alert in self.tracker.alerts.items() if alert.firing)
+        """Only a reader that saw an outage begin can hold its first alert while the problems change."""
+        alerts = self.tracker.alerts
+        is_held = {key: alert.annotations.get("state") == NOT_WELL or alert.well_since for key, alert in alerts.items()}
+        return self.assessment.problems(), sorted(key for key in alerts if alerts[key].firing and not is_held[key])
 
 
 def inflict(fault, chance, compactor, readers):

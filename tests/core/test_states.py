@@ -82,7 +82,7 @@ def a_ready_pod(**options):
 @pytest.mark.parametrize("clock_error", [-86400, -3600, -200, 0, 200, 3600])
 def test_a_wait_lasts_as_long_whatever_the_nodes_clock_says(clock_error):
     timeline = a_ready_pod(clock_error=clock_error).send(("pod_unready", UNREADY)).until(400)
-    assert timeline.notices == [("PodUnready", True, 360)]
+    assert timeline.notices == [("PodUnready", True, 160)]
     assert (timeline.is_sure(), timeline.assessment.problems()[0].since.timestamp()) == (True, T + 60)
 
 
@@ -143,7 +143,7 @@ def test_a_backlog_is_no_proof_that_a_pod_stayed_unready(has_recovered):
 
 def test_one_unseen_node_holds_up_no_other_nodes_alert():
     timeline = a_ready_pod().send(node="node-b").send(("pod_unready", UNREADY)).until(370)
-    assert [each for each in timeline.notices if each[0] == "PodUnready"] == [("PodUnready", True, 360)]
+    assert [each for each in timeline.notices if each[0] == "PodUnready"] == [("PodUnready", True, 160)]
     assert "node-b" in timeline.assessment.reasons_to_be_unsure()[0]
 
 

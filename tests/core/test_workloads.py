@@ -307,3 +307,16 @@ def test_what_is_intended_is_no_problem(objects):
     cluster = Cluster(*objects)
     assert [second for second in range(10, 1100, 10) if cluster.at(second).problems()] == []
     assert cluster.alerts() == []
+
+
+@pytest.mark.parametrize("created", [0, -400], ids=["while it is watched", "before that"])
+def test_a_readiness_probe_that_cannot_run_keeps_its_pod_out_of_service(created):
+    said = 'strconv.Atoi: parsing "http": invalid syntax'
+    error = event("Unhealthy", "Pod/web-1", f"Readiness probe errored and resulted in unknown state: {said}", 0)
+    broken = unready_pod("web-1", created, created=created)
+    cluster = Cluster(broken, error) if created else Cluster().at(0, broken, error)
+    (problem,) = cluster.at(100).problems()
+    assert (problem.reason, problem.message, problem.may_be_serving) == ("probe_errored", said, False)
+    assert cluster.at(400).alerts()[-1] == ("firing", "ProbeKeepsPodUnready", "critical")
+    cluster.at(400, pod("web-1", created=created, since=400)).at(410)
+    assert ("resolved", "ProbeKeepsPodUnready", "critical") in cluster.alerts()

@@ -83,6 +83,7 @@ class Pod:
     address: str = ""
     reported: str = ""
     noted: tuple = (0, False)
+    stateful_set: str | None = None
 
     @property
     def truly_ready(self):
@@ -93,6 +94,8 @@ def pod_object(pod, node, version):
     condition = {"status": str(pod.ready), "lastTransitionTime": stamp(pod.ready_since)}
     metadata = {"name": pod.name, "namespace": "default", "uid": pod.uid, "resourceVersion": str(version)}
     metadata["creationTimestamp"] = stamp(pod.created_at)
+    if pod.stateful_set:
+        metadata["ownerReferences"] = [{"kind": "StatefulSet", "name": pod.stateful_set, "controller": True}]
     if pod.terminating_since is not None:
         metadata |= {"deletionTimestamp": stamp(pod.terminating_since + 30), "deletionGracePeriodSeconds": 30}
     sidecars = [container for container in pod.containers if container.sidecar]

@@ -19,7 +19,9 @@ class ChatServer(ServerInThread):
         self.address = f"127.0.0.1:{self.server_port}"
         self.status = status
         self.refuses = None
+        self.reply = b"ok"
         self.bodies = []
+        self.paths = []
         self.may_answer = threading.Event()
         self.may_answer.set()
         if certificate:
@@ -40,10 +42,11 @@ class _ChatHandler(BaseHTTPRequestHandler):
         status = 400 if server.refuses and server.refuses in body else server.status
         if status == 200:
             server.bodies.append(json.loads(body))
+            server.paths.append(self.path)
         self.send_response(status)
-        self.send_header("Content-Length", "2")
+        self.send_header("Content-Length", str(len(server.reply)))
         self.end_headers()
-        self.wfile.write(b"ok")
+        self.wfile.write(server.reply)
 
     def log_message(self, *_):
         pass

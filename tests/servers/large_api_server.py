@@ -14,11 +14,14 @@ from tests.model.pods import Container, Pod, Probe, plan
 from tests.servers.programs import accepts, free_port
 from tests.support.waiting import until
 
+CONTROLLERS_PER_DEPLOYMENT = {"deployments": 1, "replicasets": 11}
+
 
 class LargeApiServer:
     """Every pod is ready at first, and has three probes. `requests` counts those for pods, by kind."""
 
-    def __init__(self, nodes, pods_per_node):
+    def __init__(self, nodes, pods_per_node, deployments=0):
+        self._deployments = deployments
         self._port = free_port()
         self._pods_per_node = pods_per_node
         self.url = f"http://127.0.0.1:{self._port}"
@@ -58,6 +61,21 @@ class LargeApiServer:
         text = self._unready_pod if number in self._unready else self._ready_pod
         return text.replace("POD", str(number)).replace("NODE", self.nodes[number // self._pods_per_node])
 
+    def _controller(self, resource, number):
+        """A Deployment, or one of its ReplicaSets, of which all but the first are old."""
+        deployment, revision = divmod(number, CONTROLLERS_PER_DEPLOYMENT[resource])
+        replicas = 0 if revision else 10
+        metadata = {"name": f"w{deployment}", "namespace": f"team-{deployment % 300}"}
+        if resource == "replicasets":
+            metadata["ownerReferences"] = [{"kind": "Deployment", "name": metadata["name"], "controller": True}]
+            metadata |= {"name": f"w{deployment}-hash{revision}", "labels": {"pod-template-hash": f"hash{revision}"}}
+        pod = json.loads(self._ready_pod)
+        pod["spec"]["containers"][0]["env"] = [{"name": f"SETTING_{each}", "value": "x" * 40} for each in range(20)]
+        spec = {"replicas": replicas, "template": {"metadata": {"labels": {"app": "w"}}, "spec": pod["spec"]}}
+        return json.dumps(
+            {"metadata": metadata, "spec": spec, "status": {"replicas": replicas, "readyReplicas": replicas}}
+        )
+
     async def _serve(self):
         app = web.Application()
         app.add_routes([web.get("/api/v1/{resource}", self._answer), web.get("/apis/{_}/v1/{resource}", self._answer)])
@@ -74,6 +92,8 @@ class LargeApiServer:
         if query.get("fieldSelector") == "status.phase!=Running":
             resource = "pods that do not run"
         numbers = range(len(self.nodes) * self._pods_per_node if resource == "pods" else 0)
+        if resource in CONTROLLERS_PER_DEPLOYMENT:
+            numbers = range(0 if "watch" in query else self._deployments * CONTROLLERS_PER_DEPLOYMENT[resource])
         if resource == "pods":
             if node := query.get("fieldSelector", "").rpartition("=node-")[2]:
                 numbers = numbers[int(node) * self._pods_per_node :][: self._pods_per_node]
@@ -84,6 +104,8 @@ class LargeApiServer:
         start, _, version = query.get("continue", f"0 {len(self._changes)}").partition(" ")
         end = int(start) + int(query["limit"])
         items = map(self._pod, numbers[int(start) : end])
+        if resource in CONTROLLERS_PER_DEPLOYMENT:
+            items = (self._controller(resource, number) for number in numbers[int(start) : end])
         if resource == "nodes":
             items = (json.dumps({"metadata": {"name": name}}) for name in self.nodes)
         metadata = {"resourceVersion": version, "continue": f"{end} {version}" if end < len(numbers) else ""}

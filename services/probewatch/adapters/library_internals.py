@@ -42,3 +42,14 @@ def socket_of(grpc_stream: Any) -> socket.socket:
     """grpclib gives only a peer's address, and on a Unix socket that does not tell clients apart."""
     connection: socket.socket = grpc_stream.peer._transport.get_extra_info("socket")
     return connection
+
+
+def close_by_alias(apprise_plugin: Any, alerts_url: str, alias: str, note: str) -> bool:
+    """For Opsgenie and Jira. Only the plugin's own request has its login, its timeouts and its log of errors."""
+    import requests  # Apprise has loaded it, and the other services must not.
+
+    payload = {"source": apprise_plugin.app_desc, "note": note}
+    is_taken, _ = apprise_plugin._fetch(
+        requests.post, f"{alerts_url}/{alias}/close", payload, {"identifierType": "alias"}
+    )
+    return bool(is_taken)

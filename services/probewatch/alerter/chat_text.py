@@ -21,7 +21,11 @@ _MARKUP = str.maketrans(
 _DOT = r"[.\u3002\uff0e\uff61]"  # A browser takes each of these for the dot in a host's name.
 # A host's name is linked even without a scheme. A dot before a digit is left, because it is most often in a number.
 _DOT_IN_HOST = re.compile(rf"(?<=\S){_DOT}(?=[^\s\d.,;:!?()'\"])")
-_IP_ADDRESS = re.compile(r"(\d\.\d{1,3}\.\d{1,3})\.(?=\d)")
+# People paste addresses and private names, so these stay whole. Without a scheme, they are not made into links.
+_PRIVATE_HOST = re.compile(
+    r"(?<![^\s\"'(=,])(?:https?://)?(?P<host>\d{1,3}(?:\.\d{1,3}){3}|\[[\da-f:]+:[\da-f]*\]|"
+    r"[a-z\d-]+(?:\.[a-z\d-]+)*\.(?:svc|cluster\.local|internal))(?=[\s\"'),/]|:\d|:\s|\.?$|\.\s)"
+)
 _END_OF_SCHEME = re.compile(r":(?=[/\\])")
 # These begin an HTML entity, which could spell any of the above, a channel's name, and an encoded word in a header.
 _OPENER = re.compile(r"&(?=#|\w+;)|(?<!\w)[#~](?=\w)|=(?=\?)")
@@ -29,8 +33,9 @@ _OPENER = re.compile(r"&(?=#|\w+;)|(?<!\w)[#~](?=\w)|=(?=\?)")
 
 def harmless(text: str) -> str:
     """One line, in which `https://example.org` reads `https[:]//example[.]org`."""
-    text = _without_markup(text)
-    return _IP_ADDRESS.sub(r"\1[.]", _DOT_IN_HOST.sub("[.]", text))
+    pieces = _PRIVATE_HOST.split(text)
+    pieces[::2] = [_DOT_IN_HOST.sub("[.]", _without_markup(each)) for each in pieces[::2]]
+    return "".join(pieces)
 
 
 def harmless_command(command: str) -> str:

@@ -1,4 +1,4 @@
-"""What the alerter knows beyond one pod: the incidents, the findings, and which workloads still have a ready pod.
+"""What the alerter knows beyond one pod: the incidents, the findings, and how each workload stands.
 
 It works them out itself with the correlator's own code, so that no alert waits for another service.
 """
@@ -7,19 +7,23 @@ import zlib
 from collections.abc import Iterable
 from itertools import islice
 
-from msgspec import Struct, msgpack
+from msgspec import Struct, msgpack, structs
 
 from probewatch.alerter.problem_table import Problem
-from probewatch.alerter.state import IncidentFacts
+from probewatch.alerter.standing import Standing, standing_of, standing_of_node, was_drained
+from probewatch.alerter.state import IncidentFacts, Subject
+from probewatch.alerter.timing import DOWN_WAIT
+from probewatch.contracts.faults import KILLS, WARNINGS
 from probewatch.contracts.records import Change
-from probewatch.contracts.states import Update
-from probewatch.contracts.wording import some_of
+from probewatch.contracts.states import Update, WorkloadRecord
+from probewatch.contracts.vocabulary import Impact
+from probewatch.contracts.wording import counted, some_of
 from probewatch.core.advice.advisor import AdviceState, Advisor, Bounds
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState, OpenIncident
 from probewatch.core.problems.cluster import workload_key, workload_name
 from probewatch.core.problems.state import WorkloadHealth
-from probewatch.core.problems.workloads import is_excused, leaves_with_its_node
+from probewatch.core.problems.workloads import leaves_with_its_node, own_troubles, problem_in, wanted_of
 
 # The alerter needs only the last few lives of the containers that are in trouble now.
 ADVICE_BOUNDS = Bounds(workloads=2000, facts_per_container=100)
@@ -43,6 +47,7 @@ class ClusterView:
         self._correlation = Correlation(state.correlation)
         self.health = self._correlation.health
         self._advisor = Advisor("", self.health, ADVICE_BOUNDS, state.advice)
+        self._standings: dict[str, Standing] = {}
         self._now = state.correlation.reviewed_at
 
     def dump(self) -> bytes:
@@ -80,31 +85,67 @@ class ClusterView:
         watcher = self.health.watcher_of(None if is_of_the_api_server else problem.node)
         return watcher.unseen_since if watcher else None
 
-    def workload_of(self, problem: Problem) -> WorkloadHealth | None:
-        """A workload that only Events have named has no pods, but it has its Namespace's annotations."""
-        subject = problem.subject
+    def note_workload(self, key: str) -> tuple[WorkloadRecord | None, bool]:
+        """After a change. Returns its record with all its own troubles, and whether its standing has changed."""
+        before = self._standings.pop(key, None)
+        workload = self.health.workloads.get(key)
+        if workload is None:
+            return None, False
+        troubles = own_troubles(self.health, workload)
+        self._standings[key] = standing = standing_of(self.health, workload, troubles)
+        return workload.record and structs.replace(workload.record, troubles=troubles), standing != before
+
+    def standing_of(self, subject: Subject) -> Standing:
         if subject.namespace is None:
-            return None
-        known = self.health.workloads.get(_key_of(problem))
-        return known or WorkloadHealth(subject.namespace, workload_name(subject.workload, problem.pod))
+            return standing_of_node(self.health, subject.node)
+        if known := self._standings.get(subject.workload_key or ""):
+            return known
+        # A workload that only Events have named has no pods, but it has its Namespace's annotations.
+        unknown = WorkloadHealth(subject.namespace, workload_name(subject.workload, subject.pod))
+        return standing_of(self.health, unknown)
 
     def is_excused(self, problem: Problem) -> bool:
-        workload = self.workload_of(problem)
+        subject = problem.subject
+        is_leaving = problem.pod and leaves_with_its_node(self.health, subject.workload or "Pod/", problem.node)
+        return bool(is_leaving) or self.standing_of(subject).is_excused
+
+    def impact_of(self, problem: Problem, standing: Standing) -> Impact:
+        return standing.impact_of_a_kill if problem.condition in KILLS and problem.is_ready else standing.impact
+
+    def urgent_at(self, problem: Problem, standing: Standing) -> float:
+        """From then on, the state of its workload makes the problem page whatever its own wait."""
+        workload = self.health.workloads.get(problem.subject.workload_key or "")
+        if workload is None or standing.impact != "down":
+            return standing.overdue_at
+        down_since = workload.down_since or problem.trouble.since
+        return min(standing.overdue_at, down_since + DOWN_WAIT)
+
+    def has_a_problem(self, workload: WorkloadHealth | None, *, of_a_pod: bool = False) -> bool:
+        """One that keeps a pod out of service."""
         if workload is None:
             return False
-        return is_excused(self.health, workload) or leaves_with_its_node(self.health, workload.name, problem.node)
+        troubles = [problem_in(self.health, workload, pod, self._now) for pod in workload.pods.values()]
+        if not of_a_pod:
+            troubles += [each for each in own_troubles(self.health, workload) if each.due_at <= self._now]
+        return any(each and each.kind not in WARNINGS for each in troubles)
+
+    def impact_in_words(self, subject: Subject) -> str:
+        if subject.node:
+            return "it had been cordoned and drained" if was_drained(self.health, subject.node) else ""
+        workload = self.health.workloads.get(subject.workload_key or "")
+        wanted = wanted_of(workload) if workload else 0
+        return f"{self.health.serving(workload)} of {counted(wanted, 'pod')} ready" if workload and wanted else ""
 
     def uids_on(self, node: str | None) -> Iterable[str]:
         return self.health.uids_on(node or "")
 
     def has_ready_pod(self, problem: Problem) -> bool:
         """Whether the workload has one on a node that is ready."""
-        return self._has_ready_pod(_key_of(problem))
+        return _key_of(problem) in self._standings and self.standing_of(problem.subject).impact != "down"
 
     def _has_ready_pod(self, key: str) -> bool:
         workload = self.health.workloads.get(key)
-        pods = workload.pods.values() if workload and workload.ready else ()
-        return any(pod.ready and not self.health.node_trouble(pod.node, "node_not_ready") for pod in pods)
+        return workload is not None and self.health.serving(workload) > 0
 
     def annotations_for(self, problem: Problem) -> dict[str, str]:
         if problem.condition == "node_not_ready":
@@ -124,7 +165,7 @@ def facts_of(incident: OpenIncident) -> IncidentFacts:
     names = some_of(list(islice(members, NAMED_IN_CHAT)), len(members))
     pods = sum(incident.workloads.values())
     evidence = next(iter(incident.evidence), "")
-    return IncidentFacts(incident.id, incident.scope, names, len(incident.workloads), pods, evidence)
+    return IncidentFacts(incident.id, incident.scope, names, len(incident.workloads), pods, evidence, incident.presumed)
 
 
 def _key_of(problem: Problem) -> str:

@@ -15,7 +15,9 @@ class DryRun:
     """It listens to a pipeline."""
 
     def __init__(self, settings: Settings) -> None:
-        self.tracker = AlertTracker(load_rules(settings.rules), settings.runbook_url, settings.page_url)
+        self.tracker = AlertTracker(
+            load_rules(settings.rules), settings.runbook_url, settings.page_url, 0, settings.flap_seconds
+        )
         self._notices: list[dict[str, Any]] = []
         self._now = 0.0
 

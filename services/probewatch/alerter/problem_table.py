@@ -8,6 +8,7 @@ from msgspec import Struct, structs
 from probewatch.alerter.state import Subject
 from probewatch.contracts.states import Failure, PodRecord, StateKey, StateRecord, Trouble, WorkloadRecord
 from probewatch.contracts.times import HOUR
+from probewatch.core.problems.workloads import names_no_cause
 
 OLDEST_NEWS = HOUR  # A trouble that reaches the alerter this much after its date is history.
 
@@ -21,6 +22,7 @@ class Problem(Struct, gc=False):
     node: str | None = None
     node_owner: str = ""
     failure: Failure | None = None
+    is_ready: bool = False
     held_from: float = 0  # A rule's `hold` counts from here, if that is later than the trouble.
 
     @property
@@ -32,9 +34,8 @@ class Problem(Struct, gc=False):
         return self.trouble.ended_at is None
 
     @property
-    def is_a_shortage(self) -> bool:
-        """Its workload lacks ready pods, and nothing says why."""
-        return self.pod is None and self.trouble.due_at > 0
+    def names_no_cause(self) -> bool:
+        return self.pod is None and names_no_cause(self.trouble)
 
 
 def owner_of(key: StateKey) -> str:
@@ -84,8 +85,7 @@ def _identity(trouble: Trouble) -> tuple[str, str | None, str | None]:
 
 def _problem_of(trouble: Trouble, key: StateKey, record: StateRecord) -> Problem:
     if isinstance(record, WorkloadRecord):
-        labels = tuple((record.labels or {}).items())
-        return Problem(trouble, _shared(Subject(record.cluster, record.namespace, record.workload, labels=labels)))
+        return Problem(trouble, _shared(Subject(record.cluster, record.namespace, record.workload)))
     node = record.node and sys.intern(record.node)
     if not isinstance(record, PodRecord):
         return Problem(trouble, _shared(Subject(record.cluster, node=node)), node=node)
@@ -99,7 +99,7 @@ def _problem_of(trouble: Trouble, key: StateKey, record: StateRecord) -> Problem
         labels=tuple((record.labels or {}).items()),
     )
     node_owner = owner_of(key._replace(kind="node", uid=""))
-    return Problem(trouble, _shared(subject), record.pod, node, node_owner, record.failure)
+    return Problem(trouble, _shared(subject), record.pod, node, node_owner, record.failure, bool(record.ready))
 
 
 @lru_cache(maxsize=32_768)

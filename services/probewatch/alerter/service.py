@@ -7,10 +7,12 @@ that clock stands still for long, it says so, with an alert of its own.
 import asyncio
 import logging
 import time
+from functools import partial
 
 import aiohttp
 from prometheus_client import REGISTRY
 
+from probewatch.alerter.channel import Audience
 from probewatch.alerter.feeds import FeedFor, KafkaFeed
 from probewatch.alerter.heartbeat import Heartbeat
 from probewatch.alerter.notices import Notices
@@ -19,6 +21,7 @@ from probewatch.alerter.receivers.base import Receiver
 from probewatch.alerter.receivers.chat import Chat, chat_services
 from probewatch.alerter.receivers.leftovers import sender_name
 from probewatch.alerter.receivers.webhook import Webhook
+from probewatch.alerter.routes import Routes
 from probewatch.alerter.rules import load_rules
 from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
@@ -42,9 +45,10 @@ class Alerter:
     def __init__(self, settings: Settings, session: aiohttp.ClientSession, feed_for: FeedFor, sender: str) -> None:
         self._cluster = settings.cluster
         self._tracker = tracker = AlertTracker(
-            load_rules(settings.rules), settings.runbook_url, settings.page_url, time.time()
+            load_rules(settings.rules), settings.runbook_url, settings.page_url, time.time(), settings.flap_seconds
         )
         services = chat_services(settings)
+        routes = Routes(settings)
         self._feed = feed_for(self)
         self._unsaved = asyncio.Event()
         self._has_evaluated = False
@@ -55,8 +59,9 @@ class Alerter:
                 Alertmanager(settings, index, session, tracker, sender=sender, is_sure=self._is_sure)
             )
         for index, url in enumerate(settings.webhooks):
-            self._receivers.append(Webhook(url, index, session, tracker, self._unsaved.set))
-        self._notices = notices = Notices(tracker, [service.id for service in services])
+            self._receivers.append(Webhook(url, index, session, tracker, self._unsaved.set, routes.sends_to))
+        audiences = [Audience(each.id, partial(routes.sends_to, each.name), each.room_for_names) for each in services]
+        self._notices = notices = Notices(tracker, audiences)
         self._chats = [Chat(service, notices, settings.page_url, self._unsaved.set) for service in services]
         self._heartbeats = [Heartbeat(settings.heartbeat_url, session, self._is_well)] if settings.heartbeat_url else []
 

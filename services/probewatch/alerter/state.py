@@ -1,11 +1,12 @@
 """What the alerter saves. A field keeps its saved name, and a new one has a default."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from msgspec import Struct, field
+from msgspec import Struct, field, msgpack
 
 from probewatch.contracts.records import digest
 from probewatch.contracts.vocabulary import Scope
+from probewatch.core.problems.cluster import workload_key
 
 INCIDENT_LABEL = "probewatch_incident"
 
@@ -21,6 +22,21 @@ class Subject(NamedTuple):
     container: str | None = None
     probe: str | None = None
     labels: tuple[tuple[str, str], ...] = ()
+
+    @property
+    def workload_key(self) -> str | None:
+        return workload_key(self.namespace, self.workload, self.pod) if self.namespace else None
+
+    @property
+    def name(self) -> str:
+        """What a person is told that it is about."""
+        if self.namespace:
+            return f"{self.namespace}/{self.workload or self.pod}"
+        return f"Node {self.node}" if self.node else "probewatch"
+
+    def with_labels(self, others: tuple[tuple[str, str], ...]) -> "Subject":
+        """Its own stand over the others."""
+        return self._replace(labels=tuple((dict(others) | dict(self.labels)).items())) if others else self
 
 
 class SavedProblem(Struct, gc=False):
@@ -45,6 +61,26 @@ class Alert(Struct):
     # For each webhook, this says whether it was last sent `firing` or `resolved`.
     sent_as_firing: dict[str, bool] = field(default_factory=dict, name="told")
     webhooks: list[str] = []  # These were configured while it fired.
+    subject: Subject | None = None
+    condition: str = ""  # This is of the problem that joined it last.
+    impact: str = "major"
+    since: float | None = None  # Its first problem began then.
+    well_since: float | None = None  # It has no problem left, and waits to see whether that lasts.
+    calm_since: float | None = None  # Since then its workload has had no problem, but has had pods that are starting.
+    replaced_by: float = 0  # A pod has gone, and any replacement shows by then.
+    flaps: bool = False  # It began soon after it had resolved.
+    is_silenced: bool = False  # That is why it ended.
+
+    def __post_init__(self) -> None:
+        """Its labels tell all but the Kubernetes labels, whose names they have changed."""
+        if self.subject is None:
+            names: dict[str, Any] = {name: self.labels.get(name) for name in Subject._fields if name != "labels"}
+            self.subject = Subject(**names)
+
+    @property
+    def about(self) -> Subject:
+        assert self.subject is not None
+        return self.subject
 
     @property
     def firing(self) -> bool:
@@ -69,6 +105,15 @@ class IncidentFacts(Struct):
     workloads: int
     pods: int
     evidence: str
+    presumed: bool = False
+
+
+class Mention(NamedTuple):
+    """A workload or a node that a message names. They sort with the worst first."""
+
+    is_mild: bool
+    impact: int
+    name: str
 
 
 class Notice(Struct):
@@ -83,6 +128,14 @@ class Notice(Struct):
     counts: dict[str, int] = {}  # For each rule, this is how many alerts have joined.
     ended_at: float | None = None
     sent: dict[str, int] = {}  # For each receiver, this is how many of the two messages it has taken.
+    began_at: float | None = None  # Its first problem began then.
+    recovered_at: float = 0
+    mentions: dict[str, Mention] = {}  # These are what its message names. The key is the name.
+    unmentioned: dict[str, Mention] = {}  # These have joined, and no message has named them yet.
+    mentioned: set[str] = set()
+    mentioned_at: float = 0
+    follows: str | None = None  # It only says that the notice with this id has grown, and has no message for its end.
+    is_silenced: bool = False
 
 
 class NoticeState(Struct):
@@ -96,16 +149,22 @@ class AlertState(Struct):
     problems: dict[str, list[SavedProblem]] = {}  # Only an earlier release's has any. They come from `states`.
     alerts: dict[str, Alert] = {}
     cluster_view: bytes = b""
-    notices: NoticeState = field(default_factory=NoticeState)
+    notices_of_0_2: NoticeState | None = field(default=None, name="notices")  # All receivers shared these.
+    channels: dict[str, NoticeState] = {}  # The key is a chat receiver's id.
     read_until: float | None = None  # It had seen all that reached Kafka before this.
 
     def keep(self, newer: "AlertState") -> None:
         """Takes over the alerts and notices of a run that began before this state could be loaded."""
         self.alerts |= newer.alerts
-        for own, more in (
-            (self.notices.gathering, newer.notices.gathering),
-            (self.notices.announced, newer.notices.announced),
-        ):
-            for notice in [each for each in own.values() if each.firing and each.firing <= newer.alerts.keys()]:
-                del own[notice.id]
-            own.update(more)
+        for receiver, notices in newer.channels.items():
+            saved = self.channel_of(receiver)
+            for own, more in ((saved.gathering, notices.gathering), (saved.announced, notices.announced)):
+                for notice in [each for each in own.values() if each.firing and each.firing <= newer.alerts.keys()]:
+                    del own[notice.id]
+                own.update(more)
+
+    def channel_of(self, receiver: str) -> NoticeState:
+        if receiver not in self.channels:
+            shared = self.notices_of_0_2 or NoticeState()
+            self.channels[receiver] = msgpack.decode(msgpack.encode(shared), type=NoticeState)
+        return self.channels[receiver]

@@ -7,26 +7,28 @@ proportion to what has changed. Every decision is given the time, so a recording
 
 import math
 from collections import Counter, OrderedDict
-from collections.abc import Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator
+from functools import lru_cache, partial
 from typing import NamedTuple
 
-from msgspec import msgpack, structs
+from msgspec import msgpack
 
 from probewatch.alerter import problems_of_0_2, wording
 from probewatch.alerter.alert_table import AlertTable
 from probewatch.alerter.cluster_view import ClusterView
+from probewatch.alerter.describing import Describing
+from probewatch.alerter.matching import Match, Target, find_matches
+from probewatch.alerter.outages import Outages
 from probewatch.alerter.problem_table import Problem, ProblemTable, owner_of
 from probewatch.alerter.rules import Rule
 from probewatch.alerter.state import Alert, AlertState, NoticeState, Subject, alert_key
-from probewatch.alerter.timing import firing_span
+from probewatch.alerter.timing import Span, firing_span
 from probewatch.contracts.faults import KILLS
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import StateKey, StateRecord, Trouble, Update
 from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
 from probewatch.core.problems.conditions import EXPLAINED_BY
-from probewatch.core.problems.workloads import is_excused, own_troubles
 from probewatch.core.schedule import Schedule
 
 RECOVERY_TIME = 120.0  # Once its cause is mended, a pod needs about this long to start and to become ready.
@@ -39,15 +41,6 @@ ITSELF = "probewatch"  # This is the owner of the problem that it is blind.
 class PendingAlert(NamedTuple):
     alert: Alert
     fires_at: float
-
-
-class _Match(NamedTuple):
-    """A rule that covers a problem, and the alert that they give."""
-
-    name: str
-    rule: Rule
-    key: str
-    labels: dict[str, str]
 
 
 @lru_cache(maxsize=4096)
@@ -70,13 +63,19 @@ class AlertTracker:
     """It saves its alerts, but not its problems. Those it must be given anew, as states, before `evaluate`."""
 
     def __init__(
-        self, rules: dict[str, Rule], runbook_url: str = "", page_url: str | None = None, started_at: float = 0
+        self,
+        rules: dict[str, Rule],
+        runbook_url: str = "",
+        page_url: str | None = None,
+        started_at: float = 0,
+        flap_seconds: float = 600,
     ) -> None:
         self._rules = rules
         self._runbook_url = runbook_url
         self._page_url = page_url
+        self._flap_seconds = flap_seconds
         self._keep_ended_for = max([RECOVERY_TIME, *(rule.wait + rule.hold for rule in rules.values() if rule.hold)])
-        self._matches = lru_cache(maxsize=4096)(self._find_matches)
+        self._matches = lru_cache(maxsize=4096)(partial(find_matches, rules))
         self._blindness: Problem | None = None
         self.dropped = Counter[str]()
         self.inherited_keys: list[StateKey] = []  # An earlier release has saved problems for these.
@@ -84,15 +83,17 @@ class AlertTracker:
 
     def _begin_with(self, state: AlertState, started_at: float) -> None:
         self._state = state
+        self._clock = -math.inf
         self._problems = ProblemTable(started_at if state.read_until is None else state.read_until)
         self._cluster = ClusterView(state.cluster_view)
-        self._alerts = AlertTable(state.alerts, self._annotations, self._cluster.incident_of)
+        outages = Outages(self._cluster, self._rules, self._flap_seconds)
+        self._describing = Describing(self._cluster, self._rules, outages, self._runbook_url, self._page_url)
+        self._alerts = AlertTable(state.alerts, self._describing, self._flap_seconds)
         self._changed_owners: dict[str, None] = {}
         self._is_just_restored = True  # Which owners fire an alert is not saved, so any of them may have.
         self._reviews = Schedule()
         self._memberships: dict[str, tuple[str, ...]] = {}  # These are the keys of the alerts that each owner fires.
         self._idle_owners = OrderedDict[str, None]()  # Their problems have all ended, and fire nothing.
-        self._excused_workloads: set[str] = set()
         self._unseen_owners: dict[str, None] = {}  # Their waits stand still until their nodes are seen again.
 
     @property
@@ -103,10 +104,12 @@ class AlertTracker:
     def alerts(self) -> dict[str, Alert]:
         return self._alerts.alerts
 
-    @property
-    def notices(self) -> NoticeState:
-        """They are saved with the alerts, so that the two always agree."""
-        return self._state.notices
+    def channels_of(self, receivers: list[str]) -> dict[str, NoticeState]:
+        """Each chat receiver's notices. They are saved with the alerts, so that the two always agree."""
+        state = self._state
+        state.channels = {receiver: state.channel_of(receiver) for receiver in receivers}
+        state.notices_of_0_2 = None
+        return state.channels
 
     @property
     def firing_count(self) -> int:
@@ -115,7 +118,7 @@ class AlertTracker:
     @property
     def next_review_at(self) -> float:
         """Without a new state, no alert fires or resolves before this."""
-        return self._reviews.next_at
+        return min(self._reviews.next_at, self._alerts.next_review_at)
 
     def dump(self) -> bytes:
         self._state.cluster_view = self._cluster.dump()
@@ -134,12 +137,16 @@ class AlertTracker:
             yield from filter(self._counts_as_open, known)
 
     def _counts_as_open(self, problem: Problem) -> bool:
-        is_only_starting = problem.is_a_shortage and problem.trouble.due_at > (self._state.read_until or 0)
+        is_only_starting = problem.names_no_cause and problem.trouble.due_at > (self._state.read_until or 0)
         return problem.is_open and not is_only_starting and not self._cluster.is_excused(problem)
 
     def is_about_a_kill(self, alert: Alert) -> bool:
         rule = self._rules.get(alert.labels["alertname"])
         return rule is not None and rule.when in KILLS
+
+    def keys_about(self, subject: Subject) -> Iterable[str]:
+        """Those of the firing alerts of its workload."""
+        return self._alerts.labels_about(subject.workload_key)
 
     def incident_of(self, key: str) -> OpenIncident | None:
         """The incident that a firing alert is part of now, whatever its labels say."""
@@ -163,17 +170,12 @@ class AlertTracker:
             self._set_problems(key, record, now)
 
     def _note_workload(self, name: str, now: float) -> None:
-        workload = self.health.workloads.get(name)
-        record = workload.record if workload else None
-        if workload and record:
-            record = structs.replace(record, troubles=own_troubles(self.health, workload))
+        record, has_new_standing = self._cluster.note_workload(name)
         self._set_problems(StateKey("", "workload", *name.split("/", 1)), record, now)
-        was_excused = name in self._excused_workloads
-        self._excused_workloads.discard(name)
-        if workload and is_excused(self.health, workload):
-            self._excused_workloads.add(name)
-        if workload and was_excused != (name in self._excused_workloads):
-            owners = (owner_of(StateKey("", "pod", pod.node or "", uid)) for uid, pod in workload.pods.items())
+        self._alerts.touch_workload(name)
+        if has_new_standing:
+            pods = self.health.workloads[name].pods
+            owners = (owner_of(StateKey("", "pod", pod.node or "", uid)) for uid, pod in pods.items())
             self._changed_owners |= {owner: None for owner in owners if owner in self._problems.by_owner}
 
     def _set_problems(self, key: StateKey, record: StateRecord | None, now: float) -> None:
@@ -215,10 +217,10 @@ class AlertTracker:
         if cause:
             self._blindness = Problem(Trouble("blind", since, since, since, message=cause), Subject(cluster))
             for match in self._matches("blind", self._blindness.subject):
-                if now - since >= match.rule.wait or self._alerts.is_firing(match.key):
-                    keys.append(self._join(match, ITSELF, self._blindness, before))
+                if now - since >= match.rule.wait or self._alerts.is_firing(match.usual.key):
+                    keys.append(self._join(match.usual, ITSELF, self._blindness, before))
         self._set_memberships(ITSELF, before, keys)
-        return self._alerts.update(now)
+        return self._alerts.update(now, self._clock)
 
     def evaluate(
         self,
@@ -231,7 +233,7 @@ class AlertTracker:
 
         `most_reviews` bounds the work on waits that have run out. It never delays a new state.
         """
-        clock = now if seen_until is None else seen_until
+        clock = self._clock = now if seen_until is None else seen_until
         self._state.read_until = clock if folded_until is None else folded_until
         self._problems.news_since = self._state.read_until
         self._cluster.advance(self._state.read_until)
@@ -247,7 +249,7 @@ class AlertTracker:
         while most_reviews > 0 and (due := self._reviews.take_due(clock)) is not None:
             self._review(due, clock)
             most_reviews -= 1
-        return self._alerts.update(now)
+        return self._alerts.update(now, clock)
 
     def _review(self, owner: str, clock: float) -> None:
         known = self._problems.by_owner[owner]
@@ -259,21 +261,20 @@ class AlertTracker:
         for problem in known:
             if problem.condition == "never_ready" and is_unready:
                 continue  # One page is enough.
-            if self._cluster.is_excused(problem):
-                continue
-            for match in self._matches(problem.condition, problem.subject):
-                fires_at, resolves_at = firing_span(match.rule, problem)
+            for match, target, span in self._candidates(problem):
+                fires_at, resolves_at = span
                 # An alert that fires stays, because to resolve it would say that the trouble is over.
-                stays = self._alerts.is_firing(match.key) and (match.key in before or self._is_just_restored)
+                stays = self._alerts.is_firing(target.key) and (target.key in before or self._is_just_restored)
                 if stays and problem.is_open:
                     fires_at = 0
                 elif not stays:
-                    fires_at = self._held_back_until(fires_at, match.rule, owner, problem, clock)
+                    fires_at = self._held_back_until(fires_at, match, target, owner, problem, clock)
+                fires_at = max(fires_at, self._cluster.standing_of(problem.subject).silenced_until)
                 if clock < fires_at:
                     next_review_at = min(next_review_at, fires_at)
                 elif clock < resolves_at:
                     next_review_at = min(next_review_at, resolves_at)
-                    keys.append(self._join(match, owner, problem, before))
+                    keys.append(self._join(target, owner, problem, before))
         self._set_memberships(owner, before, keys)
         self._reviews.set(owner, next_review_at)
         if not known:
@@ -282,29 +283,67 @@ class AlertTracker:
         elif not keys and not any(problem.is_open for problem in known):
             self._idle_owners[owner] = None
 
+    def _candidates(self, problem: Problem) -> Iterator[tuple[Match, Target, Span]]:
+        """The alerts that the problem is to fire, and when, as things stand."""
+        if self._cluster.is_excused(problem):
+            return
+        standing = self._cluster.standing_of(problem.subject)
+        impact = self._cluster.impact_of(problem, standing)
+        for match in self._matches(problem.condition, problem.subject.with_labels(standing.labels)):
+            urgent_at = self._cluster.urgent_at(problem, standing) if match.waits_by_impact else math.inf
+            span = firing_span(match.rule, problem, urgent_at)
+            is_chosen = (not match.rule.impact or impact in match.rule.impact) and not self._is_old_news(problem, match)
+            # A severity only rises, and the milder alert goes on beside the other until the outage ends.
+            is_mild = match.mild is not None and impact == "minor" and not self._alerts.is_firing(match.usual.key)
+            for target in filter(None, (match.usual, match.mild)):
+                if (is_chosen and is_mild == (target is match.mild)) or self._alerts.is_firing(target.key):
+                    yield match, target, span
+
+    def _is_old_news(self, problem: Problem, match: Match) -> bool:
+        """A kill that has had its warning is not blamed for an outage that comes minutes later."""
+        ended_at = problem.trouble.ended_at
+        has_warned = match.mild is not None and self._alerts.is_firing(match.mild.key)
+        return has_warned and ended_at is not None and self._clock - ended_at > RECOVERY_TIME
+
     def _set_memberships(self, owner: str, before: tuple[str, ...], keys: list[str]) -> None:
         for key in set(before).difference(keys):
             self._alerts.leave(key, owner)
         if keys:
             self._memberships[owner] = _shared_tuple(*keys)
 
-    def _held_back_until(self, fires_at: float, rule: Rule, owner: str, problem: Problem, clock: float) -> float:
+    def _held_back_until(
+        self, fires_at: float, match: Match, target: Target, owner: str, problem: Problem, clock: float
+    ) -> float:
         """When an alert that does not fire yet may begin, given the rest of what is known."""
+        rule = match.rule
         with_node_at = self._fires_with_node_at(problem) if rule.unless_explained else math.inf
         unseen_since = self._cluster.unseen_since(problem) if problem.is_open else None
         if unseen_since is not None and unseen_since < fires_at:  # It may have recovered since.
             self._unseen_owners[owner] = None
             fires_at = math.inf
         fires_at = min(fires_at, with_node_at)
-        if problem.is_a_shortage and fires_at <= clock and self._has_a_pod_that_fires(problem):
+        if fires_at > clock:
+            return fires_at
+        if self._would_add_nothing(match, target, problem):
             return clock + RECHECK_EVERY
-        if rule.unless_explained and fires_at <= clock:
-            return self._explained_until(problem, self._problems.by_owner[owner], clock)
-        return fires_at
+        return self._explained_until(problem, self._problems.by_owner[owner], clock) if rule.unless_explained else 0
 
-    def _has_a_pod_that_fires(self, problem: Problem) -> bool:
-        workload = self._cluster.workload_of(problem)
-        return workload is not None and any(uid in self._memberships for uid in workload.pods)
+    def _would_add_nothing(self, match: Match, target: Target, problem: Problem) -> bool:
+        """An outage pages once. Only a cause that is named, or a higher severity, is worth another alert."""
+        key = problem.subject.workload_key
+        if problem.names_no_cause and self._cluster.has_a_problem(self.health.workloads.get(key or ""), of_a_pod=True):
+            return True
+        is_vague = problem.names_no_cause or (match.rule.unless_explained and match.rule.by_impact)
+        others = self._alerts.labels_about(key)
+        if not is_vague or target.key in others:
+            return False
+        is_down = self._cluster.standing_of(problem.subject).impact == "down"
+        for other in others.values():
+            rule = self._rules.get(other["alertname"])
+            lasts_with_the_outage = rule is not None and rule.by_impact and (is_down or rule.when not in KILLS)
+            if lasts_with_the_outage and other["severity"] in (target.labels["severity"], "critical"):
+                return True
+        return False
 
     def _fires_with_node_at(self, problem: Problem) -> float:
         """An unready pod on a dead node waits no longer than the node does, so that one notification has both."""
@@ -343,45 +382,29 @@ class AlertTracker:
                     known.remove(problem)
         return next_at
 
-    def _join(self, match: _Match, owner: str, problem: Problem, before: tuple[str, ...]) -> str:
-        key = match.key
-        labels = match.labels
-        if not self._alerts.has_room_for(key, match.name):
-            labels = wording.overflow_labels(match.name, match.rule, labels.get("cluster", ""))
+    def _join(self, target: Target, owner: str, problem: Problem, before: tuple[str, ...]) -> str:
+        key, labels = target
+        if not self._alerts.has_room_for(key, labels["alertname"]):
+            labels = wording.overflow_labels(labels["alertname"], labels["severity"], labels.get("cluster", ""))
             key = alert_key(labels)
             if key not in before:
                 self.dropped["own_alert"] += 1
         self._alerts.join(key, labels, owner, problem)
         return key
 
-    def _find_matches(self, condition: str, subject: Subject) -> list[_Match]:
-        found = []
-        for name, rule in self._rules.items():
-            if rule.is_about(condition) and rule.covers(subject):
-                labels = wording.labels(name, rule, subject)
-                found.append(_Match(name, rule, alert_key(labels), labels))
-        return found
-
-    def _annotations(self, labels: dict[str, str], members: dict[str, Problem]) -> dict[str, str]:
-        name = labels["alertname"]
-        url = self._rules[name].runbook or (f"{self._runbook_url}#{name.lower()}" if self._runbook_url else "")
-        texts = wording.annotations(labels, members, url, self._cluster.annotations_for)
-        if self._page_url:
-            texts["page_url"] = wording.link_to_view(self._page_url, labels)
-        return texts
-
     def pending(self, now: float) -> list[PendingAlert]:
         """What will fire, and when, if nothing more happens."""
         found = []
-        for known in self._problems.by_owner.values():
+        for owner, known in self._problems.by_owner.items():
             for problem in filter(self._counts_as_open, known):
-                for match in self._matches(problem.condition, problem.subject):
-                    fires_at = firing_span(match.rule, problem).fires_at
-                    if match.rule.unless_explained:
-                        if self._explained_until(problem, known, now) > now:
-                            continue
-                        fires_at = min(fires_at, self._fires_with_node_at(problem))
-                    if now < fires_at:
-                        alert = Alert(match.labels, self._annotations(match.labels, {"": problem}), now)
+                for match, target, span in self._candidates(problem):
+                    is_explained = match.rule.unless_explained and self._explained_until(problem, known, now) > now
+                    if is_explained or self._would_add_nothing(match, target, problem):
+                        continue
+                    fires_at = self._held_back_until(span.fires_at, match, target, owner, problem, now)
+                    fires_at = max(fires_at, self._cluster.standing_of(problem.subject).silenced_until)
+                    if now < fires_at < math.inf and not self._alerts.is_firing(target.key):
+                        alert = Alert(target.labels, {}, now)
+                        self._describing.describe(alert, {"": problem})
                         found.append(PendingAlert(alert, fires_at))
         return found

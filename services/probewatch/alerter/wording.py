@@ -6,7 +6,6 @@ from collections.abc import Callable
 from itertools import islice
 
 from probewatch.alerter.problem_table import Problem
-from probewatch.alerter.rules import Rule
 from probewatch.alerter.state import Subject
 from probewatch.contracts.faults import BY_CONDITION
 from probewatch.contracts.text import MESSAGE_LIMIT, printable
@@ -17,17 +16,17 @@ PODS_NAMED = 10
 OVERFLOW = "_other"
 
 
-def labels(name: str, rule: Rule, subject: Subject) -> dict[str, str]:
+def labels(name: str, severity: str, subject: Subject) -> dict[str, str]:
     """A workload's pods share an alert. No text from a probe is among the labels."""
-    own = subject._asdict() | {"alertname": name, "severity": rule.severity}
+    own = subject._asdict() | {"alertname": name, "severity": severity}
     del own["labels"]
     pod_labels = {_prometheus_name(key): value for key, value in subject.labels}
     return {key: value for key, value in sorted((pod_labels | own).items()) if value}
 
 
-def overflow_labels(name: str, rule: Rule, cluster: str) -> dict[str, str]:
+def overflow_labels(name: str, severity: str, cluster: str) -> dict[str, str]:
     """Those of the one alert that takes the problems of a rule that has too many alerts."""
-    return labels(name, rule, Subject(cluster, OVERFLOW, OVERFLOW))
+    return labels(name, severity, Subject(cluster, OVERFLOW, OVERFLOW))
 
 
 def _prometheus_name(label: str) -> str:
@@ -46,7 +45,7 @@ def annotations(
     problem = next(reversed(members.values()))
     trouble = problem.trouble
     fault = BY_CONDITION[problem.condition]
-    summary = f"{_name_of(problem)} {fault.headline or fault.words}"
+    summary = f"{problem.subject.name} {fault.headline or fault.words}"
     if alert_labels.get("workload") == OVERFLOW:
         summary += f", as are {len(members) - 1} more that have no alert of their own because there are too many"
     elif len(members) > 1:
@@ -54,7 +53,7 @@ def annotations(
     message, failures = _last_failure(problem)
     texts = {
         "summary": summary,
-        "description": ": ".join(filter(None, [trouble.description or trouble.evidence, message])),
+        "description": ": ".join(filter(None, [_what_happened(problem), message])),
         "message": message or "",
         "failures": failures,
         "since": rfc3339(to_datetime(trouble.since)),
@@ -66,11 +65,13 @@ def annotations(
     return {name: printable(text[: 2 * MESSAGE_LIMIT]) for name, text in texts.items() if text}
 
 
-def _name_of(problem: Problem) -> str:
-    subject = problem.subject
-    if subject.namespace:
-        return f"{subject.namespace}/{subject.workload or problem.pod}"
-    return f"Node {problem.node}" if problem.node else "probewatch"
+def _what_happened(problem: Problem) -> str | None:
+    """While a probe goes on failing, the count at which it reached its threshold would mislead."""
+    trouble = problem.trouble
+    if trouble.failures and not trouble.exact and trouble.kind == "never_ready":
+        return trouble.evidence or f"container {trouble.container} is not passing its readiness probe"
+    said = trouble.description or trouble.evidence
+    return None if said and said in BY_CONDITION[trouble.kind].words else said  # The summary has those words.
 
 
 def _command_for(problem: Problem) -> list[str]:

@@ -55,7 +55,7 @@ class Collector:
         self._workload_watches = WorkloadWatches(api, None) if api else None
         self._cluster_wide = ClusterWide(self._batcher, [PODS, *KINDS, *([] if settings.events_topic else [EVENTS])])
         self._nodes: set[str] | None = None
-        self._is_node_ready: dict[str, bool] = {}
+        self._reported_nodes: dict[str, tuple[bool, object]] = {}  # Each has its readiness and its annotations.
         self._node_snapshots = Snapshots(settings, producer, "service-state", f"nodes:{settings.cluster}")
         self._saved_nodes = set[str]()
         self._nodes_position = 0
@@ -107,14 +107,14 @@ class Collector:
                     continue
             for node in sorted(before - self._nodes):
                 self._agents.pop(node, None)
-                self._is_node_ready.pop(node, None)
+                self._reported_nodes.pop(node, None)
                 self._batcher.add_transition(node, Transition(kind="node_deleted", time=line["at"]))
 
     def _report_conditions(self, seen: NodesSeen) -> None:
         """After a start it reports every Node, and the ledger drops what is no news."""
         for node in seen.nodes:
-            if node.is_ready is not None and node.is_ready != self._is_node_ready.get(node.name):
-                self._is_node_ready[node.name] = node.is_ready
+            if node.is_ready is not None and (node.is_ready, node.annotations) != self._reported_nodes.get(node.name):
+                self._reported_nodes[node.name] = (node.is_ready, node.annotations)
                 self._batcher.add_transition(node.name, node.transition(seen.at), at=seen.at)
 
     async def follow_workloads(self) -> None:

@@ -25,6 +25,9 @@ class Problem(Model):
     pods_total: int
     pods_ready: int
     pods_wanted: int | None = Field(default=None, description="By its controller. It is null if that is not known.")
+    impact: str = Field(default="major", description="Of the whole workload: down, major or minor.")
+    silenced_until: Timestamp | None = Field(default=None, description="Until then nobody is notified of it.")
+    labels: dict[str, str] = Field(default_factory=dict, description="Those that the `labels` setting names.")
     may_be_serving: bool = Field(default=False, description="The reason does not by itself keep a pod out of service.")
     pods: list[str] = Field(description=f"At most {MAX_NAMED_PODS}. It is empty for a problem of no one pod.")
     nodes: list[str] = Field(description=f"At most {MAX_NAMED_PODS}.")
@@ -55,6 +58,7 @@ class Incident(Model):
     pods: list[str] = Field(description=f"At most {MAX_NAMED_PODS}, each as namespace/name.")
     pods_affected: int = Field(description="The most that were a problem at once, added up over the workloads.")
     evidence: list[str]
+    presumed: bool = Field(default=False, description="Chance might also have made these fail together.")
 
     def key(self) -> bytes:
         return f"{self.cluster}/{self.incident_id}".encode()

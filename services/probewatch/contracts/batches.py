@@ -50,6 +50,7 @@ class Transition(Details):
     wants_evidence: bool = Field(default=False, description="An Event may still correct this restart's cause.")
     blockage: Blockage | None = Field(default=None, description="Of a pod that is `found`.")
     is_being_set_up: bool = Field(default=False, description="Of a pod that is `found`: it has no sandbox yet.")
+    annotations: Annotations | None = None  # A Node's come with its condition.
 
 
 class Timing(ContainerSettings):
@@ -108,7 +109,7 @@ class WorkloadReport(Model):
     """All that the collector knows of one workload. It replaces the last."""
 
     namespace: Name
-    workload: Name | None = Field(default=None, description="It is null for a Namespace's own annotations.")
+    workload: Name | None = Field(default=None, description="It is null for a Namespace's own annotations and labels.")
     gone: bool = False
     wanted: Natural | None = None
     ready: Natural | None = None

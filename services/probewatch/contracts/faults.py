@@ -34,7 +34,7 @@ class Fault(NamedTuple):
     # so a kill's alert is held open.
     wait: str = "0s"
     hold: str = "0s"
-    severity: str = "critical"
+    severity: str = "critical"  # A critical one is a warning instead while its impact is minor.
     unless_explained: bool = False
 
 
@@ -53,7 +53,7 @@ FAULTS = (
         "has its pods rejected by the kubelet",
         reason="rejected",
         condition="rejected",
-        advice="The description is the kubelet's. Change what the pod asks for, or what the node allows.",
+        advice="Change what the pod asks for, or what the node allows.",
         next_command="kubectl get pods -n {namespace} --field-selector status.phase=Failed -o wide",
         alert="PodsRejected",
         wait="3m",
@@ -62,7 +62,7 @@ FAULTS = (
         "has its pods evicted again and again",
         reason="evicted",
         condition="evicted",
-        advice="The description names what ran out. Raise the pod's limit or its request, or find what uses it.",
+        advice="Raise the pod's limit or request of what ran out, or find what uses it.",
         next_command="kubectl get events -n {namespace} --field-selector reason=Evicted",
         alert="PodsEvicted",
         wait="3m",
@@ -80,7 +80,7 @@ FAULTS = (
         "fits on no node",
         reason="unschedulable",
         condition="unschedulable",
-        advice="The description is the scheduler's. Lower the requests, mend the selectors, or add a node.",
+        advice="Lower the requests, mend the selectors, or add a node.",
         blocks=True,
         alert="PodUnschedulable",
         wait="5m",  # An autoscaler needs minutes to add a node.
@@ -98,7 +98,7 @@ FAULTS = (
         "cannot create a container",
         reason="config_error",
         condition="config_error",
-        advice="The description names what is wrong. Most often a Secret, a ConfigMap or a key is missing.",
+        advice="Create what the container refers to. Most often a Secret, a ConfigMap or a key is missing.",
         blocks=True,
         alert="ContainerConfigError",
         wait="3m",
@@ -107,7 +107,7 @@ FAULTS = (
         "cannot mount a volume",
         reason="volume",
         condition="volume",
-        advice="The description names the volume. Create what it refers to, or look at its storage driver.",
+        advice="Create what the volume refers to, or look at its storage driver.",
         blocks=True,
         alert="VolumeMountFailing",
         wait="5m",  # A disk needs minutes to move to another node.
@@ -204,7 +204,7 @@ FAULTS = (
         "is not passing its readiness probe",
         reason="readiness_probe",
         condition="unready",
-        advice="The description says what keeps the pod unready. It gets no traffic from its Services meanwhile.",
+        advice="Read the pod's log, and check what it depends on. It gets no traffic from its Services meanwhile.",
         next_command=_EXPLAIN,
         alert="PodUnready",
         headline="is not ready",
@@ -216,11 +216,21 @@ FAULTS = (
         "is stuck",
         reason="stuck",
         condition="stuck",
-        advice="The description says what it waits for. No known fault fits, so read its Events.",
+        advice="No known fault fits, so read the pod's Events with `kubectl describe`.",
         blocks=True,
         alert="PodStuck",
         wait="2m",  # This is on top of the 5 minutes after which it counts as stuck.
         unless_explained=True,
+    ),
+    Fault(
+        "has a rollout that is past its deadline",
+        reason="rollout_stalled",
+        condition="rollout_stalled",
+        advice="Look at its newest pods. Mend them, raise progressDeadlineSeconds, or use `kubectl rollout undo`.",
+        next_command=DESCRIBE_WORKLOAD,
+        is_warning=True,
+        alert="RolloutStalled",
+        severity="warning",
     ),
     Fault(
         "keeps changing its readiness",

@@ -32,6 +32,7 @@ class Trouble(Struct, gc=False, omit_defaults=True):
     container: str | None = None
     probe: str | None = None
     presumed: bool = False
+    cordoned: Annotated[bool, Meta(description="The node had been cordoned when it stopped being ready.")] = False
     message: Annotated[str | None, Meta(description="The probe's or Kubernetes' own words.")] = None
     evidence: str | None = None
     description: Annotated[str | None, Meta(description="The change in words, unless `evidence` says it.")] = None
@@ -86,6 +87,7 @@ class NodeRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="
     unseen_since: Annotated[Time | None, Meta(description="Its pods may have changed since, unreported.")] = None
     unseen_because: str | None = None
     limit: Annotated[str | None, Meta(description="What the collector may not read.")] = None
+    annotations: Annotations = None
     troubles: tuple[Trouble, ...] = ()
     replayed: bool = False
 
@@ -95,7 +97,7 @@ class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_fie
 
     cluster: str
     namespace: str
-    workload: Annotated[str | None, Meta(description="It is null in the record of a Namespace's annotations.")]
+    workload: Annotated[str | None, Meta(description="It is null in the record of a Namespace.")]
     wanted: Annotated[int | None, Meta(description="It is null if it wants no steady number, or that is unknown.")] = (
         None
     )

@@ -47,18 +47,23 @@ def parse_duration(text: str) -> float:
     return sum(float(amount) * _UNITS[unit] for amount, unit in re.findall(r"([\d.]+)(\w)", text))
 
 
+def parse_time(text: str) -> float:
+    """A time with no zone is in UTC."""
+    moment = datetime.fromisoformat(text)
+    seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return min(max(0, seconds), LATEST_TIME)
+
+
 def parse_moment(text: str, now: float) -> float:
-    """Reads a duration before now, or a time. A time with no zone is in UTC."""
+    """Reads a duration before now, or a time."""
     try:
         if re.fullmatch(r"[\d.smhd]*[smhd]", text):
             return max(0, now - parse_duration(text))
-        moment = datetime.fromisoformat(text)
-        seconds = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+        return parse_time(text)
     except ValueError:
         raise ValueError(
             f"{text!r} is neither a duration such as 90m nor a time such as 2026-03-04T10:05:00Z"
         ) from None
-    return min(max(0, seconds), LATEST_TIME)
 
 
 def spoken_duration(seconds: float) -> str:

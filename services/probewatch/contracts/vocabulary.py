@@ -32,3 +32,5 @@ Scope = Literal["node", "rollout", "shared", "workload"]
 FindingKind = Literal[
     "slow_start", "tight_timeout", "cpu_throttled", "never_passes", "unreachable", "liveness_follows_dependency"
 ]
+# A workload has no ready pod; or too few to be trusted with its load; or more than that. The worst comes first.
+Impact = Literal["down", "major", "minor"]

@@ -1,5 +1,6 @@
 """Says which records a person asked for. Kinds of workload may be written as kubectl accepts them."""
 
+import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
@@ -7,6 +8,7 @@ from typing import NamedTuple
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Output
 from probewatch.contracts.times import HOUR
+from probewatch.core.problems.cluster import ClusterHealth
 from probewatch.core.problems.state import WorkloadHealth
 from probewatch.errors import ProbewatchError
 
@@ -19,6 +21,16 @@ _SHORT_KINDS = {
     "po": "pod",
 }
 _WORKLOAD_KINDS = ("deployment", "statefulset", "daemonset", "replicaset", "cronjob", "job")
+_LABEL = re.compile(r"\s*([\w./-]+)\s*==?\s*([\w.-]*)\s*")
+
+Labels = tuple[tuple[str, str], ...]
+
+
+def parse_labels(selector: str | None) -> Labels:
+    pairs = [_LABEL.fullmatch(each) for each in selector.split(",")] if selector else []
+    if not all(pairs):
+        raise ValueError("give labels as KEY=VALUE, separated by commas")
+    return tuple((each[1], each[2]) for each in pairs if each)
 
 
 class KindAndName(NamedTuple):
@@ -48,6 +60,11 @@ class Selection(NamedTuple):
     kinds: tuple[str, ...] = ()
     since: float | None = None
     until: float | None = None
+    labels: Labels = ()  # They choose workloads, and so count only in a `scope`.
+
+    @property
+    def scope(self) -> "Scope":
+        return Scope(self.namespace, self.workload, self.labels)
 
     @property
     def title(self) -> str:
@@ -91,8 +108,24 @@ class Scope(NamedTuple):
 
     namespace: str | None = None
     workload: str | None = None
+    labels: Labels = ()
+    labelled: frozenset[str] | None = None  # These are the keys of the workloads that have the labels.
+
+    def within(self, health: ClusterHealth) -> "Scope":
+        """Looks its labels up, which it must do before it can answer."""
+        if not self.labels:
+            return self
+        wanted = set(self.labels)
+        keys = (key for key, each in health.workloads.items() if wanted <= health.labels_of(each).items())
+        return self._replace(labelled=frozenset(keys))
+
+    @property
+    def selector(self) -> str | None:
+        return ",".join(f"{key}={value}" for key, value in self.labels) or None
 
     def has(self, namespace: str, workload: str) -> bool:
+        if self.labels and f"{namespace}/{workload}" not in (self.labelled or ()):
+            return False
         return self.namespace in (None, namespace) and (not self.workload or _is_workload(workload, self.workload))
 
     def among(self, workloads: Iterable[WorkloadHealth]) -> list[WorkloadHealth]:
@@ -114,6 +147,7 @@ class Scope(NamedTuple):
     @property
     def in_words(self) -> str:
         names = " in ".join(filter(None, [self.workload, self.namespace and f"namespace {self.namespace}"]))
+        names = " with ".join(filter(None, [names, self.selector]))
         return f" ({names})" if names else ""
 
 

@@ -21,7 +21,7 @@ from probewatch.core.pods import PodView
 from probewatch.core.problems.blockage import FIRST_MINUTE
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.problems.conditions import began_at
-from probewatch.core.problems.report import Rank, members_by_reason, problem_of, rank_of
+from probewatch.core.problems.report import Found, Rank, members_by_reason, problem_of, rank_of
 from probewatch.core.problems.workloads import own_troubles
 from probewatch.core.schedule import Schedule
 
@@ -48,7 +48,7 @@ class CurrentHealth:
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
         self._unranked: set[str] = set()
-        self._shortages = Schedule()  # A workload that stays short of pods becomes a problem with no change.
+        self._reviews = Schedule()  # Time alone makes a shortage a problem, and ends a silence.
         self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
 
     def note_change(self, change: Change) -> None:
@@ -102,17 +102,20 @@ class CurrentHealth:
         """Ranks the workloads that have changed, until the monotonic deadline. Returns whether all are done."""
         now = self.assessment.now
         self._unranked |= self.health.take_touched(now)
-        while (due := self._shortages.take_due(now)) is not None:
+        while (due := self._reviews.take_due(now)) is not None:
             self._unranked.add(due)
         while self._unranked:
             key = self._unranked.pop()
             workload = self.health.workloads.get(key)
             ranks = []
+            review_at = []
             if workload:
+                review_at += [each.due_at for each in own_troubles(self.health, workload)]
                 for reason, members in members_by_reason(self.health, workload, now).items():
-                    ranks.append(rank_of(self.cluster, workload, reason, members))
-            troubles = own_troubles(self.health, workload) if workload else ()
-            self._shortages.set(key, min((each.due_at for each in troubles if each.due_at > now), default=math.inf))
+                    found = Found(self.cluster, self.health, workload, reason, members, now)
+                    ranks.append(rank_of(found))
+                    review_at.append(found.silenced_until or 0)
+            self._reviews.set(key, min((each for each in review_at if each > now), default=math.inf))
             for old in self._ranks.pop(key, ()):
                 del self.ranks[bisect_left(self.ranks, old)]
             for new in ranks:
@@ -128,8 +131,9 @@ class CurrentHealth:
         workload = self.health.workloads.get(f"{rank.namespace}/{rank.workload}")
         if workload is None:
             return None
-        members = members_by_reason(self.health, workload, self.assessment.now).get(rank.reason)
-        return problem_of(self.cluster, workload, rank.reason, members) if members else None
+        now = self.assessment.now
+        members = members_by_reason(self.health, workload, now).get(rank.reason)
+        return problem_of(Found(self.cluster, self.health, workload, rank.reason, members, now)) if members else None
 
 
 def _trim(table: dict[str, Any]) -> str | None:

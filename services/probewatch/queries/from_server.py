@@ -57,16 +57,16 @@ class Server:
             self.cluster = names[0]
 
     async def problems(self, scope: Scope) -> Reply[Problem]:
-        return await self._all("problems", Reply[Problem], **scope._asdict())
+        return await self._all("problems", Reply[Problem], **_filters_of(scope))
 
     async def incidents(self, scope: Scope, since: float | None) -> Reply[Incident]:
-        reply = await self._all("incidents", Reply[Incident], since=_time(since), **scope._asdict())
+        reply = await self._all("incidents", Reply[Incident], since=_time(since), **_filters_of(scope))
         # One that ends between two pages is on both.
         reply.items = list({each.incident_id: each for each in reply.items}.values())
         return reply
 
     async def findings(self, scope: Scope, since: float | None) -> Reply[Finding]:
-        return await self._all("findings", Reply[Finding], since=_time(since), **scope._asdict())
+        return await self._all("findings", Reply[Finding], since=_time(since), **_filters_of(scope))
 
     async def read_history(self, history: History) -> None:
         selection = history.selection = history.selection._replace(cluster=self.cluster)
@@ -142,3 +142,7 @@ class Server:
 
 def _time(seconds: float | None) -> str | None:
     return None if seconds is None else rfc3339(to_datetime(seconds))
+
+
+def _filters_of(scope: Scope) -> dict[str, Any]:
+    return {"namespace": scope.namespace, "workload": scope.workload, "labels": scope.selector}

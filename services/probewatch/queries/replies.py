@@ -15,16 +15,22 @@ DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left 
 
 
 def problems_reply(assessment: Assessment, scope: Scope) -> Reply[Problem]:
+    scope = scope.within(assessment.health)
     problems = [each for each in assessment.problems() if scope.has(each.namespace, name_of(each))]
     return Reply[Problem](items=problems, basis=unsure_if_empty(basis_of_problems(assessment, scope), scope))
 
 
 def incidents_reply(assessment: Assessment, scope: Scope, since: float) -> Reply[Incident]:
+    scope = scope.within(assessment.health)
     incidents = [each for each in assessment.incidents(since) if scope.has_incident(each)]
-    return Reply[Incident](items=incidents, basis=basis_of(assessment, assessment.reasons_to_be_unsure()))
+    basis = basis_of(assessment, assessment.reasons_to_be_unsure())
+    if scope.labels and not scope.labelled:
+        basis.unsure.append(none_found(scope))
+    return Reply[Incident](items=incidents, basis=basis)
 
 
 def findings_reply(assessment: Assessment, scope: Scope) -> Reply[Finding]:
+    scope = scope.within(assessment.health)
     findings = [each for each in assessment.findings() if scope.has(each.namespace, each.workload)]
     basis = basis_of_findings(assessment, scope, assessment.advisor.state.workloads)
     basis.doubts = [in_words(each) for each in assessment.doubts() if scope.has(each.namespace, each.workload)]
@@ -46,7 +52,7 @@ def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
         basis.nodes = health.node_count
         basis.limits += remarks_on(health, health.workloads.values())
         return basis
-    workloads = scope.among(health.workloads.values())
+    workloads = scope.within(health).among(health.workloads.values())
     pods = [pod for workload in workloads for pod in workload.pods.values()]
     basis.limits += remarks_on(health, workloads)
     basis.pods = len(pods)
@@ -59,15 +65,20 @@ def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[s
     """`troubled` has the keys of the workloads that there is evidence about. Some may have no pod left."""
     basis = basis_of(assessment, assessment.faults)
     keys = assessment.health.workloads.keys() | set(troubled)
-    basis.workloads = len(scope.keys_among(keys))
+    basis.workloads = len(scope.within(assessment.health).keys_among(keys))
     return basis
 
 
 def unsure_if_empty(basis: Basis, scope: Scope) -> Basis:
     """A mistyped name must not look like a healthy cluster."""
     if not (basis.workloads or basis.unsure):
-        basis.unsure.append(f"No pod was found{scope.in_words}. Check the names, and --cluster or --context.")
+        basis.unsure.append(none_found(scope))
     return basis
+
+
+def none_found(scope: Scope) -> str:
+    of_labels = " Only the labels in the `labels` setting are known." if scope.labels else ""
+    return f"No pod was found{scope.in_words}. Check the names, and --cluster or --context.{of_labels}"
 
 
 def in_words(doubt: Doubt) -> str:

@@ -43,6 +43,10 @@ def age_of(problem: Problem, now: float) -> str:
     return spoken_duration(max(0, now - problem.since.timestamp()))
 
 
+def silence_of(problem: Problem) -> str:
+    return f"silenced until {problem.silenced_until:%Y-%m-%d %H:%M} UTC" if problem.silenced_until else ""
+
+
 def what_is_wrong(problem: Problem) -> str:
     subject = f"Container {problem.container}" if problem.container else "It"
     if problem.reason == "init_failing":
@@ -68,7 +72,7 @@ def workloads_of(incident: Incident) -> str:
 def how_long(incident: Incident, now: float) -> str:
     if incident.ended:
         return f"ended after {spoken_duration((incident.ended - incident.began).total_seconds())}"
-    return f"not ended after {spoken_duration(max(0, now - incident.began.timestamp()))}"
+    return f"for {spoken_duration(max(0, now - incident.began.timestamp()))} so far"
 
 
 def patch_command(finding: Finding) -> str:

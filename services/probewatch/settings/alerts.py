@@ -39,5 +39,6 @@ class AlertSettings(BaseModel):
     alert_key: Path | None = setting(None, "That certificate's key.")
     runbook_url: str = setting("", "Where docs/alerts.md is published. A rule's name is added as the anchor.")
     rules: dict[str, dict[str, Any]] = setting({}, "Alert rules by name, merged over the defaults.")
+    routes: list[dict[str, Any]] = setting([], "Which chat receivers and webhooks get which alerts.", max_length=1000)
     per_pod_metrics: bool = setting(False, "Export series for each pod too.")
     max_series: PositiveInt = setting(10_000, "Workload and pod series to export at most.")

@@ -82,7 +82,9 @@ def _variables() -> dict[str, Any]:
     try:
         return EnvSettingsSource(Settings)()
     except SettingsError as error:
-        raise ProbewatchError(f"{ENV_PREFIX}RULES and {ENV_PREFIX}TOPIC_CONFIG must be JSON objects") from error
+        raise ProbewatchError(
+            f"{ENV_PREFIX}RULES and {ENV_PREFIX}TOPIC_CONFIG must be JSON objects, and {ENV_PREFIX}ROUTES a JSON array"
+        ) from error
 
 
 def _read(path: Path) -> dict[Any, Any]:

@@ -10,4 +10,4 @@ class IdentitySettings(BaseModel):
         "default", "The cluster's name, part of every key, id and alert.", pattern=r"^[a-zA-Z0-9_.:@-]{1,128}$"
     )
     node: str | None = setting(None, "The node's name.", pattern=r"^[a-zA-Z0-9_.-]{1,253}$")
-    labels: Words = setting([], "Pod labels to carry on records and alerts.")
+    labels: Words = setting([], "Labels of pods, workloads and namespaces to carry on records and alerts.")

@@ -12,9 +12,10 @@ from probewatch.web.answers import past
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
-from probewatch.web.parameters import ChangeFilters, PagedFilters
+from probewatch.web.parameters import ChangeFilters, PagedFilters, WorkloadFilters
 
 Paged = Annotated[PagedFilters, Query()]
+OfWorkloads = Annotated[WorkloadFilters, Query()]
 
 
 def as_json(reply: Model, status: int = 200) -> Response:
@@ -44,20 +45,20 @@ def api_routes(writer: HistoryWriter, problems: Problems, findings: Findings) ->
             return as_json(past.summaries_page(writer, filters.selection(writer), filters.limit, filters.cursor))
 
     @router.get("/problems", response_model=Reply[Problem], operation_id="problems")
-    async def list_problems(filters: Paged) -> Response:
+    async def list_problems(filters: OfWorkloads) -> Response:
         """What is broken now, with the worst first. `until` leaves out those that began later."""
         reply = problems.page(filters.selection(writer), filters.limit, filters.cursor)
         reply.basis.limits += writer.doubts_about_span(writer.now)  # The problems come from memory, so they are sure.
         return as_json(reply)
 
     @router.get("/incidents", response_model=Reply[Incident], operation_id="incidents")
-    async def list_incidents(filters: Paged) -> Response:
+    async def list_incidents(filters: OfWorkloads) -> Response:
         """What failed together. Those that have not ended come first, and then the latest."""
         with time_limit():
             return as_json(past.incidents_page(writer, filters.selection(writer), filters.limit, filters.cursor))
 
     @router.get("/findings", response_model=Reply[Finding], operation_id="findings")
-    async def list_findings(filters: Paged) -> Response:
+    async def list_findings(filters: OfWorkloads) -> Response:
         """What to change, by workload. `node` and `pod` choose the workloads of those pods."""
         with time_limit():
             return as_json(findings.page(filters, filters.limit))

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from probewatch.contracts.api import MAX_PAGE_SIZE
 from probewatch.contracts.times import DEFAULT_SPAN, parse_moment
-from probewatch.core.selection import Selection
+from probewatch.core.selection import Labels, Selection, parse_labels
 from probewatch.errors import ProbewatchError
 from probewatch.history.writer import HistoryWriter
 
@@ -53,10 +53,25 @@ class Filters(BaseModel):
         return Selection(self.cluster, self.namespace, self.pod, self.workload, self.node, (), since, until)
 
 
+class LabelFilters(Filters):
+    labels: Name | None = Field(
+        default=None,
+        description="KEY=VALUE pairs, separated by commas, that the workload, its pods or its namespace has now.",
+        examples=["team=shop"],
+    )
+
+    def selection(self, writer: HistoryWriter) -> Selection:
+        return super().selection(writer)._replace(labels=_labels(self.labels))
+
+
 class PagedFilters(Filters):
     model_config = ConfigDict(extra="forbid")  # A mistyped filter must not give everything.
 
     limit: int = Field(default=100, ge=1, le=MAX_PAGE_SIZE, description="A page can have fewer and not be the last.")
+
+
+class WorkloadFilters(PagedFilters, LabelFilters):
+    pass
 
 
 class ChangeFilters(PagedFilters):
@@ -71,6 +86,13 @@ def _moment(parameter: str, text: str | None, now: float) -> float | None:
         return None if text is None else parse_moment(text, now)
     except ValueError as error:
         raise ParameterError(parameter, str(error)) from None
+
+
+def _labels(selector: str | None) -> Labels:
+    try:
+        return parse_labels(selector)
+    except ValueError as error:
+        raise ParameterError("labels", str(error)) from None
 
 
 def to_cursor(place: tuple[Any, ...]) -> str:

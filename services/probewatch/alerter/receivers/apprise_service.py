@@ -7,7 +7,10 @@ from concurrent.futures import Future
 from typing import Any
 
 from apprise import Apprise, AppriseAsset, NotifyFormat, NotifyType, OverflowMode, URLBase
+from apprise.plugins.jira import JIRA_API_LOOKUP
+from apprise.plugins.opsgenie import OPSGENIE_API_LOOKUP
 
+from probewatch.adapters.library_internals import close_by_alias
 from probewatch.alerter.chat_wording import Message
 from probewatch.alerter.receivers.apprise_errors import cause_in, collected_lines, complaint_about, take_over_log
 from probewatch.contracts.records import digest
@@ -16,6 +19,9 @@ from probewatch.settings.names import named
 
 READ_TIMEOUT = 20.0  # With Apprise's own 4 s, a slow service would take a message and then be sent it again.
 SHORTEST_BODY = 40
+ROOM_FOR_THE_REST = 800
+FEWEST_FOR_NAMES = 200
+MOST_FOR_NAMES = 20_000
 # A paging service's plugin keeps the key that ties a resolution to its page in one of these attributes.
 _PAGE_KEYS = ("dedup", "external_id", "entity_id", "alias", "thirdparty")
 # These page for every message, and their plugins cannot resolve.
@@ -42,6 +48,11 @@ class AppriseService:
     @property
     def resolves_pages(self) -> bool:
         return bool(self._page_keys)
+
+    @property
+    def room_for_names(self) -> int:
+        """How many characters of a message can go to its list of workloads."""
+        return int(min(max(self._plugin.body_maxlen - ROOM_FOR_THE_REST, FEWEST_FOR_NAMES), MOST_FOR_NAMES))
 
     def _plugin_for(self, url: str) -> Any:
         # Without its images, no message makes a reader's client fetch anything.
@@ -87,6 +98,9 @@ class AppriseService:
         as_markdown = plugin.resolve_format(NotifyFormat.TEXT) == NotifyFormat.MARKDOWN
         # Some services get the title as the first line of the body.
         longest = max(SHORTEST_BODY, plugin.body_maxlen - len(message.title) - len("# \r\n"))
+        if message.kind == "success" and (url := _alerts_url_of(plugin)):
+            # Apprise would close it by the id of the request that made it, which the service accepts and then ignores.
+            return close_by_alias(plugin, url, message.notice_id, message.body(longest, as_markdown=False))
         is_taken = plugin.notify(
             title=message.title,
             body=message.body(longest, as_markdown=as_markdown),
@@ -95,3 +109,8 @@ class AppriseService:
             overflow=OverflowMode.UPSTREAM,
         )
         return bool(is_taken)
+
+
+def _alerts_url_of(plugin: Any) -> str | None:
+    urls = {"opsgenie": OPSGENIE_API_LOOKUP, "jira": JIRA_API_LOOKUP}.get(str(plugin.secure_protocol))
+    return str(urls[plugin.region_name]) if urls else None

@@ -10,7 +10,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from probewatch.alerter import chat_wording
-from probewatch.alerter.notices import Notices, messages_owed
+from probewatch.alerter.channel import messages_owed
+from probewatch.alerter.notices import Notices
 from probewatch.alerter.state import Notice
 from probewatch.errors import ProbewatchError
 from probewatch.runtime import metrics
@@ -95,8 +96,7 @@ class Chat:
     async def _send(self, notice: Notice) -> bool:
         service = self._service
         attempts = self._attempts[notice.id]
-        word = chat_wording.ending if notice.sent[service.id] else chat_wording.beginning
-        sending = service.send(word(notice, self._page_url), attempts.reached)
+        sending = service.send(chat_wording.next_message(notice, service.id, self._page_url), attempts.reached)
         # A thread cannot be stopped. To try again beside it could repeat the message, so it is waited for.
         while not (await asyncio.wait([sending], timeout=SEND_TIMEOUT))[0]:
             self._dependency.fails(f"{service.title} is taking over {SEND_TIMEOUT:.0f} s to answer")

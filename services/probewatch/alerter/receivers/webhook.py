@@ -21,15 +21,22 @@ LONGEST_BACK_OFF = 120.0
 
 class Webhook(Receiver):
     def __init__(
-        self, url: str, index: int, session: aiohttp.ClientSession, tracker: AlertTracker, on_sent: Callable[[], None]
+        self,
+        url: str,
+        index: int,
+        session: aiohttp.ClientSession,
+        tracker: AlertTracker,
+        on_sent: Callable[[], None],
+        is_routed: Callable[[str, Alert], bool],
     ) -> None:
         super().__init__(f"webhook_{index}", url, session, tracker)
         self._id = digest(url)
         self._on_sent = on_sent
+        self._is_routed = is_routed
         self._back_offs: dict[str, float] = {}  # This is the last wait of each alert that has been refused.
 
     def tell(self, key: str, alert: Alert) -> None:
-        if alert.firing and self._id not in alert.webhooks:
+        if alert.firing and self._id not in alert.webhooks and self._is_routed(self._dependency.name, alert):
             alert.webhooks.append(self._id)
         # A webhook that has just been added is not told of what was over before.
         if self._id in alert.webhooks or self._id in alert.sent_as_firing:

@@ -31,10 +31,26 @@ from probewatch.settings.configuration import Configuration
 
 if TYPE_CHECKING:
     from probewatch.core.assessment import Assessment
+    from probewatch.core.selection import Scope
 
 EXIT_REPORTED = 1
 EXIT_UNSURE = 3
 workload_argument = click.argument("workload", metavar="[KIND/NAME]", required=False)
+selector_option = click.option(
+    "--selector", "-l", metavar="KEY=VALUE", help="Only workloads that have these labels, or whose namespace has."
+)
+
+
+def _scope(config: Configuration, namespace: str | None, workload: str | None, selector: str | None) -> "Scope":
+    from probewatch.core.selection import Scope, parse_labels
+
+    try:
+        labels = parse_labels(selector)
+    except ValueError as error:
+        raise ProbewatchError(f"bad --selector: {error}") from None
+    # A kubeconfig or a recording has every label, so those that are asked for are read too.
+    config.settings.labels.extend(key for key, _ in labels if key not in config.settings.labels)
+    return Scope(namespace, workload, labels)
 
 
 def _exit(*, has_reported: bool, is_unsure: bool) -> NoReturn:
@@ -46,12 +62,19 @@ def _exit(*, has_reported: bool, is_unsure: bool) -> NoReturn:
 @click.command()
 @workload_argument
 @namespace_option
+@selector_option
 @recording_option
 @click.option("--watch", "-w", is_flag=True, help="Keep it live, until Ctrl-C.")
 @output_option
 @with_configuration("cluster", SERVER, KUBERNETES, KAFKA, FOLD)
 def status(
-    config: Configuration, workload: str | None, namespace: str | None, recording: Path | None, watch: bool, output: str
+    config: Configuration,
+    workload: str | None,
+    namespace: str | None,
+    selector: str | None,
+    recording: Path | None,
+    watch: bool,
+    output: str,
 ) -> None:
     """List what is broken now, worst first.
 
@@ -59,10 +82,9 @@ def status(
     problem, 2 if the source cannot be read, and 3 if it may not show the present.
     """
     from probewatch.cli.reports.status import LiveStatus, print_problems
-    from probewatch.core.selection import Scope
     from probewatch.queries.replies import problems_reply
 
-    scope = Scope(namespace, workload)
+    scope = _scope(config, namespace, workload, selector)
     if not watch:
         if uses_server(config, recording):
             reply = ask_server(config, lambda server: server.problems(scope))
@@ -88,6 +110,7 @@ def status(
 @click.command()
 @workload_argument
 @namespace_option
+@selector_option
 @recording_option
 @since_option
 @output_option
@@ -96,6 +119,7 @@ def incidents(
     config: Configuration,
     workload: str | None,
     namespace: str | None,
+    selector: str | None,
     recording: Path | None,
     since: float | None,
     output: str,
@@ -105,10 +129,9 @@ def incidents(
     It reads --recording, --server, --kafka, or else the kubeconfig's cluster.
     """
     from probewatch.cli.reports.incidents import print_incidents
-    from probewatch.core.selection import Scope
     from probewatch.queries.replies import incidents_reply
 
-    scope = Scope(namespace, workload)
+    scope = _scope(config, namespace, workload, selector)
     if uses_server(config, recording):
         reply = ask_server(config, lambda server: server.incidents(scope, since))
     else:
@@ -133,6 +156,7 @@ def _assess_incidents(config: Configuration, recording: Path | None, namespace: 
 @click.command()
 @workload_argument
 @namespace_option
+@selector_option
 @recording_option
 @since_option
 @click.option("--patch", is_flag=True, help="Print only one workload's patch, for `kubectl patch --patch-file`.")
@@ -142,6 +166,7 @@ def advise(
     config: Configuration,
     workload: str | None,
     namespace: str | None,
+    selector: str | None,
     recording: Path | None,
     since: float | None,
     patch: bool,
@@ -152,10 +177,9 @@ def advise(
     It reads --recording, --server, --kafka, or else the kubeconfig's cluster. Exit 1 if there is a finding.
     """
     from probewatch.cli.reports.advice import print_findings, print_patch
-    from probewatch.core.selection import Scope
     from probewatch.queries.replies import findings_reply
 
-    scope = Scope(namespace, workload)
+    scope = _scope(config, namespace, workload, selector)
     if uses_server(config, recording):
         reply = ask_server(config, lambda server: server.findings(scope, since))
     else:

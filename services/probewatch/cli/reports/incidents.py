@@ -41,7 +41,7 @@ def print_live(incident: Incident, output: str) -> None:
 def lines_of(incident: Incident, now: float) -> list[Text]:
     heading = [
         line(f"{incident.began:%Y-%m-%d %H:%M:%S}"),
-        line(incident.scope, "green" if incident.ended else "red"),
+        line(incident.scope + (" (presumed)" if incident.presumed else ""), "green" if incident.ended else "red"),
         line(subject_of(incident), "bold"),
         line(f"{counted(incident.pods_affected, 'pod')}, {how_long(incident, now)}"),
     ]

@@ -44,6 +44,8 @@ def _lines_of(problem: Problem, now: float) -> list[Text]:
         line(wording.how_many(problem)),
         line(f"since {problem.since:%H:%M:%S} ({wording.age_of(problem, now)})"),
     ]
+    if problem.silenced_until:
+        heading.append(line(wording.silence_of(problem), "dim"))
     presumed = " (presumed)" if problem.presumed else ""
     return [
         Text("  ").join(heading),

@@ -5,15 +5,18 @@ the same time and are still on their way. Nodes are decided first, because a nod
 """
 
 from collections import defaultdict
+from collections.abc import Iterator
 
 from probewatch.contracts.answers import MAX_NAMED, Incident
 from probewatch.contracts.records import digest
 from probewatch.contracts.times import spoken_duration
 from probewatch.contracts.vocabulary import Scope
-from probewatch.core.incidents import outages, records
+from probewatch.core.incidents import chance, outages, records
 from probewatch.core.incidents.outages import FEWEST_PODS, TOGETHER, Elsewhere, Failing
-from probewatch.core.incidents.state import CorrelationState, NodeOutage, OpenIncident, WorkloadOutage
+from probewatch.core.incidents.state import CorrelationState, LoneFailure, NodeOutage, OpenIncident, WorkloadOutage
 from probewatch.core.problems.cluster import ClusterHealth
+from probewatch.core.problems.state import WorkloadHealth
+from probewatch.core.problems.workloads import wanted_of
 
 REVIEW_EVERY = 5.0
 SETTLE = 10.0  # This is one default period, in which every other probe is called too.
@@ -30,8 +33,9 @@ class Correlation:
     def incident_of(self, workload: str | None, node: str | None) -> OpenIncident | None:
         """The incident that a workload's pod on this node belongs to."""
         for outage in (self.state.nodes.get(node or ""), self.state.workloads.get(workload or "")):
-            if outage and outage.incident_id:
-                return self.state.incidents[outage.incident_id]
+            incident = self.state.incidents[outage.incident_id] if outage and outage.incident_id else None
+            if incident and (workload is None or workload in incident.workloads):
+                return incident
         return None
 
     def advance(self, now: float) -> list[Incident]:
@@ -50,6 +54,7 @@ class Correlation:
     def review(self, now: float) -> list[Incident]:
         state = self.state
         state.reviewed_at = now
+        state.watched_since = min(state.watched_since or now, now)
         workloads, nodes = self.health.take_changes(now)
         for key, recovered_at in workloads.items():
             self._follow_workload(key, recovered_at, now)
@@ -71,10 +76,17 @@ class Correlation:
     def _failing_pods_of(self, key: str, now: float) -> list[Failing]:
         """Those that no node's incident explains."""
         workload = self.health.workloads.get(key)
-        nodes = self.state.nodes
         pods = workload.pods.values() if workload else ()
-        unexplained = (pod for pod in pods if pod.node not in nodes or nodes[pod.node].incident_id is None)
-        return outages.failing_among(self.health, ((key, pod) for pod in unexplained), now)
+        failing = outages.failing_among(self.health, ((key, pod) for pod in pods), now)
+        return [each for each in failing if not self._is_explained_by_its_node(each)]
+
+    def _is_explained_by_its_node(self, failing: Failing) -> bool:
+        """A pod that fails long after the node's others have, or that was put there later, has a cause of its own."""
+        outage = self.state.nodes.get(failing.pod.node or "")
+        if outage is None or outage.incident_id is None:
+            return False
+        is_with_the_others = abs(failing.began_at - outage.began_at) <= 2 * TOGETHER and failing.pod.has_been_ready
+        return outage.was_not_ready or is_with_the_others
 
     def _follow_workload(self, key: str, recovered_at: float, now: float) -> None:
         workload = self.health.workloads.get(key)
@@ -88,16 +100,20 @@ class Correlation:
         outage.recovered_at = max(outage.recovered_at, recovered_at)
         if not (workload and failing):
             # Pods that replace the failing ones are no problem while they start, but nor have they ended the incident.
-            if outage.incident_id is None or workload is None or workload.ready or not workload.pods:
+            is_still_down = workload is not None and not workload.ready and wanted_of(workload) > 0
+            if not (outage.incident_id and is_still_down):
+                if outage.incident_id is None and not (workload and self._is_on_a_failed_node(workload)):
+                    self._count_as_lone(outage, now)
                 self._end(self.state.workloads.pop(key), now)
             return
         outage.reason = failing[0].trouble.reason or ""
         outage.way = outage.way or next(filter(None, (each.way for each in failing)), None)
         outage.bad_rollout = outages.bad_rollout(workload, failing)
-        had_been_ready = [each for each in failing if each.pod.has_been_ready and each.trouble.reason != "node"]
+        had_been_ready = [each for each in failing if each.had_been_well and each.trouble.reason != "node"]
         if len(had_been_ready) < WHOLE * len(workload.pods):
             outage.whole_since = None
         elif outage.whole_since is None:
+            outage.was_whole = True
             outage.whole_since = max(each.trouble.since for each in had_been_ready)
             if outage.incident_id is None:  # One of its pods may have been failing for long, for a cause of its own.
                 outage.began_at = min(
@@ -105,6 +121,13 @@ class Correlation:
                 )
         if outage.incident_id:
             self._add_pods(self.state.incidents[outage.incident_id], failing)
+
+    def _is_on_a_failed_node(self, workload: WorkloadHealth) -> bool:
+        return any(pod.node in self.state.nodes for pod in workload.pods.values())
+
+    def _count_as_lone(self, outage: WorkloadOutage, now: float) -> None:
+        if outage.was_whole:
+            chance.note_lone_failure(self.state, LoneFailure(outage.began_at, outage.way), now)
 
     def _follow_node(self, name: str, recovered_at: float, elsewhere: Elsewhere, now: float) -> None:
         state = self.state
@@ -114,26 +137,28 @@ class Correlation:
         if outage and outage.incident_id:
             outage.recovered_at = max(outage.recovered_at, recovered_at)
             # It ends when the node's trouble is over, though a pod or two may go on failing for causes of their own.
-            explained = [each for each in failing if each.began_at >= outage.began_at - TOGETHER]
-            if fault or len(explained) >= FEWEST_PODS:
+            outage.was_not_ready |= fault is not None
+            explained = list(filter(self._is_explained_by_its_node, failing))
+            if fault or (len(explained) >= FEWEST_PODS and not outage.was_not_ready):
                 self._add_pods(state.incidents[outage.incident_id], explained)
             else:
                 self._end(state.nodes.pop(name), now)
                 self._follow_workloads_on(name)
             return
+        is_not_ready = fault is not None
         fault = fault or outages.node_fails(self.health, name, self._not_in_an_incident(failing), elsewhere)
         if fault is None:
             state.nodes.pop(name, None)
             return
         outage = state.nodes[name] = outage or NodeOutage(fault.began_at, now)
+        outage.was_not_ready = is_not_ready
         # In a storm the records come late and node by node, so the first nodes look as if they failed alone.
         if fault.failing_replicas > outage.failing_replicas:
             outage.failing_replicas = fault.failing_replicas
             outage.spread_at = now
         if now - max(outage.spread_at, min(outage.noticed_at, fault.began_at + TOGETHER)) >= SETTLE:
-            incident = self._incident_to_join("node", outage.began_at, None) or self._open(
-                "node", name, outage.began_at
-            )
+            near = self._incidents_near("node", outage.began_at)
+            incident = next(near, None) or self._open("node", name, outage.began_at)
             self._join(incident, outage)
             if len(incident.nodes) < MAX_NAMED:
                 incident.nodes[name] = None
@@ -163,45 +188,82 @@ class Correlation:
             if outage.incident_id:
                 continue
             if outage.bad_rollout:
-                self._add_workload(self._open("rollout", key, outage.began_at), key, now).evidence = [
-                    outage.bad_rollout
-                ]
+                self._open_alone("rollout", key, outage.bad_rollout, now)
             elif workload.down_since is not None and now - workload.down_since >= DOWN_FOR:
+                count = len(workload.pods)
+                which = "Its only pod was not" if count == 1 else f"None of its {count} pods was"
                 evidence = (
-                    f"No pod of its {len(workload.pods)} was ready for over {spoken_duration(DOWN_FOR)}. "
+                    f"{which} ready for over {spoken_duration(DOWN_FOR)}. "
                     f"The first reason was {outages.reason_and_way(outage.reason, outage.way)}."
                 )
-                self._add_workload(self._open("workload", key, outage.began_at), key, now).evidence = [evidence]
+                self._open_alone("workload", key, evidence, now)
+
+    def _open_alone(self, scope: Scope, key: str, evidence: str, now: float) -> None:
+        outage = self.state.workloads[key]
+        self._count_as_lone(outage, now)
+        self._add_workload(self._open(scope, key, outage.began_at), key, now).evidence = [evidence]
 
     def _find_shared(self, whole: dict[str, WorkloadOutage], now: float) -> None:
-        in_order = sorted(whole, key=lambda key: (whole[key].began_at, key))
-        groups: dict[str | None, list[list[str]]] = defaultdict(list)
-        for key in in_order:
-            same_way = groups[whole[key].way]
-            if not same_way or whole[key].began_at - whole[same_way[-1][-1]].began_at > TOGETHER:
-                same_way.append([])
-            same_way[-1].append(key)
+        by_way: dict[str | None, list[str]] = defaultdict(list)
+        for key in sorted(whole, key=lambda key: (whole[key].began_at, key)):
+            by_way[whole[key].way].append(key)
         # Those whose way is not known come last, so that they can join any other.
-        for way in sorted(groups, key=lambda way: way is None):
-            for group in groups[way]:
-                began_at = whole[group[0]].began_at
-                incident = self._incident_to_join("shared", began_at, way)
-                if incident is None and len(group) > 1 and sum(whole[key].failing for key in group) >= FEWEST_PODS:
-                    incident = self._open("shared", group[0], began_at)
-                    incident.way = way
-                if incident:
-                    for key in group:
-                        self._add_workload(incident, key, now)
-                    if way is None:
-                        incident.unknown_ways += len(group)
-                    incident.evidence = records.shared_evidence(incident, self.health)
+        for way in sorted(by_way, key=lambda way: way is None):
+            rate = chance.failure_rate(self.state, len(self.health.workloads), way, now)
+            left = self._add_latecomers(by_way[way], way, rate, now)
+            while group := chance.least_likely_group([whole[key].began_at for key in left], rate):
+                keys = left[group.members]
+                del left[group.members]
+                if sum(whole[key].failing for key in keys) >= FEWEST_PODS:
+                    self._add_group(keys, way, rate, now, is_presumed=group.is_presumed)
+                    left = self._add_latecomers(left, way, rate, now)
 
-    def _incident_to_join(self, scope: Scope, began_at: float, way: str | None) -> OpenIncident | None:
+    def _add_group(self, keys: list[str], way: str | None, rate: chance.Rate, now: float, *, is_presumed: bool) -> None:
+        began_at = self.state.workloads[keys[0]].began_at
+        incident = next(self._incidents_near("shared", began_at, way), None)
+        if incident is None:
+            incident = self._open("shared", keys[0], began_at)
+            incident.way = way
+            incident.presumed = True
+        incident.presumed &= is_presumed
+        self._add_to_shared(incident, keys, way, rate, now)
+
+    def _add_latecomers(self, keys: list[str], way: str | None, rate: chance.Rate, now: float) -> list[str]:
+        """Adds those that began so near an incident that chance is unlikely to have done it. Returns the rest."""
+        left = []
+        joining = defaultdict[str, list[str]](list)
+        for key in keys:
+            began_at = self.state.workloads[key].began_at
+            for incident in self._incidents_near("shared", began_at, way):
+                # A group that may itself be chance must not creep outwards, one stray at a time.
+                until = incident.began_at if incident.presumed else incident.last_began_at
+                is_among_them = incident.began_at <= began_at <= incident.last_began_at
+                distance = 0 if is_among_them else max(incident.began_at - began_at, began_at - until)
+                if distance * rate.per_second <= chance.STRAY_ODDS:
+                    joining[incident.id].append(key)
+                    break
+            else:
+                left.append(key)
+        for incident_id, latecomers in joining.items():
+            self._add_to_shared(self.state.incidents[incident_id], latecomers, way, rate, now)
+        return left
+
+    def _add_to_shared(
+        self, incident: OpenIncident, keys: list[str], way: str | None, rate: chance.Rate, now: float
+    ) -> None:
+        for key in keys:
+            self._add_workload(incident, key, now)
+        if way is None:
+            incident.unknown_ways += len(keys)
+        incident.evidence = records.shared_evidence(incident, self.health, rate.per_second)
+
+    def _incidents_near(self, scope: Scope, began_at: float, way: str | None = None) -> Iterator[OpenIncident]:
+        """All of an incident's members begin within one `TOGETHER`, so a run of failures cannot keep it growing."""
         for incident in self.state.incidents.values():
-            if incident.scope == scope and incident.open_outages and (way is None or incident.way in (None, way)):
-                if incident.began_at - TOGETHER <= began_at <= incident.last_began_at + TOGETHER:
-                    return incident
-        return None
+            is_alike = incident.scope == scope and (way is None or incident.way in (None, way))
+            span = max(incident.last_began_at, began_at) - min(incident.began_at, began_at)
+            if is_alike and incident.open_outages and span <= TOGETHER:
+                yield incident
 
     def _open(self, scope: Scope, first: str, began_at: float) -> OpenIncident:
         incident_id = digest(self.state.cluster, scope, first, round(began_at, 3))
@@ -231,6 +293,9 @@ class Correlation:
             incident.open_outages -= 1
             recovered_at = outage.recovered_at if outage.recovered_at > outage.began_at else now
             incident.recovered_at = max(incident.recovered_at, recovered_at)
+            incident.first_recovered_at = min(incident.first_recovered_at or recovered_at, recovered_at)
+            if incident.scope == "shared" and not incident.open_outages:
+                records.weigh_recovery(incident)
             self._touched[incident.id] = None
 
 

@@ -18,6 +18,9 @@ from probewatch.core.problems.workloads import problem_in
 # Default probes need 30 s to reach their threshold, and are called up to a period apart. This is twice that.
 TOGETHER = 60.0
 FEWEST_PODS = 3  # Two pods fail within a minute of each other too often by chance.
+ROLLOUT_SHOWS_WITHIN = 600.0  # This is a Deployment's own default deadline.
+PROVEN_AFTER = 300.0
+NODE_RECOVERS_WITHIN = 300.0
 _ANSWERS = ("http_", "grpc_", "exec")  # The application itself gave such a failure, so its node could reach it.
 
 
@@ -28,6 +31,11 @@ class Failing(Struct, gc=False):
     pod: PodHealth
     trouble: Trouble
     began_at: float  # It is the first failed call, where that was announced.
+
+    @property
+    def had_been_well(self) -> bool:
+        """A pod with no readiness probe is ready from its first second, so only time shows that it had started."""
+        return self.pod.has_been_ready and (self.pod.probed or self.began_at - self.pod.first_seen_at >= PROVEN_AFTER)
 
     @property
     def way(self) -> str | None:
@@ -56,22 +64,32 @@ def failing_among(health: ClusterHealth, pods: Iterable[tuple[str, PodHealth]], 
 
 
 def bad_rollout(workload: WorkloadHealth, failing: list[Failing]) -> str | None:
-    """Returns the evidence, if only the newest revision's pods fail while an older one's pass."""
-    new = failing[0].pod.revision
+    """Returns the evidence, if only the newest revision's pods fail: beside older ones that pass, or soon after it."""
+    first = failing[0]
+    new = first.pod.revision
     if new is None or any(each.pod.revision != new for each in failing):
         return None
     new_pods = [pod for pod in workload.pods.values() if pod.revision == new]
     old_pods = [pod for pod in workload.pods.values() if pod.revision != new]
-    old_ready = sum(1 for pod in old_pods if pod.ready)
-    if not old_ready or sum(1 for pod in new_pods if pod.ready and not _has_a_reason(pod)) >= len(failing):
+    if sum(1 for pod in new_pods if pod.ready and not _has_a_reason(pod)) >= len(failing):
         return None
-    if min(pod.first_seen_at for pod in new_pods) <= min(pod.first_seen_at for pod in old_pods):
+    rolled_out_at = min(pod.first_seen_at for pod in new_pods)
+    old_ready = sum(1 for pod in old_pods if pod.ready)
+    newest = workload.revision
+    if old_ready and rolled_out_at > min(pod.first_seen_at for pod in old_pods):
+        beside = f"while {old_ready} of {len(old_pods)} older were ready"
+    elif newest and newest.is_a_change and newest.name == new and _is_soon_after(newest.first_seen_at, first):
+        beside = f"{spoken_duration(max(1, first.began_at - newest.first_seen_at))} after it was rolled out"
+    else:
         return None
     return (
-        f"Of the new revision {new}, {len(failing)} of {counted(len(new_pods), 'pod')} failed, while {old_ready} of "
-        f"{len(old_pods)} older were ready. "
-        f"The first reason was {reason_and_way(failing[0].trouble.reason, failing[0].way)}."
+        f"Of the new revision {new}, {len(failing)} of {counted(len(new_pods), 'pod')} failed, {beside}. "
+        f"The first reason was {reason_and_way(first.trouble.reason, first.way)}."
     )
+
+
+def _is_soon_after(rolled_out_at: float, failing: Failing) -> bool:
+    return failing.trouble.reason != "node" and failing.began_at - rolled_out_at <= ROLLOUT_SHOWS_WITHIN
 
 
 def _has_a_reason(pod: PodHealth) -> bool:
@@ -86,9 +104,18 @@ def node_not_ready(health: ClusterHealth, name: str, failing: list[Failing]) -> 
     if not_ready := health.node_trouble(name, "node_not_ready"):
         said = f": {not_ready.message}" if not_ready.message else "."
         return NodeFault(not_ready.since, f"Node {name} is not ready{said}")
-    if marked := [each for each in failing if each.trouble.reason == "node"]:
+    back_at = came_back_at(health, name)  # Its pods keep the mark for a moment after that.
+    if marked := [each for each in failing if each.trouble.reason == "node" and each.trouble.since > back_at]:
         return NodeFault(marked[0].trouble.since, f"The node controller marked {len(marked)} pods of {name} unready.")
     return None
+
+
+def came_back_at(health: ClusterHealth, name: str) -> float:
+    """It is 0 if the node has not lately been down."""
+    node = health.nodes.get(name)
+    return (
+        max((each.ended_at or 0 for each in node.troubles if each.kind == "node_not_ready"), default=0) if node else 0
+    )
 
 
 class Elsewhere(NamedTuple):
@@ -100,7 +127,9 @@ class Elsewhere(NamedTuple):
 
 def node_fails(health: ClusterHealth, name: str, failing: list[Failing], elsewhere: Elsewhere) -> NodeFault | None:
     """Most of the node's probed pods have failed together, and pods on other nodes have not."""
-    together = _largest_group([each for each in failing if each.pod.probed and each.pod.has_been_ready])
+    recovered_at = came_back_at(health, name) + NODE_RECOVERS_WITHIN  # Until then, its pods may be starting again.
+    candidates = [each for each in failing if each.pod.probed and each.pod.has_been_ready]
+    together = _largest_group([each for each in candidates if each.began_at > recovered_at])
     workloads = Counter(each.workload for each in together)
     if len(together) < FEWEST_PODS or len(workloads) < 2:
         return None

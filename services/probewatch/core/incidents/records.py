@@ -11,6 +11,7 @@ from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
 
 MAX_EVIDENCE = 5
+RECOVER_TOGETHER = 15.0  # This is a default period, and some.
 
 
 def add_pods(incident: OpenIncident, failing: list[Failing], *, are_more: bool = False) -> None:
@@ -30,7 +31,7 @@ def add_evidence(incident: OpenIncident, sentence: str) -> None:
         incident.evidence.append(sentence)
 
 
-def shared_evidence(incident: OpenIncident, health: ClusterHealth) -> list[str]:
+def shared_evidence(incident: OpenIncident, health: ClusterHealth, failure_rate: float) -> list[str]:
     span = spoken_duration(max(1, incident.last_began_at - incident.began_at))
     way = "How they fail is not known."
     if incident.way in BY_REASON:
@@ -44,7 +45,17 @@ def shared_evidence(incident: OpenIncident, health: ClusterHealth) -> list[str]:
         f"{len(incident.workloads)} whole workloads that had been ready, with {sum(incident.workloads.values())} pods, "
         f"began to fail within {span}. {way}",
         f"{sum(each.ready > 0 for each in others)} of the {len(others)} other workloads had a ready pod then.",
+        f"Unrelated failures of this kind come here about once in {spoken_duration(1 / failure_rate)}. "
+        + ("This may still be chance." if incident.presumed else "So this is very unlikely to be chance."),
     ]
+
+
+def weigh_recovery(incident: OpenIncident) -> None:
+    """For a shared incident that has ended. Unrelated failures seldom end together too."""
+    span = incident.recovered_at - (incident.first_recovered_at or 0)
+    if span <= RECOVER_TOGETHER:
+        incident.presumed = False
+        add_evidence(incident, f"They also recovered within {spoken_duration(max(1, span))}, so it was no chance.")
 
 
 def next_revision(cluster: str, incident: OpenIncident) -> Incident | None:
@@ -63,6 +74,7 @@ def next_revision(cluster: str, incident: OpenIncident) -> Incident | None:
         pods=sorted(incident.pods),
         pods_affected=sum(incident.workloads.values()),
         evidence=incident.evidence,
+        presumed=incident.presumed,
     )
     content = digest(record.encode())
     if content == incident.published:

@@ -7,6 +7,13 @@ from probewatch.core.problems.health_of_0_2 import OldHealth
 from probewatch.core.problems.state import HealthState
 
 
+class LoneFailure(Struct, array_like=True, gc=False):
+    """A whole workload failed, and no others were found to share the cause."""
+
+    began_at: float
+    way: str | None
+
+
 class WorkloadOutage(Struct, gc=False):
     """It lasts from a workload's first problem until it has none. Pods that a node's incident explains are left out."""
 
@@ -18,6 +25,7 @@ class WorkloadOutage(Struct, gc=False):
     bad_rollout: str | None = None  # This is the evidence for one.
     recovered_at: float = 0
     incident_id: str | None = None
+    was_whole: bool = False
 
 
 class NodeOutage(Struct, gc=False):
@@ -27,6 +35,7 @@ class NodeOutage(Struct, gc=False):
     incident_id: str | None = None
     failing_replicas: int = 0  # This is the most that have failed on other nodes.
     spread_at: float = 0  # This is when that number last rose.
+    was_not_ready: bool = False  # Otherwise only its pods' probes have shown it.
 
 
 class OpenIncident(Struct):
@@ -44,6 +53,8 @@ class OpenIncident(Struct):
     pods: dict[str, None] = {}
     evidence: list[str] = []
     published: str = ""  # This is a digest of the last record.
+    presumed: bool = False
+    first_recovered_at: float | None = None
 
 
 class CorrelationState(Struct):
@@ -53,6 +64,8 @@ class CorrelationState(Struct):
     nodes: dict[str, NodeOutage] = {}
     incidents: dict[str, OpenIncident] = {}
     reviewed_at: float = 0
+    watched_since: float | None = None
+    lone_failures: list[LoneFailure] = []
     health_of_0_2: OldHealth | None = field(default=None, name="health")
 
     def __post_init__(self) -> None:

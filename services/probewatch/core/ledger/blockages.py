@@ -20,7 +20,7 @@ _DETAILS = frozenset(Details.model_fields) | {"container", "probe"}
 
 
 def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
-    if not (pod.blocking or transition.blockage or transition.is_being_set_up):
+    if not (pod.blocking or transition.blockage or transition.is_being_set_up or _error_that_keeps_it_unready(pod)):
         return
     blocking = pod.blocking = pod.blocking or Blocking()
     blocking.reported = transition.blockage.encode() if transition.blockage else None
@@ -31,7 +31,7 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
     _reconcile(ledger, transition.pod_uid, pod, transition.time)
     if not ledger.state.node:  # No `gone` ever comes for a pod without a node.
         pod.gone_at = None if transition.blockage else transition.time
-    if not (blocking.reported or blocking.is_being_set_up or blocking.probe_kill):
+    if not (blocking.reported or blocking.is_being_set_up or blocking.probe_kill or blocking.announced):
         pod.blocking = None
 
 
@@ -60,25 +60,35 @@ def probe_kill(ledger: Ledger, pod_uid: str, pod: PodState, kill: EventKill) -> 
 
 def review(ledger: Ledger, pod_uid: str | None, pod: PodState, at: float) -> None:
     """For when more has become known of the pod's probes."""
-    if pod.blocking and pod.blocking.reported:
+    if pod.blocking is None and _error_that_keeps_it_unready(pod):
+        pod.blocking = Blocking()
+    if pod.blocking and (pod.blocking.reported or pod.blocking.announced or _error_that_keeps_it_unready(pod)):
         _reconcile(ledger, pod_uid, pod, at)
 
 
 def best_explanation(pod: PodState, at: float) -> Blockage | None:
     assert pod.blocking is not None
     blockage = _from_status_and_events(pod.blocking, at)
-    if blockage is None or pod.has_departed:
+    if pod.has_departed:
         return blockage
-    if blockage.reason in (
-        "liveness_probe",
-        "startup_probe",
-    ):  # The exit code of a container that is killed says little.
+    if blockage and blockage.reason in ("liveness_probe", "startup_probe"):  # A killed container's exit says little.
         blockage.message = _last_output(pod, blockage) or blockage.message
-    if blockage.reason in ("stuck", "readiness_probe") and (error := _error_that_keeps_it_unready(pod)):
-        lasted = blockage.duration_seconds or blockage.running_seconds
+    waits_for_a_probe = (
+        blockage.reason in ("stuck", "readiness_probe") if blockage else _is_unready_with_no_failure(pod)
+    )
+    if waits_for_a_probe and pod.status and (error := _error_that_keeps_it_unready(pod)):
+        lasted = round(max(0, at - pod.status.changed_at), 3)
         place = {"container": error.container, "probe": error.probe}
         return Blockage(reason="probe_errored", message=error.message, duration_seconds=lasted, **place)
     return blockage
+
+
+def _is_unready_with_no_failure(pod: PodState) -> bool:
+    """Its readiness probe has been blamed only because time has passed."""
+    status = pod.status
+    if status is None or status.ready or (status.failure and status.failure.message):
+        return False
+    return any(each.reason == "readiness_probe" and each.ended_at is None for each in status.troubles)
 
 
 def _last_output(pod: PodState, loop: Blockage) -> str | None:

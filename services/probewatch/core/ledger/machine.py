@@ -151,7 +151,7 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
         restarts.receive(ledger, transition)
     elif transition.probe:
         announcements.receive(ledger, pod, transition)
-        if kind in ("errored", "recovered", "failed"):
+        if kind in ("errored", "recovered", "failed", "never_ready"):
             blockages.review(ledger, transition.pod_uid, pod, transition.time)
         if pod.ready is None:
             pod.ready = False
@@ -167,6 +167,8 @@ def _apply(ledger: Ledger, batch: Batch, transition: Transition) -> None:
         elif kind == "pod_unready" or pod.ready is None:
             pod.ready = False
         ledger.pass_on(transition)
+        if kind == "pod_ready" and pod.blocking and not pod.blocking.reported:
+            blockages.review(ledger, transition.pod_uid, pod, transition.time)
 
 
 def _batch_id(batch: Batch) -> str:

@@ -168,6 +168,9 @@ def end_pods(ledger: Ledger, time: float, evidence: str, *, unless_in: str | Non
 def node_condition(ledger: Ledger, transition: Transition) -> None:
     """The collector repeats each Node's condition with every list."""
     state = ledger.state
+    if transition.annotations != state.annotations:
+        state.annotations = transition.annotations
+        ledger.touch(None)
     if transition.kind == "node_not_ready" and state.not_ready_since is None:
         state.not_ready_since = transition.time
         state.deleted_at = None

@@ -34,6 +34,7 @@ def _node_record(state: LedgerState) -> NodeRecord | None:
         unseen_since=state.unseen_since,
         unseen_because=state.obstacle if state.unseen_since is not None else None,
         limit=state.limit,
+        annotations=state.annotations,
         troubles=state.troubles,
         replayed=state.replay,
     )

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Iterator
 
 from probewatch.contracts.faults import RANK
 from probewatch.contracts.states import NodeRecord, PodRecord, PodStatus, StateKey, Trouble, Update, WorkloadRecord
-from probewatch.core.problems.state import HealthState, PodHealth, WorkloadHealth
+from probewatch.core.problems.state import HealthState, PodHealth, Revision, WorkloadHealth
 
 MAX_PODS = 400_000
+MAX_EMPTIED = 1000
 COLLECTOR = ""  # This stands in place of a node's name.
 
 
@@ -49,6 +50,7 @@ class ClusterHealth:
                 _share_texts(pod)
                 if pod.node:
                     self._uids_on.setdefault(pod.node, {})[uid] = None
+        self._nodes_down = set(filter(self._has_stopped, state.nodes))
         self.left_out: set[str] = set()  # These are the UIDs of the first pods that found no room.
         self._dropped = 0
         self._touched: set[str] | None = None  # Few users need it, so it begins with the first `take_touched`.
@@ -100,7 +102,16 @@ class ClusterHealth:
         troubles = node.troubles if node else ()
         return next((each for each in troubles if each.kind == kind and each.ended_at is None), None)
 
-    def is_down(self, name: str) -> bool:
+    def is_down(self, name: str | None) -> bool:
+        return name in self._nodes_down
+
+    def serving(self, workload: WorkloadHealth) -> int:
+        """Its ready pods, less those whose node is down and could not say otherwise."""
+        if not (self._nodes_down and workload.ready):
+            return workload.ready
+        return sum(1 for pod in workload.pods.values() if pod.ready and pod.node not in self._nodes_down)
+
+    def _has_stopped(self, name: str) -> bool:
         return bool(self.node_trouble(name, "node_not_ready") or self.node_trouble(name, "node_leaving"))
 
     def annotations_of(self, workload: WorkloadHealth) -> dict[str, str] | None:
@@ -108,8 +119,16 @@ class ClusterHealth:
         own = workload.record.annotations if workload.record else None
         if workload.record is None and workload.has_annotated_pods:
             own = max(workload.pods.values(), key=lambda pod: (pod.first_seen_at, pod.name)).annotations
-        of_namespace = self.state.namespaces.get(workload.namespace)
+        namespace = self.state.namespaces.get(workload.namespace)
+        of_namespace = namespace.annotations if namespace else None
         return of_namespace | own if of_namespace and own else own or of_namespace
+
+    def labels_of(self, workload: WorkloadHealth, *, with_its_pods: bool = True) -> dict[str, str]:
+        """Its pods' stand over its own, and those over its Namespace's."""
+        labels: dict[str, str] = {}
+        for record in filter(None, (self.state.namespaces.get(workload.namespace), workload.record)):
+            labels |= record.labels or {}
+        return labels | (workload.pod_labels or {}) if with_its_pods else labels
 
     def watcher_of(self, name: str | None) -> NodeRecord | None:
         """The record that says whether the pods of this node are being seen."""
@@ -169,14 +188,19 @@ class ClusterHealth:
         if has_moved:  # Its node or its workload has become known only now.
             self._remove(uid, 0)
             held = None
-        elif held == pod:
+        elif held == pod and self.workloads[key].pod_labels == record.labels:
             return
         workload = self.workloads.get(key)
         if workload is None:
             name = workload_name(record.workload, record.pod)
             workload = self.workloads[key] = WorkloadHealth(record.namespace, name)
-        if not workload.pods:
+            workload.revision = self.state.emptied.pop(key, workload).revision
+        is_replacing = workload.down_since is not None and _wants_pods(workload)
+        if not (workload.pods or is_replacing):
             workload.down_since = pod.changed_at
+        workload.pod_labels = record.labels
+        if held is None:
+            _note_revision(workload, pod)
         workload.pods[uid] = pod
         workload.has_annotated_pods |= pod.annotations is not None
         self._workload_of[uid] = key
@@ -201,18 +225,26 @@ class ClusterHealth:
         workload.lost_pod_at = at or workload.lost_pod_at
         if not (workload.pods or workload.record):
             del self.workloads[key]
+            self._remember_emptied(key, workload)
         if pod.node:
             del self._uids_on[pod.node][uid]
             if not self._uids_on[pod.node]:
                 del self._uids_on[pod.node]
         self._note_change(key, pod, 0 if pod.ready else at)
 
+    def _remember_emptied(self, key: str, workload: WorkloadHealth) -> None:
+        """A Recreate update ends every old pod before the first new one comes."""
+        emptied = self.state.emptied
+        emptied[key] = workload
+        if len(emptied) > MAX_EMPTIED:
+            del emptied[next(iter(emptied))]
+
     def _update_workload(self, key: StateKey, record: WorkloadRecord | None, at: float) -> None:
         namespace = key.node
         if not key.uid:
             self.state.namespaces.pop(namespace, None)
-            if record and record.annotations:
-                self.state.namespaces[namespace] = record.annotations
+            if record:
+                self.state.namespaces[namespace] = record
             for each in [each for each, workload in self.workloads.items() if workload.namespace == namespace]:
                 self._note_workload(each, 0)
             return
@@ -220,24 +252,33 @@ class ClusterHealth:
         workload = self.workloads.setdefault(name, WorkloadHealth(namespace, key.uid))
         if record and workload.record and record.wanted != workload.record.wanted:
             workload.lost_pod_at = None
+        if not (workload.pods or _wants_pods(workload)):  # The time that it was scaled to zero was no outage.
+            workload.down_since = None
         workload.record = record
         if not (workload.pods or record):
             del self.workloads[name]
         self._note_workload(name, 0)
 
     def _update_node(self, name: str, record: NodeRecord | None, at: float) -> None:
-        before = self.node_trouble(name, "node_not_ready"), self.is_down(name)
+        before = self._what_its_pods_depend_on(name)
         if record:
             self.nodes[name] = record
         else:
             self.nodes.pop(name, None)
-        if (self.node_trouble(name, "node_not_ready"), self.is_down(name)) == before:
+        self._nodes_down.discard(name)
+        if self._has_stopped(name):
+            self._nodes_down.add(name)
+        if self._what_its_pods_depend_on(name) == before:
             return
         ends = (each.ended_at for each in (record.troubles if record else ()) if each.kind == "node_not_ready")
         recovered_at = next(ends, at) or 0
         self.state.changed_nodes[name] = recovered_at
         for key, pod in self.pods_on(name):
             self._note_change(key, pod, recovered_at)
+
+    def _what_its_pods_depend_on(self, name: str) -> object:
+        node = self.nodes.get(name)
+        return self.node_trouble(name, "node_not_ready"), self.is_down(name), node.annotations if node else None
 
     def _note_change(self, key: str, pod: PodHealth, recovered_at: float) -> None:
         self._note_workload(key, recovered_at)
@@ -250,6 +291,20 @@ class ClusterHealth:
         workloads[key] = max(workloads.get(key, 0), recovered_at)
         if self._touched is not None:
             self._touched.add(key)
+
+
+def _wants_pods(workload: WorkloadHealth) -> bool:
+    return bool(workload.record and workload.record.wanted)
+
+
+def _note_revision(workload: WorkloadHealth, pod: PodHealth) -> None:
+    known = workload.revision
+    if pod.revision is None:
+        return
+    if known and known.name == pod.revision:
+        known.first_seen_at = min(known.first_seen_at, pod.first_seen_at)
+    elif known is None or pod.first_seen_at > known.first_seen_at:
+        workload.revision = Revision(pod.revision, pod.first_seen_at, is_a_change=known is not None)
 
 
 def _health_of(record: PodRecord) -> PodHealth:

@@ -61,7 +61,13 @@ class OldHealth(Struct):
     def converted(self, cluster: str) -> HealthState:
         workloads = {key: _workload(each) for key, each in self.workloads.items()}
         nodes = {name: _node(cluster, name, each) for name, each in self.nodes.items()}
-        return HealthState(workloads, nodes, {}, self.changed_workloads, self.changed_nodes, self.due_at)
+        return HealthState(
+            workloads,
+            nodes,
+            changed_workloads=self.changed_workloads,
+            changed_nodes=self.changed_nodes,
+            due_at=self.due_at,
+        )
 
 
 def _workload(old: _Workload) -> WorkloadHealth:

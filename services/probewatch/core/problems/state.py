@@ -14,6 +14,14 @@ class PodHealth(PodStatus, kw_only=True):
     annotations: dict[str, str] | None = None
 
 
+class Revision(Struct, gc=False):
+    """The newest that a workload's pods have had."""
+
+    name: str
+    first_seen_at: float
+    is_a_change: bool = False  # This reader has seen an earlier one.
+
+
 class WorkloadHealth(Struct, gc=False):
     namespace: str
     name: str  # A pod that has no workload is one of its own, named `Pod/NAME`.
@@ -23,12 +31,15 @@ class WorkloadHealth(Struct, gc=False):
     record: WorkloadRecord | None = None
     lost_pod_at: float | None = None  # This is when this reader last saw one of its pods go.
     has_annotated_pods: bool = False
+    pod_labels: dict[str, str] | None = None  # These are of the pod that changed last.
+    revision: Revision | None = None
 
 
 class HealthState(Struct):
     workloads: dict[str, WorkloadHealth] = {}  # The key is namespace/name.
     nodes: dict[str, NodeRecord] = {}  # The collector's own record has the key "".
-    namespaces: dict[str, dict[str, str]] = {}  # These are the annotations of those that have any.
+    namespaces: dict[str, WorkloadRecord] = {}  # Only those that have annotations or labels are here.
+    emptied: dict[str, WorkloadHealth] = {}  # These have lately lost their last pod, and have no record.
     # For each workload that has changed since `take_changes`, this is when one of its pods last recovered or left.
     changed_workloads: dict[str, float] = {}
     changed_nodes: dict[str, float] = {}

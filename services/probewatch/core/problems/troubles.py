@@ -206,6 +206,7 @@ def _trouble_begun_by(change: Change, when: When) -> Trouble | None:
         container=change.container,
         probe=change.probe,
         presumed=change.presumed,
+        cordoned=change.cause == "cordoned",
         message=shortened(change.message),
         evidence=evidence,
         description=None if description == (evidence or "") else shortened(description),

@@ -1,46 +1,18 @@
 """Judges a workload as a whole: it is well only if it has the ready pods that it wants, or something excuses it."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
 
 from probewatch.contracts.states import Trouble
-from probewatch.contracts.text import printable
 from probewatch.contracts.times import LATEST_TIME, spoken_duration
+from probewatch.contracts.vocabulary import Impact
 from probewatch.contracts.wording import counted, some_of
 from probewatch.core.problems.cluster import COLLECTOR, ClusterHealth
+from probewatch.core.problems.intent import IGNORE, intent_of, intent_of_node
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
 from probewatch.core.problems.stuck import STUCK_AFTER
 
-IGNORE = "probewatch/ignore"
-MIN_READY = "probewatch/min-ready"
-_WANT_NO_STEADY_NUMBER = ("Pod/", "Job/", "CronJob/")
+_JOBS = ("Job/", "CronJob/")
 CREATED_WITHIN = 10.0  # A controller makes a missing pod within this time.
-
-
-class Intent(NamedTuple):
-    """What a workload's annotations say. A value that cannot be read is a mistake, and hides nothing."""
-
-    is_ignored: bool = False
-    min_ready: int | None = None
-    mistakes: tuple[str, ...] = ()
-
-
-_PLAIN = Intent()
-
-
-def intent_of(health: ClusterHealth, workload: WorkloadHealth) -> Intent:
-    annotations = health.annotations_of(workload)
-    if not annotations:
-        return _PLAIN
-    mistakes = []
-    ignore = annotations.get(IGNORE, "false").strip().lower()
-    if ignore not in ("true", "false"):
-        mistakes.append(f'{IGNORE} is "{printable(annotations[IGNORE])}", and not "true" or "false"')
-    min_ready = annotations.get(MIN_READY, "").strip()
-    is_a_number = min_ready.isascii() and min_ready.isdecimal()
-    if MIN_READY in annotations and not is_a_number:
-        mistakes.append(f'{MIN_READY} is "{printable(min_ready)}", and not a whole number')
-    return Intent(ignore == "true", int(min_ready) if is_a_number else None, tuple(mistakes))
 
 
 def is_excused(health: ClusterHealth, workload: WorkloadHealth) -> bool:
@@ -48,10 +20,14 @@ def is_excused(health: ClusterHealth, workload: WorkloadHealth) -> bool:
     return intent.is_ignored or (intent.min_ready is not None and workload.ready >= intent.min_ready)
 
 
-def leaves_with_its_node(health: ClusterHealth, workload: str | None, node: str | None) -> bool:
+def belongs_to_its_node(workload: str) -> bool:
+    """A drain leaves its pods where they are."""
+    return workload.startswith(("DaemonSet/", "Pod/"))
+
+
+def leaves_with_its_node(health: ClusterHealth, workload: str, node: str | None) -> bool:
     """An autoscaler drains a node before it stops it. That leaves only the pods that belong to the node."""
-    belongs_to_the_node = workload is None or workload.startswith(("DaemonSet/", "Pod/"))
-    return belongs_to_the_node and health.node_trouble(node, "node_leaving") is not None
+    return belongs_to_its_node(workload) and health.node_trouble(node, "node_leaving") is not None
 
 
 def problem_in(health: ClusterHealth, workload: WorkloadHealth, pod: PodHealth, now: float) -> Trouble | None:
@@ -66,14 +42,42 @@ def own_troubles(health: ClusterHealth, workload: WorkloadHealth) -> tuple[Troub
     """Those that belong to no one pod. Check `due_at`."""
     if workload.record is None or is_excused(health, workload):
         return ()
-    return workload.record.troubles or tuple(filter(None, [_shortage(workload)]))
+    reported = workload.record.troubles
+    shortage = _shortage(workload) if all(map(names_no_cause, reported)) else None
+    return (*reported, shortage) if shortage else reported
+
+
+def names_no_cause(own_trouble: Trouble) -> bool:
+    """It shows only that the workload is not as it should be. So a pod's problem, which says why, stands for it."""
+    return own_trouble.due_at > 0 or own_trouble.kind == "rollout_stalled"
+
+
+def wanted_of(workload: WorkloadHealth) -> int:
+    """If its controller does not say, it wants the pods that it has."""
+    record = workload.record
+    return len(workload.pods) if record is None or record.wanted is None else max(0, record.wanted - record.held_back)
+
+
+def impact_of(health: ClusterHealth, workload: WorkloadHealth, ready: int) -> Impact:
+    """What a problem of the workload means while that many of its pods are ready."""
+    if workload.name.startswith(_JOBS):  # It serves nobody, but its work does not get done.
+        return "major" if workload.pods else "minor"
+    wanted = wanted_of(workload)
+    is_counted = workload.record is not None and workload.record.wanted is not None
+    if not wanted:
+        return "minor" if is_counted else "major"
+    if ready <= 0:
+        return "down"
+    min_ready = intent_of(health, workload).min_ready
+    has_too_few = 2 * ready < wanted if min_ready is None else ready < min_ready
+    return "major" if has_too_few else "minor"
 
 
 def _shortage(workload: WorkloadHealth) -> Trouble | None:
     """It lacks ready pods, is getting no nearer, and no pod has been there for long enough to be blamed."""
     record = workload.record
     assert record is not None
-    wanted = (record.wanted or 0) - record.held_back
+    wanted = 0 if record.wanted is None else wanted_of(workload)
     short_since = record.short_since or workload.lost_pod_at
     ready = min(workload.ready, record.ready or 0) if record.short_since else workload.ready
     if ready >= wanted or short_since is None:
@@ -105,9 +109,12 @@ def remarks_on(health: ClusterHealth, workloads: Iterable[WorkloadHealth]) -> li
     for workload in workloads:
         intent = intent_of(health, workload)
         ignored += intent.is_ignored
-        uncounted += workload.record is None and not workload.name.startswith(_WANT_NO_STEADY_NUMBER)
+        uncounted += workload.record is None and not workload.name.startswith(("Pod/", *_JOBS))
         for mistake in intent.mistakes:
             mistakes.append(f"{workload.namespace}/{workload.name}: {mistake}")
+    for name, node in health.nodes.items():
+        if node.annotations:
+            mistakes += [f"Node {name}: {mistake}" for mistake in intent_of_node(health, name).mistakes]
     collector = health.nodes.get(COLLECTOR)
     remarks = [collector.limit] if collector and collector.limit else []
     if uncounted:

@@ -57,10 +57,11 @@ def judge(namespace: str, name: str | None, known: Known, now: float, *, is_goin
     own = known.own
     if is_going or (own and own.is_deleted):
         return Judgement(None, math.inf)
-    found = [each for each in (_refused(known), _ends_in_a_loop(known), _failed(known)) if each and now < each.ends_at]
+    candidates = (_refused(known), _ends_in_a_loop(known), _failed(known), _stalled(own))
+    found = [each for each in candidates if each and now < each.ends_at]
     if own and own.wanted == 0:
         found = []
-    if not (found or (own and (own.wanted is not None or own.annotations))):
+    if not (found or (own and (own.wanted is not None or own.annotations or own.labels))):
         return Judgement(None, math.inf)
     report = WorkloadReport(namespace=namespace, workload=name, troubles=[each.trouble for each in found])
     if own:
@@ -126,3 +127,9 @@ def _failed(known: Known) -> _Found | None:
     if own is None or own.kind == "CronJob":
         message = f"{message or 'it failed'} (Job {job})"
     return _Found(WorkloadTrouble(reason="job_failed", since=failures[0][0], message=message))
+
+
+def _stalled(own: ControllerView | None) -> _Found | None:
+    if own is None or own.stalled is None:
+        return None
+    return _Found(WorkloadTrouble(reason="rollout_stalled", since=own.stalled.since, message=own.stalled.message))

@@ -30,6 +30,7 @@ class ControllerView(Struct, frozen=True, gc=False):
     ready: int = 0
     unavailable_since: float | None = None
     refusal: Said | None = None
+    stalled: Said | None = None  # Its rollout is past its deadline.
     failure: Said | None = None
     succeeded_at: float | None = None  # For a CronJob, this is of its last run that did.
     annotations: dict[str, str] | None = None

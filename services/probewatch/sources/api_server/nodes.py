@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from probewatch.contracts.batches import Transition
 from probewatch.contracts.text import clean_message
+from probewatch.sources.api_server.pods import own_annotations
 from probewatch.sources.values import Json, OnBad, name, parse_each, parse_time, text, unix_time
 
 _REMOVAL_TAINTS = ("ToBeDeletedByClusterAutoscaler", "karpenter.sh/disrupted", "karpenter.sh/disruption")
@@ -15,12 +16,15 @@ class NodeView(NamedTuple):
     since: float | None = None
     message: str | None = None
     cause: str | None = None  # One that is not ready may have been `cordoned`, or be `being_removed`.
+    annotations: dict[str, str] | None = None
 
     def transition(self, at: float) -> Transition:
         time = min(self.since or at, at)
         if self.is_ready:
-            return Transition(kind="node_ready", time=time)
-        return Transition(kind="node_not_ready", time=time, message=self.message, cause=self.cause)
+            return Transition(kind="node_ready", time=time, annotations=self.annotations)
+        return Transition(
+            kind="node_not_ready", time=time, message=self.message, cause=self.cause, annotations=self.annotations
+        )
 
 
 class NodesSeen(NamedTuple):
@@ -43,13 +47,14 @@ def nodes_seen(line: Json, on_bad: OnBad) -> NodesSeen:
 
 def _parse_node(node: Json) -> NodeView:
     node_name = name(node["metadata"]["name"])
+    annotations = own_annotations(node["metadata"])
     for condition in (node.get("status") or {}).get("conditions") or ():
         if condition["type"] == "Ready":
             since = parse_time(condition.get("lastTransitionTime"))
             message = text(condition.get("message") or "")
             is_ready = condition["status"] == "True"
             cause = None if is_ready else _intent_behind(node)
-            return NodeView(node_name, is_ready, since, clean_message(message) or None, cause)
+            return NodeView(node_name, is_ready, since, clean_message(message) or None, cause, annotations)
     return NodeView(node_name)
 
 

@@ -40,13 +40,11 @@ def parse_controller(item: Json, label_keys: Sequence[str] = ()) -> ControllerVi
     own_name = name(metadata["name"])
     is_deleted = bool(metadata.get("deletionTimestamp"))
     if kind == "Namespace":
-        return ControllerView(
-            kind, own_name, own_name, None, is_deleted=is_deleted, annotations=own_annotations(metadata)
-        )
+        marks: Json = {"annotations": own_annotations(metadata), "labels": _labels_among(label_keys, metadata)}
+        return ControllerView(kind, own_name, own_name, None, is_deleted=is_deleted, **marks)
     spec = item.get("spec") or {}
     status = item.get("status") or {}
     template = _template_of(spec).get("metadata") or {}
-    labels = template.get("labels") or {}
     existing, ready = (status.get(field) or 0 for field in _COUNTS.get(kind, ("replicas", "readyReplicas")))
     unavailable = _condition(status, "Available", "False")
     complete = _condition(status, "Complete")
@@ -66,8 +64,15 @@ def parse_controller(item: Json, label_keys: Sequence[str] = ()) -> ControllerVi
         failure=_condition(status, "Failed") if kind == "Job" else None,
         succeeded_at=complete.since if complete else parse_time(status.get("lastSuccessfulTime")),
         annotations=(own_annotations(template) or {}) | (own_annotations(metadata) or {}) or None,
-        labels={key: name(labels[key]) for key in label_keys if key in labels} or None,
+        labels=_labels_among(label_keys, metadata, template),
+        stalled=_condition(status, "Progressing", "False", "ProgressDeadlineExceeded"),
     )
+
+
+def _labels_among(keys: Sequence[str], *metadatas: Json) -> dict[str, str] | None:
+    """A later one's value stands."""
+    labels = (each.get("labels") or {} for each in metadatas)
+    return {key: name(each[key]) for each in labels for key in keys if key in each} or None
 
 
 def _template_of(spec: Json) -> Json:

@@ -14,7 +14,7 @@ from probewatch.contracts.wording import counted
 from probewatch.core.advice.advisor import EVIDENCE_KINDS, Advisor
 from probewatch.core.assessment import BOUNDS
 from probewatch.core.problems.cluster import workload_key
-from probewatch.core.selection import Scope, Selection
+from probewatch.core.selection import Selection
 from probewatch.history import records
 from probewatch.history.current_health import CurrentHealth
 from probewatch.history.database import HistoryError, TooSlowError
@@ -111,7 +111,7 @@ class Findings:
             await asyncio.sleep(1)
 
     def _basis(self, selection: Selection) -> Basis:
-        scope = Scope(selection.namespace, selection.workload)
+        scope = selection.scope
         basis = joined_basis(
             self._writer,
             selection.cluster,
@@ -122,10 +122,9 @@ class Findings:
         return unsure_if_empty(basis, scope)
 
     def _workloads(self, selection: Selection) -> list[_Workload]:
-        scope = Scope(selection.namespace, selection.workload)
         found = []
         for present in self._writer.presents_of(selection.cluster):
-            keys = scope.keys_among(_troubled(present, selection))
+            keys = selection.scope.within(present.health).keys_among(_troubled(present, selection))
             if keys and (selection.pod is not None or selection.node is not None):
                 keys = list(self._keys_of_pods(present, selection).intersection(keys))
             found += [_Workload(present.cluster, key) for key in sorted(keys)]

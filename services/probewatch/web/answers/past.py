@@ -1,14 +1,19 @@
 """What happened: the changes, the summaries and the incidents of a span."""
 
+from typing import TypeVar
+
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.records import Change, Summary
+from probewatch.core.problems.cluster import workload_name
 from probewatch.core.selection import Selection
 from probewatch.history import incidents, records
 from probewatch.history.writer import HistoryWriter
-from probewatch.queries.replies import basis_of
+from probewatch.queries.replies import basis_of, none_found
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.parameters import from_cursor, to_cursor
+
+T = TypeVar("T", Change, Incident)
 
 
 def changes_page(
@@ -33,7 +38,25 @@ def incidents_page(writer: HistoryWriter, selection: Selection, most: int, curso
     basis = joined_basis(writer, selection.cluster)
     basis.unsure += writer.incident_faults + writer.doubts_about_span(selection.since, selection.until)
     basis.limits += writer.remarks_on_span(selection.since)
-    return Reply[Incident](items=found[:most], next=following, basis=basis)
+    presents = writer.presents_of(selection.cluster)
+    if selection.labels and not any(selection.scope.within(each.health).labelled for each in presents):
+        basis.unsure.append(none_found(selection.scope))
+    return Reply[Incident](items=with_the_labels(writer, selection, found[:most]), next=following, basis=basis)
+
+
+def with_the_labels(writer: HistoryWriter, selection: Selection, found: list[T]) -> list[T]:
+    """The history has no workload's labels, so these are the ones that it has now."""
+    if not selection.labels:
+        return found
+    scopes = {each.cluster: selection.scope.within(each.health) for each in writer.presents_of(selection.cluster)}
+
+    def has_them(record: T) -> bool:
+        scope = scopes.get(record.cluster, selection.scope)
+        if isinstance(record, Incident):
+            return scope.has_incident(record)
+        return scope.has(record.namespace or "", workload_name(record.workload, record.pod))
+
+    return list(filter(has_them, found))
 
 
 def _basis_of_records(writer: HistoryWriter, selection: Selection) -> Basis:

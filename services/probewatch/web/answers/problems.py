@@ -9,7 +9,7 @@ from typing import NamedTuple
 from probewatch.contracts.answers import Problem
 from probewatch.contracts.api import Basis, Reply
 from probewatch.core.problems.report import Rank
-from probewatch.core.selection import Scope, Selection
+from probewatch.core.selection import Selection
 from probewatch.history.current_health import CurrentHealth
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.replies import basis_of_problems, unsure_if_empty
@@ -46,7 +46,7 @@ class Problems:
         return all(are_done)
 
     def listing(self, selection: Selection) -> tuple[list[Rank], Basis]:
-        scope = Scope(selection.namespace, selection.workload)
+        scope = selection.scope
         is_ranked = self._rank(selection.cluster, TIME_PER_REQUEST)
         basis = joined_basis(self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope))
         if not is_ranked:
@@ -78,10 +78,10 @@ class Problems:
 
 def _ranks_of(present: CurrentHealth, selection: Selection) -> list[Rank]:
     ranks = list(present.ranks)
-    scope = Scope(selection.namespace, selection.workload)
+    scope = selection.scope.within(present.health)
     if scope.namespace is not None:
         ranks = [rank for rank in ranks if rank.namespace == scope.namespace]
-    if scope.workload is not None:
+    if scope.workload is not None or scope.labels:
         ranks = [rank for rank in ranks if scope.has(rank.namespace, rank.workload)]
     if selection.until is not None:
         ranks = [rank for rank in ranks if rank.since < selection.until]

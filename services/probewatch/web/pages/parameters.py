@@ -4,10 +4,10 @@ from pydantic import Field
 
 from probewatch.history.totals import Span
 from probewatch.history.writer import HistoryWriter
-from probewatch.web.parameters import Filters, Name, ParameterError
+from probewatch.web.parameters import LabelFilters, Name, ParameterError
 
 
-class PageFilters(Filters):
+class PageFilters(LabelFilters):
     id: Name | None = None
     q: Name | None = None
     span: Span = "day"

@@ -53,7 +53,7 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
 
     @router.get("/")
     async def now(asked: Asked) -> Response:
-        filters = asked.only("namespace", "skip")
+        filters = asked.only("namespace", "labels", "skip")
         selection = filters.selection(writer)
         ranks, basis = problems.listing(selection)
         basis.limits += writer.incident_faults
@@ -62,6 +62,8 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
             with database.time_limit():
                 lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
                 latest = records.latest_changes(database, news, MOST_LATEST)
+            lasting = past.with_the_labels(writer, selection, lasting)
+            latest = past.with_the_labels(writer, selection, latest)
             basis.unsure += writer.doubts_about_span(writer.now)
         except HistoryError as error:  # The problems come from memory, and are still worth showing.
             lasting = []
@@ -123,14 +125,14 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
 
     @router.get("/incidents")
     async def list_incidents(asked: Asked) -> Response:
-        filters = asked.only("namespace", *_SPAN)
+        filters = asked.only("namespace", "labels", *_SPAN)
         with database.time_limit():
             reply = past.incidents_page(writer, filters.selection(writer), PAGE_SIZE, filters.cursor)
         return renderer.view("incidents", filters, reply.basis, reply=reply)
 
     @router.get("/findings")
     async def list_findings(asked: Asked) -> Response:
-        filters = asked.only("namespace", *_SPAN)
+        filters = asked.only("namespace", "labels", *_SPAN)
         with database.time_limit():
             reply = findings.page(filters, PAGE_SIZE, may_be_late=filters.since is None and filters.until is None)
         return renderer.view("findings", filters, reply.basis, reply=reply)

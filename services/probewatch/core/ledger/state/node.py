@@ -86,6 +86,7 @@ class LedgerState(Struct):
 
     # The node's own state, and how far its pods have been seen. These are in broker time.
     troubles: tuple[Trouble, ...] = ()
+    annotations: dict[str, str] | None = None
     clocks: dict[str, SenderClock] = {}  # The key is the source.
     seen_until: float | None = None
     unseen_since: float | None = None

@@ -44,6 +44,8 @@ def test_a_broken_pod_pages_once_and_a_rollout_pages_nobody(install, kafka, node
         node.kubectl("delete", "deployment/shop")
         controllers.kill()
 
+    began, ended = receiver.bodies("/plain")
+    assert (began["alert_id"] == ended["alert_id"], began["id"] == ended["id"]) == (True, False)
     paged = [alert for notification in receiver.bodies("/paged") for alert in notification["alerts"]]
     for alerts in (paged, receiver.bodies("/plain")):
         assert [alert["status"] for alert in alerts] == ["firing", "resolved"]

@@ -100,7 +100,7 @@ def test_an_incident_gives_chat_one_beginning_and_one_end_across_a_kill(topics, 
         until(lambda: all(each.bodies[-1]["type"] == "success" for each in (chat, late)), "the ends")
     assert [each["type"] for each in chat.bodies] == ["failure", "success"]
     assert late.bodies == chat.bodies
-    assert "Shared outage" in chat.bodies[0]["title"]
+    assert "failed together" in chat.bodies[0]["title"]
     assert "https://pw.example/incident?cluster=default&id=" in chat.bodies[0]["message"]
     alert = alertmanager.bodies("/api/v2/alerts")[0][0]
     assert alert["generatorURL"] == alert["annotations"]["page_url"]

@@ -115,13 +115,19 @@ def _is_about_many(notice: Notice) -> bool:
     return notice.is_overflow or spans_workloads or len(notice.mentions) > 1
 
 
+def _first_names(notice: Notice) -> str:
+    """They are this receiver's own, though the incident may reach other teams' workloads too."""
+    names = list(notice.mentions) or [notice.lead.about.name]
+    return some_of(names, len(names) + len(notice.unmentioned), most=3)
+
+
 def _subject_of(notice: Notice) -> str:
     incident = notice.incident
     if incident and incident.scope == "node":
         return f"the trouble of node {incident.names}"
     if incident and incident.scope == "shared":
-        return f"the shared outage of {incident.names}"
-    return some_of(list(notice.mentions), most=3) if _is_about_many(notice) else notice.lead.about.name
+        return f"the shared outage of {_first_names(notice)}"
+    return _first_names(notice) if _is_about_many(notice) else notice.lead.about.name
 
 
 def _headline(notice: Notice) -> str:
@@ -131,7 +137,8 @@ def _headline(notice: Notice) -> str:
     if incident and incident.scope in WIDE_SCOPES:
         size = f"{counted(incident.workloads, 'workload')} and {counted(incident.pods, 'pod')}"
         if incident.scope == "shared":
-            return f"{incident.names} failed together: {size}"
+            others = " with others" if incident.workloads > len(notice.mentions) + len(notice.unmentioned) else ""
+            return f"{_first_names(notice)} failed together{others}: {size}"
         if notice.lead.impact != "minor":
             return f"Node {incident.names} is failing, with {size}"
     after = ", after a rollout" if incident and incident.scope == "rollout" else ""

@@ -7,7 +7,7 @@ from probewatch.alerter.state import Alert
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.records import Change, Output
 from probewatch.contracts.states import Update
-from probewatch.contracts.times import rfc3339, to_datetime
+from probewatch.contracts.times import HOUR, rfc3339, to_datetime
 from probewatch.settings import Settings
 
 
@@ -23,8 +23,14 @@ class DryRun:
 
     def step(self, outputs: list[Output], updates: list[Update], now: float) -> None:
         tracker = self.tracker
+        last_input_at = self._now
         while tracker.next_review_at < now:
-            self._evaluate(tracker.next_review_at)
+            # Some waits are checked every 30 s. A long gap in the input is crossed in ever longer steps.
+            gap = self._now - last_input_at if last_input_at else 0
+            earliest = self._now + gap / 100 if gap > HOUR else 0
+            self._evaluate(min(max(tracker.next_review_at, earliest), now))
+            if self._now >= now:
+                break
         for output in outputs:
             if isinstance(output, Change):
                 tracker.add_evidence(output)

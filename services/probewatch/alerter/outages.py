@@ -18,7 +18,8 @@ from probewatch.core.problems.stuck import STUCK_AFTER
 from probewatch.core.problems.workloads import wanted_of
 
 REPLACED_WITHIN = 45.0  # A pod has 30 s to end, and some controllers make the next one only then.
-RECHECK_EVERY = 30.0
+# A large workload always has a pod that is starting. One that was broken would be a problem after this time.
+CALM_FOR = STUCK_AFTER + FIRST_MINUTE
 NOT_WELL = "Its pods have changed, but it is not well yet."
 
 
@@ -50,7 +51,7 @@ class Outages:
             return OVER
         if workload and not self._is_well(workload, alert, clock):
             alert.well_since = None
-            return Hold(clock + RECHECK_EVERY, NOT_WELL)
+            return Hold(alert.calm_since + CALM_FOR if alert.calm_since else math.inf, NOT_WELL)
         alert.well_since = min(alert.well_since or clock, clock)
         exists = workload is not None or subject.node in self._cluster.health.nodes
         if alert.flaps and exists:
@@ -73,6 +74,7 @@ class Outages:
         serving = self._cluster.health.serving(workload)
         wanted = wanted_of(workload)
         if wanted and not serving:
+            alert.calm_since = None
             return False
         if alert.condition in WARNINGS or alert.condition in KILLS:  # It was never about a pod that is out of service.
             return True
@@ -82,9 +84,8 @@ class Outages:
             return False
         if serving >= max(wanted, len(workload.pods)):
             return True
-        # A large workload always has a pod that is starting. One that was broken would be a problem by now.
         alert.calm_since = min(alert.calm_since or clock, clock)
-        return clock - alert.calm_since >= STUCK_AFTER + FIRST_MINUTE
+        return clock >= alert.calm_since + CALM_FOR
 
 
 def _spoken(moment: float) -> str:

@@ -73,4 +73,5 @@ class Webhook(Receiver):
 def _body(key: str, alert: Alert, *, firing: bool) -> dict[str, object]:
     ends_at = None if firing or alert.ends_at is None else timestamp(alert.ends_at)
     status = "firing" if firing else "resolved"
-    return payload(alert) | {"id": digest(key, alert.starts_at, firing), "status": status, "endsAt": ends_at}
+    ids = {"id": digest(key, alert.starts_at, firing), "alert_id": digest(key, alert.starts_at)}
+    return payload(alert) | ids | {"status": status, "endsAt": ends_at}

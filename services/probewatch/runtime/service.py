@@ -15,6 +15,7 @@ from probewatch.runtime.health import serving_health
 from probewatch.settings import Settings
 
 log = logging.getLogger("probewatch")
+CANCEL_AGAIN_AFTER = 30.0  # A clean stop has had a pod's usual grace period by then.
 
 
 class _Formatter(logging.Formatter):
@@ -50,9 +51,14 @@ async def together(*work: Coroutine[Any, Any, object]) -> None:
         for task in done:
             task.result()
     finally:
-        for task in tasks:
-            task.cancel()
+        _keep_cancelling(tasks)
         await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _keep_cancelling(tasks: "list[asyncio.Task[object]]") -> None:
+    """A library can swallow a cancellation that comes while it connects, and its task would then run for ever."""
+    if left := [task for task in tasks if task.cancel()]:
+        asyncio.get_running_loop().call_later(CANCEL_AGAIN_AFTER, _keep_cancelling, left)
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:

@@ -12,10 +12,12 @@ from tests.support.clusters import (
     Cluster,
     condition,
     controller,
+    ended,
     event,
     namespace,
     node,
     pod,
+    running,
     stamp,
     unready_pod,
     waiting,
@@ -94,6 +96,13 @@ def test_a_pattern_that_can_never_match_is_refused(rule):
 def test_one_kill_is_as_loud_as_the_loss_of_one_pod(wanted, severity):
     kill = event("Killing", "Pod/web-0", "Container app failed liveness probe, will be restarted", 10)
     assert web(wanted).at(10, kill).at(20).alerts() == [("firing", "KilledByLivenessProbe", severity)]
+
+
+def test_a_loop_has_the_same_severity_while_its_only_pod_is_ready_for_a_moment():
+    crashed = {"restartCount": 5, "lastState": ended(-30, -20, 1)["state"]}
+    rules = {"CrashLooping": {"for": 0}}
+    cluster = Cluster(controller("web"), pod("web-0", running(-5, **crashed), since=-5), rules=rules).at(20)
+    assert cluster.alerts() == [("firing", "CrashLooping", "critical")]
 
 
 def test_a_severity_only_rises_and_nothing_resolves_before_the_outage_ends():

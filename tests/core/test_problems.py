@@ -179,6 +179,14 @@ def test_the_local_answer_gives_the_reason_of_status(verbosity, reason, kind, re
     assert told_by(simulation) == [simulation.answer(broken).problem] == [reason]
 
 
+def test_a_pod_that_passes_and_fails_before_its_status_is_known_is_a_problem():
+    simulation = Simulation(verbosity=2).run(20)
+    simulation.api_up = False
+    simulation.run(3).add("web", Probe("readiness", plan("SSS" + "F" * 900)))
+    simulation.run(30).api_up = True
+    assert told_by(simulation.run(60)) == ["readiness_probe"]
+
+
 def test_a_start_within_its_budget_is_no_problem():
     simulation = Simulation().run(3)
     simulation.add("web", Probe("startup", plan("F" * 300), threshold=600), Probe("readiness", plan("")))

@@ -13,7 +13,7 @@ from probewatch.alerter.problem_table import Problem
 from probewatch.alerter.standing import Standing, standing_of, standing_of_node, was_drained
 from probewatch.alerter.state import IncidentFacts, Subject
 from probewatch.alerter.timing import DOWN_WAIT
-from probewatch.contracts.faults import KILLS, WARNINGS
+from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import Update, WorkloadRecord
 from probewatch.contracts.vocabulary import Impact
@@ -110,7 +110,9 @@ class ClusterView:
         return bool(is_leaving) or self.standing_of(subject).is_excused
 
     def impact_of(self, problem: Problem, standing: Standing) -> Impact:
-        return standing.impact_of_a_kill if problem.condition in KILLS and problem.is_ready else standing.impact
+        """A pod that is killed, or that is between two crashes, is not to be counted on though it is ready."""
+        is_counted = problem.is_ready and problem.condition not in WARNINGS
+        return standing.impact_with_one_less if is_counted else standing.impact
 
     def urgent_at(self, problem: Problem, standing: Standing) -> float:
         """From then on, the state of its workload makes the problem page whatever its own wait."""

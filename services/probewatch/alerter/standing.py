@@ -15,7 +15,7 @@ class Standing(NamedTuple):
     """It holds only what seldom changes, because each change has all the workload's problems reviewed."""
 
     impact: Impact = "major"
-    impact_of_a_kill: Impact = "major"  # A kill is reported a moment before its pod turns unready.
+    impact_with_one_less: Impact = "major"
     is_excused: bool = False
     silenced_until: float = 0
     overdue_at: float = math.inf  # From then on the workload itself has waited long enough, however new its pods are.

@@ -162,9 +162,13 @@ def _follow_failures(status: PodStatus, change: Change, when: When) -> None:
     status.failure = failure
     # The pod may already be unready for a restart, or because its node was marked.
     unready = _open(status.troubles, "unready")
+    evidence = f"container {change.container} is not passing its readiness probe"
     if change.kind == "failed" and unready and unready.reason in (None, "node"):
-        evidence = f"container {change.container} is not passing its readiness probe"
         _swap(status, unready, replace(unready, reason="readiness_probe", evidence=evidence, description=None))
+    elif change.kind == "failed" and status.ready is False and not (unready or _open(status.troubles, "never_ready")):
+        # The probe had passed while the pod was not ready, or not known, so no change of the pod's follows.
+        began = Trouble("unready", when.at, when.at, when.learnt_at, "readiness_probe", evidence=evidence)
+        status.troubles = (*(each for each in status.troubles if each.kind != "unready"), began)
 
 
 def _end_troubles_of_pod(status: PodStatus, change: Change, when: When) -> None:

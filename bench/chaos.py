@@ -207,8 +207,13 @@ class Chaos:
     def told_flips(self):
         flips = defaultdict(list)
         for change in self.topics.changes("failed", "passed"):
-            if change["node"] != chaos_alerts.ODD_NODE:
-                flips[change["cluster"], change["pod_uid"], change["probe"]].append(change["kind"])
+            if change["node"] == chaos_alerts.ODD_NODE:
+                continue
+            kinds = flips[change["cluster"], change["pod_uid"], change["probe"]]
+            # A pod that begins while the API server hangs has no spec, so its first pass is only presumed.
+            if not kinds and (change["probe"], change["kind"], change["presumed"]) == ("readiness", "failed", True):
+                kinds.append("passed")
+            kinds.append(change["kind"])
         return flips
 
     def print_differences(self):

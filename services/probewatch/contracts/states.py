@@ -92,6 +92,15 @@ class NodeRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="
     replayed: bool = False
 
 
+class RevisionChange(Struct, gc=False, omit_defaults=True, kw_only=True):
+    """The last change of a workload's pod template."""
+
+    at: Time
+    revision: Annotated[str | None, Meta(description="Its pods have this as their `workload_revision`.")] = None
+    changes: Annotated[tuple[str, ...], Meta(description="What differs from the revision before, in words.")] = ()
+    rollback_command: Annotated[str | None, Meta(description="It is set only if that revision was well.")] = None
+
+
 class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="schema", tag="workload-state.v1"):
     """What a workload's controller says. A Job, or an unknown kind of owner, has one only with something to say."""
 
@@ -106,6 +115,7 @@ class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_fie
     short_since: Annotated[Time | None, Meta(description="Since then fewer have been ready than it wants.")] = None
     annotations: Annotations = None
     labels: dict[str, str] | None = None
+    last_change: RevisionChange | None = None
     troubles: tuple[Trouble, ...] = ()
     replayed: bool = False
 

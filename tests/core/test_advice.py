@@ -2,7 +2,7 @@
 
 import pytest
 
-from probewatch.contracts.records import Latency, ProbeSettings, Summary
+from probewatch.contracts.records import Declared, Latency, ProbeSettings, Summary
 from probewatch.contracts.times import to_datetime
 from probewatch.core.advice.patches import merged
 from tests.model.simulation import TEN_O_CLOCK as T
@@ -16,10 +16,11 @@ WEB = pod("web")
 class App:
     """The changes of one pod's container."""
 
-    def __init__(self, place=WEB, cpu_limit=None, **probes):
+    def __init__(self, place=WEB, cpu_limit=None, declared=None, **probes):
         self.place = place
         self.changes = []
         self.settings = {"probes": probes or {"liveness": HTTP, "readiness": HTTP}, "cpu_limit": cpu_limit}
+        self.settings["declared"] = declared
         self.started_at = 0
 
     def tell(self, kind, second, probe=None, **fields):
@@ -145,12 +146,43 @@ def test_timeouts_under_throttling_blame_the_limit_and_not_the_probe():
     assert (finding.finding, change_in(finding)) == ("cpu_throttled", {"resources": {"limits": {"cpu": "500m"}}})
 
 
-def test_a_port_is_wrong_when_another_probe_disproves_it():
-    app = App(liveness=HTTP, readiness=HTTP.model_copy(update={"port": 8081}))
-    app.tell("never_ready", 30, "readiness", failure_class="refused")
-    assert findings(app, until=100) == [], "some servers open a second port late"
-    (finding,) = findings(app)
+def test_a_guaranteed_pods_request_is_raised_with_its_limit():
+    app = App(cpu_limit="1", declared=Declared(cpu_request="1")).turns_ready(5).times_out(100, 200, 300, 400)
+    (finding,) = findings(app.tell("throttled", 130, "readiness", throttled_share=0.9))
+    assert change_in(finding) == {"resources": {"limits": {"cpu": "2"}, "requests": {"cpu": "2"}}}
+
+
+def refused_on_8081(declared):
+    app = App(liveness=HTTP, readiness=HTTP.model_copy(update={"port": 8081}), declared=declared)
+    return app.tell("never_ready", 30, "readiness", failure_class="refused")
+
+
+def test_a_port_is_wrong_when_another_probe_passes_on_the_one_that_is_declared():
+    (finding,) = findings(refused_on_8081(Declared(ports={"web": 8080})), until=100)
     assert (finding.finding, change_in(finding)) == ("never_passes", {"readinessProbe": {"httpGet": {"port": 8080}}})
+
+
+def test_with_no_declared_port_the_one_that_answers_may_be_for_admins():
+    assert findings(refused_on_8081(None), until=100) == [], "some servers open a second port late"
+    (finding,) = findings(refused_on_8081(None))
+    assert (finding.finding, finding.patch) == ("never_passes", None)
+
+
+def test_a_liveness_probe_that_failed_once_at_the_start_still_shows_that_its_port_answers():
+    app = refused_on_8081(Declared(ports={"web": 8080})).tell("failing", 1, "liveness", failure_class="refused")
+    assert [each.finding for each in findings(app, until=100)] == ["never_passes"]
+
+
+def test_a_slow_starter_with_only_a_liveness_probe_is_found_once_its_loop_has_ended():
+    app = App(liveness=HTTP).is_killed(30).is_killed(62)
+    app.tell("blocked", 65, "liveness", cause="liveness_probe").tell(
+        "unblocked", 125, "liveness", cause="liveness_probe"
+    )
+    assert [each.finding for each in findings(app)] == ["slow_start"]
+
+
+def test_findings_go_with_their_workload():
+    assert findings(slow_starter(), others=[change("gone", 200, **WEB)]) == []
 
 
 def test_a_path_that_gives_404_has_no_patch_unless_another_is_known_to_work():
@@ -185,6 +217,32 @@ def test_liveness_that_follows_a_dependency_needs_others_that_failed_too(restart
     (finding,) = findings(*killed_in_vain(restart_takes), others=[*healthy(pod("cart")), *fail(480, pod("cart"))])
     assert finding.finding == "liveness_follows_dependency"
     assert change_in(finding) == {"livenessProbe": {"httpGet": None, "tcpSocket": {"port": 8080}}}
+
+
+def long_outage():
+    apps = [App(each).turns_ready(5) for each in replicas("web", "node-a", "node-b")]
+    for app in apps:
+        for count in range(1, 6):
+            app.is_killed(468 + 32 * count, "http_503").changes[-1].restart_count = count
+        app.turns_ready(640)
+    return [*healthy(pod("cart")), *fail(480, pod("cart")), *(each for app in apps for each in app.changes)]
+
+
+@pytest.mark.parametrize("since", range(0, 720, 40))
+def test_a_narrower_span_never_changes_a_finding_into_another(since):
+    starter = App(pod("slow")).is_killed(30).is_killed(62).turns_ready(92)
+    changes = [*long_outage(), *starter.changes]
+    whole = assessed(changes, 720).findings()
+    assert [each.finding for each in whole] == ["slow_start", "liveness_follows_dependency"]
+    last_trouble_at = (62, 628)
+    expected = [each for each, at in zip(whole, last_trouble_at, strict=True) if at >= since]
+    assert assessed(changes, 720, since=T + since).findings() == expected
+
+
+def test_a_history_that_begins_inside_an_outage_is_too_little():
+    assessment = assessed([each for each in long_outage() if each.time.timestamp() > T + 510], 720)
+    assert assessment.findings() == []
+    assert "too little history" in assessment.doubts()[0].sentence
 
 
 def test_network_errors_of_different_classes_are_one_way_of_failing():
@@ -223,11 +281,20 @@ def test_no_finding(app):
 
 
 @pytest.mark.parametrize(
-    ("workload", "top"), [("StatefulSet/web", ["template"]), ("CronJob/web", ["jobTemplate"]), (None, [])]
+    ("workload", "top"),
+    [
+        ("StatefulSet/web", ["template"]),
+        ("CronJob/web", ["jobTemplate"]),
+        (None, []),
+        ("Job/web", []),
+        ("ReplicaSet/web", []),
+        ("Rollout/web", []),
+    ],
 )
 def test_a_patch_fits_its_kind_of_workload(workload, top):
     (finding,) = findings(slow_starter(place=WEB | {"workload": workload}))
     assert list(finding.patch["spec"] if finding.patch else ()) == top
+    assert top or finding.patch_note
 
 
 def test_the_patches_of_one_container_are_joined():

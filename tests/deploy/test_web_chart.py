@@ -64,7 +64,11 @@ def test_standalone_is_the_page_and_its_test_and_nothing_else():
     assert "kafka:" not in rendered["ConfigMap/config"]["data"]["config.yaml"]
     assert [(rule["apiGroups"], rule["resources"], rule["verbs"]) for rule in rendered["ClusterRole/web"]["rules"]] == [
         ([""], ["events", "namespaces", "nodes", "pods"], ["list", "watch"]),
-        (["apps"], ["daemonsets", "deployments", "replicasets", "statefulsets"], ["list", "watch"]),
+        (
+            ["apps"],
+            ["controllerrevisions", "daemonsets", "deployments", "replicasets", "statefulsets"],
+            ["list", "watch"],
+        ),
         (["batch"], ["cronjobs", "jobs"], ["list", "watch"]),
     ]
     scraped = [each["port"] for each in rendered["ServiceMonitor/probewatch"]["spec"]["endpoints"]]

@@ -54,8 +54,8 @@ def in_order(changes):
     return sorted(changes, key=lambda each: each.time)
 
 
-def assessed(changes, until, summaries=()):
-    assessment = Assessment(CorrelationState("default"), "a test", advice_since=0)
+def assessed(changes, until, summaries=(), since=0):
+    assessment = Assessment(CorrelationState("default"), "a test", advice_since=since)
     tell = teller_of(assessment)
     waiting = in_order(changes)[::-1]
     for now in (TEN_O_CLOCK + second for second in range(until + 1)):

@@ -90,6 +90,24 @@ def controller(name, wanted=1, ready=None, kind="Deployment", annotations=None, 
     }
 
 
+def template(*containers, **spec):
+    return {"metadata": {"labels": {"app": "web"}}, "spec": {"containers": list(containers)} | spec}
+
+
+def revision(name, number, of, wanted=1, ready=None, created=LONG_AGO):
+    """The ReplicaSet of the Deployment `web` that has the template `of`."""
+    metadata = {"creationTimestamp": stamp(created)}
+    metadata["ownerReferences"] = [{"kind": "Deployment", "name": "web", "controller": True}]
+    marks = {"annotations": {"deployment.kubernetes.io/revision": str(number)}, "labels": {"pod-template-hash": name}}
+    parts = {"metadata": metadata, "spec": {"template": of}, "status": {"replicas": wanted}}
+    return controller(f"web-{name}", wanted, ready, "ReplicaSet", **marks, **parts)
+
+
+def deployment(of, wanted=1, ready=None, updated=None, existing=None, **metadata):
+    status = {"updatedReplicas": wanted if updated is None else updated, "replicas": existing or wanted}
+    return controller("web", wanted, ready, spec={"template": of}, status=status, metadata=metadata)
+
+
 def namespace(name="shop", **metadata):
     return {"kind": "Namespace", "metadata": {"name": name} | metadata, "status": {}}
 
@@ -126,7 +144,7 @@ class Cluster:
     def __init__(self, *objects, **settings):
         self.settings = Settings(**settings)
         self.second = 0
-        self.assessment = Assessment(CorrelationState("default"), "a test", None)
+        self.assessment = Assessment(CorrelationState("default"), "a test", advice_since=0)
         self.pipeline = Pipeline(self.settings, self.assessment)
         self.alerter = DryRun(self.settings)
         self.pipeline.listeners.append(self.alerter.step)
@@ -153,6 +171,9 @@ class Cluster:
 
     def problems(self):
         return self.assessment.problems()
+
+    def findings(self):
+        return self.assessment.findings()
 
     def reasons(self):
         return [(each.workload, each.reason) for each in self.problems()]

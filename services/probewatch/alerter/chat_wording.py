@@ -17,6 +17,15 @@ LONGEST_TITLE = 200
 LONGEST_LINE = 600
 SHORTEST_LINE = 40
 _IMPACT_WORDS = {"down": "is down", "major": "is degraded", "minor": "has a problem"}
+LOG_LINES = 5
+_HEADINGS = {
+    "state": "State",
+    "workloads_down": "No ready pod left",
+    "last_change": "Last change",
+    "rollback": "Roll back",
+    "finding": "Finding",
+    "runbook": "What to do",
+}
 _LISTED = "Worst first: "
 
 
@@ -59,8 +68,9 @@ def beginning(notice: Notice, page_url: str | None) -> Message:
     lines = [f"{'The worst' if notice.is_overflow else 'Cause'}: {cause}"]
     if incident := notice.incident:
         lines.append(f"{'Presumed from' if incident.presumed else 'Evidence'}: {incident.evidence}")
-    headings = {"state": "State", "workloads_down": "No ready pod left", "finding": "Finding", "runbook": "What to do"}
-    lines += [f"{heading}: {texts[name]}" for name, heading in headings.items() if name in texts]
+    lines += [f"{heading}: {texts[name]}" for name, heading in _HEADINGS.items() if name in texts]
+    if logs := texts.get("logs"):
+        lines += [f"Log: {each}" for each in logs.split("\n")[-LOG_LINES:]]
     since = f"Since {to_datetime(notice.began_at):%Y-%m-%d %H:%M:%S} UTC. " if notice.began_at else ""
     lines.append(f"{since}Alerts: {_rules_of(notice)}")
     message = _message(notice, _kind_of(notice), _headline(notice), lines, page_url)

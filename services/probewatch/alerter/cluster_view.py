@@ -17,11 +17,12 @@ from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import Update, WorkloadRecord
 from probewatch.contracts.vocabulary import Impact
-from probewatch.contracts.wording import counted, some_of
+from probewatch.contracts.wording import change_in_words, counted, some_of
 from probewatch.core.advice.advisor import AdviceState, Advisor, Bounds
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState, OpenIncident
 from probewatch.core.problems.cluster import workload_key, workload_name
+from probewatch.core.problems.last_change import last_change_of
 from probewatch.core.problems.state import WorkloadHealth
 from probewatch.core.problems.workloads import leaves_with_its_node, own_troubles, problem_in, wanted_of
 
@@ -159,7 +160,11 @@ class ClusterView:
             }
         findings = self._advisor.findings(_key_of(problem), self._now)
         container = problem.subject.container
-        return {"finding": next((each.summary for each in findings if container in (None, each.container)), "")}
+        texts = {"finding": next((each.summary for each in findings if container in (None, each.container)), "")}
+        if change := last_change_of(self.health.workloads.get(_key_of(problem)), problem.trouble.since):
+            texts["last_change"] = change_in_words(change, problem.trouble.since)
+            texts["rollback"] = change.rollback_command or ""
+        return texts
 
 
 def facts_of(incident: OpenIncident) -> IncidentFacts:

@@ -33,7 +33,8 @@ class Describing:
         alert.is_silenced = False
         alert.calm_since = None
         url = self._rules[name].runbook or (f"{self._runbook_url}#{name.lower()}" if self._runbook_url else "")
-        alert.annotations = wording.annotations(alert.labels, members, url, self._cluster.annotations_for)
+        read_once = {name: text for name, text in alert.annotations.items() if name == "logs"}
+        alert.annotations = wording.annotations(alert.labels, members, url, self._cluster.annotations_for) | read_once
         if self._page_url:
             alert.annotations["page_url"] = wording.link_to_view(self._page_url, alert.labels)
         self._note_state(alert, "It keeps failing and recovering." if alert.flaps else "")

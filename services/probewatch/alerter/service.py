@@ -7,12 +7,15 @@ that clock stands still for long, it says so, with an alert of its own.
 import asyncio
 import logging
 import time
+from contextlib import AsyncExitStack
 from functools import partial
 
 import aiohttp
 from prometheus_client import REGISTRY
 
+from probewatch.adapters.kubernetes.api import Api, find_credentials
 from probewatch.alerter.channel import Audience
+from probewatch.alerter.container_logs import ContainerLogs
 from probewatch.alerter.feeds import FeedFor, KafkaFeed
 from probewatch.alerter.heartbeat import Heartbeat
 from probewatch.alerter.notices import Notices
@@ -52,6 +55,7 @@ class Alerter:
         self._feed = feed_for(self)
         self._unsaved = asyncio.Event()
         self._has_evaluated = False
+        self.logs: ContainerLogs | None = None
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
         for index in range(len(settings.alertmanagers)):
@@ -121,6 +125,8 @@ class Alerter:
                 changed += tracker.evaluate(now, freshness.seen_until, freshness.folded_until, REVIEWS_AT_ONCE)
                 self._has_evaluated = True
                 has_more_to_do = tracker.next_review_at <= freshness.seen_until
+            if self.logs:
+                await self.logs.add_to(changed)
             self._tell(changed, now)
             metrics.ALERTS.set(tracker.firing_count)
             metrics.SEEN_UNTIL.labels(self._cluster).set(freshness.seen_until)
@@ -164,4 +170,7 @@ async def run_on(settings: Settings, feed_for: FeedFor, namespace: str | None = 
         alerter = Alerter(settings, session, feed_for, sender_name(settings, namespace))
         metrics.ALERTER_RUNNING.labels(settings.cluster).set(1)
         REGISTRY.register(alerter.workloads)
-        await alerter.run()
+        async with AsyncExitStack() as stack:
+            if settings.alert_logs:
+                alerter.logs = ContainerLogs(await stack.enter_async_context(Api(find_credentials(settings))))
+            await alerter.run()

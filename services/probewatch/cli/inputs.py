@@ -20,7 +20,7 @@ from probewatch.settings.configuration import Configuration
 if TYPE_CHECKING:
     from probewatch.core.assessment import Assessment
     from probewatch.embedded.replay import Replay
-    from probewatch.queries.from_server import Server
+    from probewatch.queries.rollouts import RolloutServer
     from probewatch.sources.files.reading import Skipped
 
 T = TypeVar("T")
@@ -53,11 +53,12 @@ def uses_server(config: Configuration, recording: Path | None) -> bool:
     return "server" in flags or not flags & {"kafka", *_NAME_A_CLUSTER}
 
 
-def ask_server(config: Configuration, question: Callable[["Server"], Awaitable[T]]) -> T:
-    from probewatch.queries.from_server import Server
+def ask_server(config: Configuration, question: Callable[["RolloutServer"], Awaitable[T]]) -> T:
+    from probewatch.queries.rollouts import RolloutServer
 
     async def ask() -> T:
-        async with Server(config.settings, config.settings.cluster if "cluster" in config.origins else None) as server:
+        cluster = config.settings.cluster if "cluster" in config.origins else None
+        async with RolloutServer(config.settings, cluster) as server:
             return await question(server)
 
     return asyncio.run(ask())

@@ -16,6 +16,7 @@ from probewatch.cli.commands import (
     replaying,
     services,
     serving,
+    waiting,
 )
 from probewatch.contracts.text import printable
 from probewatch.errors import ProbewatchError
@@ -39,7 +40,7 @@ def completion(shell: str) -> None:
 for _command in (
     *(replaying.demo, replaying.replay, following.watch, following.record),
     *(following.ready, following.tail, explaining.explain),
-    *(answers.status, answers.incidents, answers.advise, serving.serve),
+    *(answers.status, answers.incidents, answers.advise, waiting.wait, serving.serve),
     *(services.agent, services.collector, services.compactor, services.correlator),
     *(services.view, services.alerter, services.publisher, services.exporter, notifying.test_message),
     *(administration.topics, administration.dead_letters, administration.config_group, administration.doctor),

@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from probewatch.contracts.times import parse_moment
+from probewatch.contracts.times import parse_duration, parse_moment
 from probewatch.settings import Settings, configuration
 from probewatch.sources import probe_output
 
@@ -32,7 +32,7 @@ SERVICE = "listen log_level log_format"
 # These are the flags of every command that sends alerts.
 ALERTING = (
     "alertmanagers webhooks notify heartbeat_url page_url alert_token_file alert_user alert_password_file alert_ca "
-    "alert_cert alert_key runbook_url labels per_pod_metrics max_series snapshot_interval"
+    "alert_cert alert_key alert_logs runbook_url labels per_pod_metrics max_series snapshot_interval"
 )
 # Every command accepts these, so that a script can pass the same flags to all of them.
 _COMMON = "cluster node kafka redis kubeconfig"
@@ -116,6 +116,16 @@ class Moment(click.ParamType):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
             return parse_moment(value, time.time())
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+class Duration(click.ParamType):
+    name = "90s|5m"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        try:
+            return parse_duration(value)
         except ValueError as error:
             self.fail(str(error), param, ctx)
 

@@ -11,6 +11,17 @@ MAX_NAMED_PODS = 20
 MAX_NAMED = 1000  # An incident names at most this many workloads, and as many nodes.
 
 
+class LastChange(Model):
+    """The last change of a workload's pod template."""
+
+    time: Timestamp
+    revision: str | None = None
+    changes: list[str] = Field(description="What differs from the revision before. No value or argument is shown.")
+    rollback_command: str | None = Field(
+        default=None, description="Set only if that revision is known to have been well."
+    )
+
+
 class Problem(Model):
     """The pods of one workload that are a problem for the same reason."""
 
@@ -35,6 +46,25 @@ class Problem(Model):
     message: str | None = None
     presumed: bool = Field(default=False, description="The evidence also fits another reason.")
     next_command: str
+    last_change: LastChange | None = Field(default=None, description="It is null if none is known.")
+
+
+class Rollout(Model):
+    """How far the latest revision of a Deployment, a StatefulSet or a DaemonSet has got."""
+
+    schema_name: Literal["rollout.v1"] = Field(default="rollout.v1", alias="schema")
+    cluster: str
+    namespace: str
+    workload: str
+    workload_revision: str | None = Field(description="It is null until its controller has made the revision.")
+    seen_until: Timestamp = Field(description="All that happened before this is taken into account.")
+    pods_wanted: int
+    pods_updated: int = Field(description="Those of this revision.")
+    pods_ready: int = Field(description="Of those.")
+    pods_older: int
+    ready_since: Timestamp | None = Field(description="Since then it has been rolled out and ready, with no restart.")
+    problems: list[Problem] = Field(description="Those of this revision.")
+    last_change: LastChange | None = None
 
 
 class WorkloadName(Model):
@@ -77,5 +107,6 @@ class Finding(Model):
     finding: str
     summary: str = Field(description="The finding and its advice in one sentence.")
     evidence: list[str]
-    patch: dict[str, Any] | None = Field(description="A strategic merge patch, or null where no setting helps.")
+    patch: dict[str, Any] | None = Field(description="A strategic merge patch, or null where none is safe.")
+    patch_note: str | None = Field(default=None, description="Why there is no patch, or what must follow it.")
     backtest: str = Field(description="What the patch would have changed in this history, and what cannot be known.")

@@ -9,6 +9,9 @@ from probewatch.contracts.records import ContainerSettings, Details, Latency, Mo
 from probewatch.contracts.times import LATEST_TIME, Seconds
 
 MAX_BATCH_BYTES = 4 * 1024 * 1024
+MAX_CHANGES = 8  # So many differences between two revisions are told.
+MAX_CHANGE_LENGTH = 300
+MAX_TEMPLATE_LENGTH = 6000
 SETUP_STEPS = ("volume", "sandbox", "pulling")  # The first two have failed. The last shows that both are done.
 
 Natural = Annotated[int, Field(ge=0, lt=2**32)]  # A sum of many still fits the 64 bits that a snapshot has for it.
@@ -105,6 +108,17 @@ class WorkloadTrouble(Model):
     message: str | None = None
 
 
+class ReportedChange(Model):
+    """It has the fields of a state's `RevisionChange`."""
+
+    at: Seconds
+    revision: Name | None = None
+    changes: tuple[Annotated[str, Field(max_length=MAX_CHANGE_LENGTH)], ...] = Field(default=(), max_length=MAX_CHANGES)
+    rollback_command: Name | None = None
+    previous_revision: Name | None = None
+    previous_number: Natural | None = None
+
+
 class WorkloadReport(Model):
     """All that the collector knows of one workload. It replaces the last."""
 
@@ -117,6 +131,11 @@ class WorkloadReport(Model):
     short_since: Seconds | None = None
     annotations: Annotations | None = None
     labels: Annotated[dict[Name, Name], Field(max_length=128)] | None = None
+    revision: Name | None = None
+    updated: Natural | None = None
+    is_rolled_out: bool = False
+    last_change: ReportedChange | None = None
+    template: Annotated[str, Field(max_length=MAX_TEMPLATE_LENGTH)] | None = None
     troubles: list[WorkloadTrouble] = Field(default_factory=list, max_length=8)
 
 

@@ -84,12 +84,23 @@ class ProbeSettings(Model):
     handler_is_complete: bool = Field(default=False, description="It has no more than `port`, `path` and `scheme`.")
 
 
+class Declared(Model):
+    """What else the pod's spec says that advice on the container's probes depends on."""
+
+    ports: dict[str, Whole] = Field(default={}, description="Its TCP ports, by name or else by their number as text.")
+    other_ports: tuple[Whole, ...] = Field(default=(), description="Those of the pod's other containers.")
+    probes_with_host: tuple[str, ...] = Field(default=(), description="These call another address than the pod's.")
+    cpu_request: str | None = None
+    altered_by: str | None = Field(default=None, description="What seems to have made or rewritten the pod.")
+
+
 class ContainerSettings(Model):
-    """They are on the records that show trouble. Where `probes` is null, the other two say nothing."""
+    """They are on the records that show trouble. Where `probes` is null, the others say nothing."""
 
     probes: dict[str, ProbeSettings] | None = Field(default=None, description="The container's, by kind.")
     cpu_limit: str | None = None
     sidecar: bool = False
+    declared: Declared | None = None
 
 
 class Latency(Model):

@@ -59,6 +59,7 @@ class PodStatus(Struct, gc=False, omit_defaults=True, kw_only=True):
     probed: Annotated[bool, Meta(description="It has a readiness probe.")] = False
     is_starting: Annotated[bool, Meta(description="It waits for a startup probe.")] = False
     recovered_at: Annotated[Time, Meta(description="When it last got over a trouble.")] = 0
+    restarted_at: Annotated[Time, Meta(description="When one of its containers was last seen to restart.")] = 0
     failure: Failure | None = None
     troubles: tuple[Trouble, ...] = ()
 
@@ -99,6 +100,8 @@ class RevisionChange(Struct, gc=False, omit_defaults=True, kw_only=True):
     revision: Annotated[str | None, Meta(description="Its pods have this as their `workload_revision`.")] = None
     changes: Annotated[tuple[str, ...], Meta(description="What differs from the revision before, in words.")] = ()
     rollback_command: Annotated[str | None, Meta(description="It is set only if that revision was well.")] = None
+    previous_revision: str | None = None
+    previous_number: Annotated[int | None, Meta(description="For `--to-revision`. It is null if that has gone.")] = None
 
 
 class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_field="schema", tag="workload-state.v1"):
@@ -115,7 +118,13 @@ class WorkloadRecord(Struct, gc=False, omit_defaults=True, kw_only=True, tag_fie
     short_since: Annotated[Time | None, Meta(description="Since then fewer have been ready than it wants.")] = None
     annotations: Annotations = None
     labels: dict[str, str] | None = None
+    revision: Annotated[str | None, Meta(description="That of its template, once its controller has made it.")] = None
+    updated: Annotated[int | None, Meta(description="Its pods of that revision, once its controller has seen it.")] = (
+        None
+    )
+    is_rolled_out: Annotated[bool, Meta(description="Its controller has no pod left to replace or to make.")] = False
     last_change: RevisionChange | None = None
+    template: Annotated[str | None, Meta(description="What advice needs of it. The format may change.")] = None
     troubles: tuple[Trouble, ...] = ()
     replayed: bool = False
 

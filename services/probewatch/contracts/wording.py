@@ -1,5 +1,6 @@
 """A change in plain words, for terminals, pages, alerts and Events alike."""
 
+from probewatch.contracts.answers import LastChange
 from probewatch.contracts.faults import BY_REASON
 from probewatch.contracts.records import Change
 from probewatch.contracts.times import spoken_duration
@@ -53,6 +54,13 @@ def failures_of(change: Change) -> str:
 def reason_in_words(reason: str | None, message: str | None = None) -> str:
     words = BY_REASON[reason].words if reason in BY_REASON else reason or ""
     return f"{words}: {message}" if message else words
+
+
+def change_in_words(change: LastChange, trouble_since: float | None = None) -> str:
+    when = f"{change.time:%Y-%m-%d %H:%M:%S} UTC"
+    if trouble_since is not None and (lead := trouble_since - change.time.timestamp()) >= 1:
+        when += f", {spoken_duration(lead)} before this began"
+    return f"{when}: {'; '.join(change.changes) or 'nothing that can be compared'}"
 
 
 def describe(change: Change, *, with_message: bool = True) -> str:

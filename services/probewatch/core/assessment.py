@@ -1,8 +1,10 @@
 """Gives the three answers about one cluster from its states and records: problems, incidents and findings."""
 
+import math
+
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.records import Change, Output, Summary
-from probewatch.contracts.times import HOUR
+from probewatch.contracts.times import DEFAULT_SPAN
 from probewatch.core.advice.advisor import Advisor, Bounds, Doubt
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState
@@ -14,8 +16,13 @@ BOUNDS = Bounds(workloads=50_000, facts_per_container=5000)
 MAX_INCIDENTS = 50_000
 
 
+def evidence_since(since: float, until: float) -> float:
+    """From here on records must be read for the findings of a span, so that a narrower one gives no others."""
+    return max(0, min(since, until - DEFAULT_SPAN))
+
+
 class Assessment:
-    """Evidence for advice is kept from `advice_since` on, and not at all if that is None."""
+    """Findings are of the trouble since `advice_since`. If that is None, no evidence for them is kept."""
 
     def __init__(self, state: CorrelationState, source: str, advice_since: float | None) -> None:
         self.state = state
@@ -26,6 +33,8 @@ class Assessment:
         self.health = self._correlation.health
         self.advisor = Advisor(state.cluster, self.health, BOUNDS)
         self.now = 0.0
+        self.seen_until = math.inf  # A live source that knows it says how far its senders have reported.
+        self.limits_of_advice: list[str] = []
         self.limits: list[str] = []  # These say what this kind of source can never show.
         self.faults: list[str] = []  # These say why the source may not show the present.
         self._incidents: dict[str, Incident] = {}
@@ -33,9 +42,9 @@ class Assessment:
     def add_evidence(self, record: Output) -> None:
         if self.advice_since is None:
             return
-        if isinstance(record, Change) and record.time.timestamp() >= self.advice_since:
+        if isinstance(record, Change):
             self.advisor.add_change(record)
-        elif isinstance(record, Summary) and record.hour.timestamp() + HOUR > self.advice_since:
+        elif isinstance(record, Summary):
             self.advisor.add_summary(record)
 
     def advance(self, now: float) -> list[Incident]:
@@ -49,6 +58,7 @@ class Assessment:
     def note_freshness(self, freshness: Freshness, now: float) -> None:
         """For a live source. The answers are then as of the time that it has reached."""
         self.now = freshness.folded_until or now
+        self.seen_until = freshness.seen_until
         self.faults = list(filter(None, [freshness.doubt(now)]))
 
     def review(self) -> None:
@@ -76,10 +86,12 @@ class Assessment:
         return sorted(found, key=lambda each: (each.ended is not None, -each.began.timestamp(), each.incident_id))
 
     def findings(self) -> list[Finding]:
-        return [each for key in sorted(self.advisor.state.workloads) for each in self.advisor.findings(key, self.now)]
+        keys = sorted(self.advisor.state.workloads)
+        return [each for key in keys for each in self.advisor.findings(key, self.now, self.advice_since or 0)]
 
     def doubts(self) -> list[Doubt]:
-        return [each for key in sorted(self.advisor.state.workloads) for each in self.advisor.doubts(key, self.now)]
+        keys = sorted(self.advisor.state.workloads)
+        return [each for key in keys for each in self.advisor.doubts(key, self.now, self.advice_since or 0)]
 
     def reasons_to_be_unsure(self) -> list[str]:
         """With any of these, a lack of problems does not mean that all is well."""

@@ -8,6 +8,7 @@ HEARTBEAT_EVERY = 60.0
 # Empty batches follow a node's last Event for this long, so that the ledger can tell quiet pods from a dead collector.
 HEARTBEAT_FOR = 3600.0
 MAX_REPORTS = 500
+WORKLOAD_WEIGHT = 4  # With its template and its last change, a workload's report can be so much larger.
 MAX_OBSTACLE = 600
 MAX_NUMBERED_NODES = 100_000  # Nodes come and go, so past this many the numbers begin again, in a new epoch.
 
@@ -85,4 +86,5 @@ class EventBatcher:
 
 
 def _size_of(batch: Batch) -> int:
-    return len(batch.events) + len(batch.setup_events) + len(batch.transitions) + len(batch.workloads)
+    of_pods = len(batch.events) + len(batch.setup_events) + len(batch.transitions)
+    return of_pods + WORKLOAD_WEIGHT * len(batch.workloads)

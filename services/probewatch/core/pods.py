@@ -5,14 +5,14 @@ from typing import Any
 from msgspec import Struct
 
 from probewatch.contracts.batches import PodName
-from probewatch.contracts.records import ProbeSettings
+from probewatch.contracts.records import Declared, ProbeSettings
 from probewatch.contracts.vocabulary import ProbeKind
 
 # From 1.35 a restart rule can restart all of a pod's containers. Status gives this as each one's reason.
 RESTARTING_ALL = "RestartingAllContainers"
 
 
-class ProbeSpec(Struct, frozen=True, gc=False):
+class ProbeSpec(Struct, frozen=True, gc=False, omit_defaults=True):
     threshold: int = 3
     success_threshold: int = 1
     period: float = 10
@@ -24,6 +24,32 @@ class ProbeSpec(Struct, frozen=True, gc=False):
     path: str | None = None
     scheme: str | None = None
     handler_is_complete: bool = False
+    has_host: bool = False
+
+    def settings(self) -> ProbeSettings:
+        return ProbeSettings(
+            period_seconds=self.period,
+            timeout_seconds=self.timeout,
+            initial_delay_seconds=self.initial_delay,
+            failure_threshold=self.threshold,
+            success_threshold=self.success_threshold,
+            handler=self.handler,
+            port=self.port,
+            path=self.path,
+            scheme=self.scheme,
+            handler_is_complete=self.handler_is_complete,
+        )
+
+
+class ProbeEvent(Struct, frozen=True, gc=False):
+    """An Event that says that a probe failed or could not run."""
+
+    container: str
+    probe: ProbeKind
+    has_errored: bool
+    first: float
+    last: float
+    message: str
 
 
 class Exit(Struct, frozen=True, gc=False):
@@ -65,25 +91,22 @@ class ContainerView(Struct, frozen=True):
     previous_exit: Exit | None = None
     waiting_message: str | None = None
     cpu_limit: str | None = None
+    cpu_request: str | None = None
+    ports: dict[str, int] | None = None  # The key is the name, or else the number as text.
+    other_ports: tuple[int, ...] = ()  # The pod's other containers declare these.
+    altered_by: str | None = None
 
     def settings(self) -> dict[str, Any]:
         """The fields of a record that say how the container is probed."""
-        probes = {
-            kind: ProbeSettings(
-                period_seconds=spec.period,
-                timeout_seconds=spec.timeout,
-                initial_delay_seconds=spec.initial_delay,
-                failure_threshold=spec.threshold,
-                success_threshold=spec.success_threshold,
-                handler=spec.handler,
-                port=spec.port,
-                path=spec.path,
-                scheme=spec.scheme,
-                handler_is_complete=spec.handler_is_complete,
-            )
-            for kind, spec in self.probes.items()
-        }
-        return {"probes": probes, "cpu_limit": self.cpu_limit, "sidecar": self.sidecar}
+        declared = Declared(
+            ports=self.ports or {},
+            other_ports=self.other_ports,
+            probes_with_host=tuple(kind for kind, spec in self.probes.items() if spec.has_host),
+            cpu_request=self.cpu_request,
+            altered_by=self.altered_by,
+        )
+        probes = {kind: spec.settings() for kind, spec in self.probes.items()}
+        return {"probes": probes, "cpu_limit": self.cpu_limit, "sidecar": self.sidecar, "declared": declared}
 
 
 class PodView(Struct, frozen=True):
@@ -114,6 +137,7 @@ class PodView(Struct, frozen=True):
     finalizer: str | None = None
     ending: Ending | None = None
     annotations: dict[str, str] | None = None
+    events: tuple[ProbeEvent, ...] = ()  # Only a pod from one look has them, since they are all of its history.
 
     @property
     def identity(self) -> PodName:

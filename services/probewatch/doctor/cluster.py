@@ -10,7 +10,7 @@ from probewatch.settings import Settings
 
 _COLLECTED = (
     *("events", "nodes", "pods", "namespaces", "jobs.batch", "cronjobs.batch"),
-    *("deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps"),
+    *("deployments.apps", "replicasets.apps", "statefulsets.apps", "daemonsets.apps", "controllerrevisions.apps"),
 )
 _NEEDS = {
     "agent": ("list pods", "watch pods", "get nodes/metrics"),

@@ -1,11 +1,14 @@
 """One look at a cluster: its lists at one moment, live or saved. Both go through here, so their answers agree."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+
+from msgspec.structs import replace
 
 from probewatch.contracts.wording import some_of
 from probewatch.core.assessment import Assessment
 from probewatch.core.observations import PodsListed
-from probewatch.core.pods import PodView
+from probewatch.core.pods import PodView, ProbeEvent
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.workloads.views import WorkloadEvent
 from probewatch.sources.api_server.events import PodEvent
@@ -14,17 +17,30 @@ from probewatch.sources.api_server.watch_lines import events_seen, pod_observati
 from probewatch.sources.api_server.workloads import workloads_seen
 from probewatch.sources.files.recording import Input
 from probewatch.sources.files.saved_cluster import Lists
-from probewatch.sources.values import Json, OnBad
+from probewatch.sources.values import Json, OnBad, probe_kind
 
 LIMIT = (
     "Pod status and Events cannot show flapping, a probe that has stalled, latency or throttling, and Events last an "
     "hour. The agent shows those."
 )
+UNMEASURED = "latency and throttling are not measured, so a tight timeout or a low CPU limit can be missed."
 TIME_TO_START = 300.0
 
 
 def is_from_one_look(assessment: Assessment) -> bool:
     return LIMIT in assessment.limits
+
+
+def _with_their_events(pods: Sequence[PodView], events: list[PodEvent]) -> tuple[PodView, ...]:
+    """A change tells only of the first failure of a run, and a later one may say more."""
+    by_pod = defaultdict[str, list[ProbeEvent]](list)
+    for _, _, report in events:
+        probe = probe_kind(report.probe or "")
+        if report.what in ("failed", "errored") and report.container and probe:
+            has_errored = report.what == "errored"
+            event = ProbeEvent(report.container, probe, has_errored, report.first, report.last, report.message)
+            by_pod[report.pod_uid].append(event)
+    return tuple(replace(pod, events=tuple(by_pod[pod.uid])) if pod.uid in by_pod else pod for pod in pods)
 
 
 class Look:
@@ -48,6 +64,7 @@ class Look:
         for event in of_pods:
             # Listed Events are taken to be counted already. Here they are the whole history.
             event.report.listed = False
+        self.pods = _with_their_events(self.pods, of_pods)
         events.events[:] = [each for each in of_pods if every_event or each.report.pod_uid in uids]
         events.events.extend(of_workloads)
         controllers = workloads_seen(listed("workloads"), label_keys, on_bad)

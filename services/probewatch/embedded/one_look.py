@@ -2,14 +2,15 @@
 
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from probewatch.adapters.kubernetes.api import Api, find_credentials
+from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.embedded.batching import Batching
-from probewatch.embedded.look import Look
+from probewatch.embedded.look import UNMEASURED, Look
 from probewatch.embedded.pipeline import Pipeline
 from probewatch.embedded.replay import Replay
 from probewatch.errors import RefusedError
@@ -34,7 +35,17 @@ def assess_recording(
 
 
 def fill_from_recording(batches: Replay, settings: Settings, assessment: Assessment, show: Show | None) -> None:
-    Pipeline(settings, assessment).run(batches, show)
+    has_counts = False
+
+    def noted() -> Iterator[Batch]:
+        nonlocal has_counts
+        for batch in batches:
+            has_counts |= batch.counts_failures
+            yield batch
+
+    Pipeline(settings, assessment).run(noted(), show)
+    if not (has_counts or batches.look):
+        assessment.limits_of_advice.append(f"It lacks the kubelet's counters: {UNMEASURED}")
     if look := batches.look:
         look.complete(assessment)
         assessment.faults += look.doubts_if_saved(assessment)

@@ -14,7 +14,7 @@ from probewatch.adapters.kafka.states import StateReader
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import PodRecord, Update, WorkloadRecord
-from probewatch.core.assessment import Assessment
+from probewatch.core.assessment import Assessment, evidence_since
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.retelling import Retelling
 from probewatch.errors import ProbewatchError
@@ -45,7 +45,7 @@ def _reader_for(settings: Settings, assessment: Assessment, namespace: str | Non
 async def assess_kafka(settings: Settings, namespace: str | None, advice_since: float | None) -> Assessment:
     assessment = _new_assessment(settings, advice_since)
     if advice_since is not None:
-        await _add_evidence(settings, assessment, namespace, advice_since)
+        await _add_evidence(settings, assessment, namespace, evidence_since(advice_since, time.time()))
     reader = _reader_for(settings, assessment, namespace)
     asked_at = time.time()  # The answer is about the time of the question, however long the reading takes.
     await reader.read_once()

@@ -1,16 +1,21 @@
 """Puts an assessment's answers about a scope into replies, each with what it rests on."""
 
+from collections import Counter
 from collections.abc import Iterable
 
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.times import to_datetime
+from probewatch.contracts.wording import counted
 from probewatch.core.advice.advisor import Doubt
 from probewatch.core.assessment import Assessment
-from probewatch.core.problems.workloads import remarks_on
+from probewatch.core.problems.state import WorkloadHealth
+from probewatch.core.problems.workloads import remarks_on, starting_pods
 from probewatch.core.selection import Scope
+from probewatch.embedded.look import UNMEASURED, is_from_one_look
 from probewatch.queries.wording import name_of
 
+STILL_STARTING = "still starting."
 DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left out. Narrow it with -n."
 
 
@@ -51,14 +56,21 @@ def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
         basis.workloads = len(health.workloads)
         basis.nodes = health.node_count
         basis.limits += remarks_on(health, health.workloads.values())
+        basis.limits[:0] = _starting(assessment, health.workloads.values())
         return basis
     workloads = scope.within(health).among(health.workloads.values())
     pods = [pod for workload in workloads for pod in workload.pods.values()]
     basis.limits += remarks_on(health, workloads)
+    basis.limits[:0] = _starting(assessment, workloads)
     basis.pods = len(pods)
     basis.workloads = len(workloads)
     basis.nodes = len({pod.node for pod in pods if pod.node})
     return basis
+
+
+def _starting(assessment: Assessment, workloads: Iterable[WorkloadHealth]) -> list[str]:
+    count = sum(starting_pods(assessment.health, each, assessment.now) for each in workloads)
+    return [f"{counted(count, 'pod')} {'is' if count == 1 else 'are'} {STILL_STARTING}"] if count else []
 
 
 def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[str]) -> Basis:
@@ -66,6 +78,12 @@ def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[s
     basis = basis_of(assessment, assessment.faults)
     keys = assessment.health.workloads.keys() | set(troubled)
     basis.workloads = len(scope.within(assessment.health).keys_among(keys))
+    basis.limits += assessment.limits_of_advice
+    sources = Counter(node.source for name, node in assessment.health.nodes.items() if name and node.source)
+    if sources["collector"] and not is_from_one_look(assessment):
+        basis.limits.append(f"No agent reports from {counted(sources['collector'], 'node')}. There, {UNMEASURED}")
+    if sources["agent"]:
+        basis.limits.append("Latency comes with each hour's summary, so a finding about it can be an hour late.")
     return basis
 
 

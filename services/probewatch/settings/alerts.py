@@ -37,6 +37,9 @@ class AlertSettings(BaseModel):
     alert_ca: Path | None = setting(None, "CA bundle for the Alertmanagers; the system's by default.")
     alert_cert: Path | None = setting(None, "Client certificate for the Alertmanagers.")
     alert_key: Path | None = setting(None, "That certificate's key.")
+    alert_logs: bool = setting(
+        False, "Add the last lines of a container that died to its alert. Logs may hold secrets."
+    )
     runbook_url: str = setting("", "Where docs/alerts.md is published. A rule's name is added as the anchor.")
     rules: dict[str, dict[str, Any]] = setting({}, "Alert rules by name, merged over the defaults.")
     routes: list[dict[str, Any]] = setting([], "Which chat receivers and webhooks get which alerts.", max_length=1000)

@@ -2,7 +2,7 @@
   "agent" `[{apiGroups: [""], resources: [pods], verbs: [list, watch]}, {apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
   "kubelet-metrics" `[{apiGroups: [""], resources: [nodes/metrics], verbs: [get]}]`
   "collector" `[{apiGroups: [""], resources: [events, namespaces, nodes, pods], verbs: [list, watch]},
-    {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]},
+    {apiGroups: [apps], resources: [controllerrevisions, daemonsets, deployments, replicasets, statefulsets], verbs: [list, watch]},
     {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list, watch]}]`
   "publisher" `[{apiGroups: [events.k8s.io], resources: [events], verbs: [create]}]`
   "doctor" `[{apiGroups: [""], resources: [nodes], verbs: [list]}]` }}
@@ -15,6 +15,11 @@
 {{- $onNodes = "" }}
 {{- else if include "probewatch.unverifiedKubelet" $ }}
 {{- $onNodes = print $onNodes " kubelet-metrics" }}
+{{- end }}
+{{- if .Values.config.alert_logs }}
+{{- $logs := `{apiGroups: [""], resources: [pods, pods/log], verbs: [get]}` }}
+{{- $_ := set $roles "alerter" (printf "[%s]" $logs) }}
+{{- with $roles.web }}{{ $_ := set $roles "web" (printf "%s, %s]" (trimSuffix "]" .) $logs) }}{{ end }}
 {{- end }}
 {{- range print "doctor" $onNodes $trial $web (include "probewatch.deployments" $) | splitList " " }}
 {{- $name := printf "%s-%s" (include "probewatch.name" $) . }}

@@ -78,7 +78,7 @@ def view(config: Configuration) -> None:
 @click.command()
 @click.option("--dry-run", "recording", type=click.Path(path_type=Path), help="Show what would fire on this recording.")
 @output_option
-@with_configuration("cluster", ALERTING, KAFKA, SERVICE, "web_token_file")
+@with_configuration("cluster", ALERTING, KAFKA, KUBERNETES, "redact", SERVICE, "web_token_file")
 def alerter(config: Configuration, recording: Path | None, output: str) -> None:
     """Send alerts to Alertmanager, webhooks and chat, and export metrics by workload."""
     if recording is None:

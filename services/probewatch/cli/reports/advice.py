@@ -39,7 +39,8 @@ def print_patch(reply: Reply[Finding], scope: Scope) -> None:
     elif not findings:
         warn_of([f"there is no finding{scope.in_words}, so there is no patch"])
     without = (f"there is no patch for this: {each.summary}" for each in findings if not each.patch)
-    warn_of([*without, *reply.basis.doubts, *reply.basis.unsure])
+    notes = dict.fromkeys(each.patch_note for each in findings if each.patch_note)
+    warn_of([*without, *notes, *reply.basis.doubts, *reply.basis.unsure])
 
 
 def _lines_of(finding: Finding) -> list[Text]:
@@ -51,4 +52,6 @@ def _lines_of(finding: Finding) -> list[Text]:
     ]
     if finding.patch:
         lines.append(line(f"  Patch: {patch_command(finding)}", "dim"))
+    if finding.patch_note:
+        lines.append(line(f"  {'Then' if finding.patch else 'No patch'}: {finding.patch_note}"))
     return lines

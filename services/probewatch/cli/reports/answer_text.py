@@ -6,8 +6,10 @@ from typing import TypeVar
 from rich.text import Text
 
 from probewatch.cli.reports.printing import console, warn
+from probewatch.contracts.answers import LastChange
 from probewatch.contracts.api import Basis
 from probewatch.contracts.text import printable
+from probewatch.contracts.wording import change_in_words
 
 MOST_SHOWN = 50
 T = TypeVar("T")
@@ -21,6 +23,15 @@ def print_lines(lines: Iterable[Text]) -> None:
     screen = console()
     for each in lines:
         screen.print(each, soft_wrap=True)
+
+
+def change_lines(change: LastChange | None, trouble_since: float | None = None) -> list[Text]:
+    if change is None:
+        return []
+    lines = [line(f"  Changed at {change_in_words(change, trouble_since)}")]
+    if change.rollback_command:
+        lines.append(line(f"  Roll back: {change.rollback_command}", "dim"))
+    return lines
 
 
 def remark_lines(basis: Basis) -> list[Text]:

@@ -3,27 +3,51 @@
 from rich.text import Text
 
 from probewatch.cli.reports.printing import Printer, console, failures_cell, print_json, print_table, subject_of
+from probewatch.contracts.answers import LastChange
 from probewatch.contracts.records import Summary
 from probewatch.contracts.text import printable
 from probewatch.contracts.times import spoken_duration
+from probewatch.contracts.wording import change_in_words
 from probewatch.queries.history import History
+from probewatch.queries.last_words import LastWords
 from probewatch.queries.verdict import advice, verdict
 
+LastChanges = dict[str, LastChange]  # The key is namespace/workload.
 
-def report(history: History, output: str) -> None:
+
+def sentences_about(last_changes: LastChanges) -> list[str]:
+    sentences = []
+    for workload, change in last_changes.items():
+        sentences.append(f"{workload} last changed at {change_in_words(change)}.")
+        if change.rollback_command:
+            sentences.append(f"The revision before was well. To roll back: {change.rollback_command}")
+    return sentences
+
+
+def report(history: History, output: str, last_changes: LastChanges, logs: list[LastWords] | None) -> None:
+    """`logs` is None if they were not read."""
     lines = verdict(history)
     hints = advice(history)
     title = history.selection.title
     if output == "json":
-        print_json(
-            {"schema": "explanation.v1", "target": title, "verdict": lines, "advice": hints, "remarks": history.remarks}
-        )
+        told: dict[str, object] = {"schema": "explanation.v1", "target": title, "verdict": lines, "advice": hints}
+        told["remarks"] = history.remarks
+        told["last_changes"] = {workload: each.model_dump(mode="json") for workload, each in last_changes.items()}
+        if logs is not None:
+            told["logs"] = [each._asdict() for each in logs]
+        print_json(told)
         for record in (*history.changes, *history.summaries):
             print_json(record)
         return
     _section(title, lines + history.remarks)
+    if last_changes:
+        _section("What changed", sentences_about(last_changes))
     if hints:
         _section("Worth a look", hints)
+    if logs == []:
+        _section("Last lines", ["None of these pods that still exist has a container that died."])
+    for each in logs or ():
+        _section(f"Last lines of {each.container} in {each.pod}", each.lines or [each.error or "It wrote nothing."])
     printer = Printer(output, shows_found=bool(history.selection.pod))
     printer.fit(history.changes)
     for change in history.changes:

@@ -7,7 +7,7 @@ from rich.console import Group
 from rich.live import Live
 from rich.text import Text
 
-from probewatch.cli.reports.answer_text import line, print_lines, remark_lines, report_lines, warn_of
+from probewatch.cli.reports.answer_text import change_lines, line, print_lines, remark_lines, report_lines, warn_of
 from probewatch.cli.reports.printing import console, print_json
 from probewatch.contracts.answers import Problem
 from probewatch.contracts.api import Reply
@@ -15,6 +15,7 @@ from probewatch.contracts.times import rfc3339
 from probewatch.contracts.wording import counted
 from probewatch.core.selection import Scope
 from probewatch.queries import wording
+from probewatch.queries.replies import STILL_STARTING
 
 
 def print_problems(reply: Reply[Problem], scope: Scope, output: str) -> None:
@@ -31,13 +32,15 @@ def _lines(reply: Reply[Problem], scope: Scope) -> list[Text]:
     basis = reply.basis
     looked_at = f"{wording.looked_at(basis)}{scope.in_words}, {wording.source_and_time(basis)}"
     if not (problems or basis.unsure):
-        return [line(" ".join([f"All is well: no problem in {looked_at}.", *basis.limits]), "green")]
+        is_starting = any(STILL_STARTING in each for each in basis.limits)
+        verdict = f"No problem so far in {looked_at}." if is_starting else f"All is well: no problem in {looked_at}."
+        return [line(" ".join([verdict, *basis.limits]), "yellow" if is_starting else "green")]
     found = counted(len(problems), "problem") if problems else "No problem is known"
     now = basis.time.timestamp()
-    return report_lines(f"{found} in {looked_at}.", problems, lambda each: _lines_of(each, now), remark_lines(basis))
+    return report_lines(f"{found} in {looked_at}.", problems, lambda each: lines_of(each, now), remark_lines(basis))
 
 
-def _lines_of(problem: Problem, now: float) -> list[Text]:
+def lines_of(problem: Problem, now: float) -> list[Text]:
     heading = [
         line(f"{problem.namespace}/{wording.name_of(problem)}", "bold"),
         line(problem.reason, "yellow" if problem.may_be_serving else "red"),
@@ -50,6 +53,7 @@ def _lines_of(problem: Problem, now: float) -> list[Text]:
     return [
         Text("  ").join(heading),
         line(f"  {wording.what_is_wrong(problem)}{presumed}"),
+        *change_lines(problem.last_change, problem.since.timestamp()),
         line(f"  Next: {problem.next_command}", "dim"),
     ]
 

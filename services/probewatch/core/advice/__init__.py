@@ -1,5 +1,5 @@
 """Says what to change in a workload's probes, from what happened and never from the look of its spec.
 
-`history` keeps the evidence for each container. `starts`, `timeouts` and `reach` each look in it for their findings.
-`advisor` chooses the most specific, and makes `finding.v1` of it.
+`history` keeps the evidence for each container. `origin` says where its settings come from. `never_passes`, `starts`,
+`timeouts` and `reach` each look for their findings. `advisor` chooses the most specific, and `patches` makes its patch.
 """

@@ -1,27 +1,38 @@
 """Gathers the evidence about each workload, and gives the most specific finding for each cause.
 
 Evidence is kept by revision. Once no pod runs a revision any longer, its findings go: its settings may be mended.
+A span only chooses among the findings. It never cuts their evidence, since a part of an outage can look like another.
 """
 
 import re
 from bisect import insort
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from probewatch.contracts.answers import Finding
 from probewatch.contracts.records import Change, ContainerSettings, Latency, Summary
+from probewatch.contracts.times import HOUR
 from probewatch.core.advice import reach, starts, timeouts
-from probewatch.core.advice.history import FAILURES, Advice, ContainerHistory, Fact, ProbeHour, instances_of
-from probewatch.core.advice.patches import patch_of
+from probewatch.core.advice.history import FAILURES, SAID, Advice, ContainerHistory, Fact, ProbeHour, instances_of
+from probewatch.core.advice.never_passes import never_passes
+from probewatch.core.advice.origin import OUTDATED, Origin, origin_of
+from probewatch.core.advice.passes import Passes
+from probewatch.core.advice.patches import remedy_of
+from probewatch.core.advice.symptoms import symptom_of
 from probewatch.core.incidents.outages import TOGETHER
-from probewatch.core.pods import PodView
+from probewatch.core.pods import ContainerView, PodView
 from probewatch.core.problems.cluster import ClusterHealth, workload_key, workload_name
 from probewatch.core.problems.conditions import POD_ENDS
+from probewatch.core.problems.state import WorkloadHealth
 
 MAX_CONTAINERS = 32  # This bounds those of one workload, over all of its revisions.
 MAX_UNREADY = 5000
-_KINDS = frozenset({*FAILURES, "passed", "recovered", "restarted", "throttled", "errored", "blocked"})
+_KINDS = frozenset({*FAILURES, "passed", "recovered", "restarted", "throttled", "errored", "blocked", "unblocked"})
+_GOES_ON_RUNNING = ("probe_errored", "stuck")  # Any other cause of `blocked` may have stopped the container.
+LONGEST_SETUP = 600.0  # A pod whose first Event is later than this may have worked before it.
 _NO_ROUTE = re.compile(r"connect: (?:no route to host|network is unreachable|host is unreachable)")
 # One fault of a dependency or the network shows as several of these, so advice takes them for one way of failing.
 _LIKE_OTHER = ("unreachable", "reset", "dns", "tls")
@@ -65,12 +76,18 @@ def _way(change: Change) -> str | None:
 def _is_evidence(change: Change) -> bool:
     if change.kind not in _KINDS or change.terminating or change.container is None:
         return False
-    return change.kind != "recovered" or change.cause == "failing"
+    return change.kind != "recovered" or change.cause in ("failing", "errored")
+
+
+def _is_only_a_kill(change: Change) -> bool:
+    """Its message is that of the kubelet's Killing Event, and not the probe's."""
+    return change.kind == "failed" and change.failure_class is None
 
 
 def shows_trouble(change: Change) -> bool:
     """A workload with no such change, and no summary, has no finding."""
-    return _is_evidence(change) and (change.kind != "passed" or bool(change.failures))
+    is_good_news = change.kind == "unblocked" or (change.kind == "passed" and not change.failures)
+    return _is_evidence(change) and not is_good_news
 
 
 def slowest_bound(latency: Latency) -> float | None:
@@ -106,10 +123,23 @@ class Advisor:
         fact = Fact(at, change.kind, uid, change.probe, _way(change), change.failures or 0)
         fact.is_unreachable = change.failure_class != "exec" and bool(_NO_ROUTE.search(change.message or ""))
         fact.throttled_share = change.throttled_share
+        if change.probe:
+            fact.symptom = symptom_of(change.message, change.failure_class)
+        if _is_only_a_kill(change):
+            fact.symptom = None
         if change.kind == "restarted":
             fact.started_at = at
+            fact.restart_count = change.restart_count or 0
         elif change.kind == "blocked":
-            fact.kind = "stopped"
+            if change.cause == "probe_errored" or fact.symptom not in (None, "other"):  # Else it may be an exit code.
+                self._add_fact(history, Fact(at, SAID, uid, change.probe, symptom=fact.symptom))
+            if change.cause in _GOES_ON_RUNNING:
+                return
+            fact = Fact(at, "stopped", uid)
+        elif change.kind == "unblocked":
+            fact = Fact(at, "unblocked", uid)
+        elif change.cause == "errored":  # It ran again, which is not yet a pass.
+            fact = Fact(at, SAID, uid, change.probe, symptom="other")
         elif change.running_seconds is not None:
             fact.started_at = at - change.running_seconds
         self._add_fact(history, fact)
@@ -145,17 +175,8 @@ class Advisor:
         for container in view.containers:
             if container.probes and (container.restart_count or workload_key(*place) in self.state.workloads):
                 history = self._history(place, view.revision, container.name, ContainerSettings(**container.settings()))
-                for started_at in (
-                    container.previous_exit and container.previous_exit.started_at,
-                    container.started_at,
-                ):
-                    if started_at:
-                        self._add_fact(history, Fact(started_at, "restarted", view.uid, started_at=started_at))
-                if container.exit and container.exit.finished_at:
-                    self._add_fact(history, Fact(container.exit.finished_at, "stopped", view.uid))
-                ready_at = view.since("ContainersReady")
-                if view.holds("ContainersReady") and ready_at and "readiness" in container.probes:
-                    self._add_fact(history, Fact(ready_at, "passed", view.uid, "readiness"))
+                for fact in _facts_in_status(view, container):
+                    self._add_fact(history, fact)
 
     def _history(
         self, place: "Change | Summary | _Place", revision: str | None, container: str, settings: ContainerSettings
@@ -193,42 +214,43 @@ class Advisor:
             times[:] = [*times, turned][-MAX_CONTAINERS:]
         self._trim(self.state.turned_unready, MAX_UNREADY)
 
-    def findings(self, key: str, now: float) -> list[Finding]:
+    def findings(self, key: str, now: float, since: float = 0) -> list[Finding]:
         found: dict[tuple[str, str], Finding] = {}
-        for history in self._current_histories(key):
-            for advice in self._advice(key, history, now):
-                found[history.name, advice.finding] = self._finding(self.state.workloads[key], history, advice)
+        for origin in self._current(key):
+            for advice in self._advice(key, origin, now):
+                # A probe that never passes gives no more news, however long it lasts.
+                if advice.finding == "never_passes" or _has_trouble_since(origin.history, since):
+                    found[origin.history.name, advice.finding] = self._finding(key, origin, advice)
         return list(found.values())
 
-    def doubts(self, key: str, now: float) -> list[Doubt]:
+    def doubts(self, key: str, now: float, since: float = 0) -> list[Doubt]:
         found = []
-        for history in self._current_histories(key):
+        for origin in self._current(key):
             workload = self.state.workloads[key]
-            instances = instances_of(history)
-            if starts.killed_starts(history, instances):
-                sentence = (
-                    f"Container {history.name} was killed before it first passed, and there is too little history to "
-                    "tell a slow start from a wrong probe. A startup probe with a long budget would show which it is."
-                )
-            elif timeouts.has_unexplained_runs(history, "readiness"):
-                sentence = (
-                    f"Container {history.name} fails its readiness probe again and again, and too few of the failures "
-                    "have a message. Ask again after the hour's summary, or run the kubelet with --v=2."
-                )
-            else:
-                continue
-            if not self._advice(key, history, now):
+            sentence = _doubt_about(origin.history) if _has_trouble_since(origin.history, since) else None
+            if sentence and not self._advice(key, origin, now):
                 found.append(Doubt(workload.namespace, workload.name, sentence))
         return found
 
-    def _current_histories(self, key: str) -> list[ContainerHistory]:
+    def _current(self, key: str) -> list[Origin]:
+        """The containers that still run, or that the workload would run again as they were."""
         workload = self.state.workloads.get(key)
+        if workload is None:
+            return []
         live = self._health.workloads.get(key)
-        revisions = {pod.revision for pod in live.pods.values()} if live else set()
-        histories = workload.containers.values() if workload else ()
-        return [each for each in histories if not revisions or each.revision in revisions]
+        histories = list(workload.containers.values())
+        if live is None:  # Only a source that has no pod's status can fail to show one that exists.
+            is_blind = not self._health.workloads
+            histories = [each for each in histories if is_blind and each.settings.probes is None]
+        elif live.pods:
+            revisions = {pod.revision for pod in live.pods.values()}
+            histories = [_with_lasting_failures(each, live) for each in histories if each.revision in revisions]
+        origins = [origin_of(workload.name, live, each) for each in histories]
+        if live and not live.pods:
+            return [each for each in origins if each.template and each.obstacle != OUTDATED]
+        return origins
 
-    def _advice(self, key: str, history: ContainerHistory, now: float) -> list[Advice]:
+    def _advice(self, key: str, origin: Origin, now: float) -> list[Advice]:
         def others_unready(at: float, failure_class: str) -> int:
             return sum(
                 other != key
@@ -236,6 +258,7 @@ class Advisor:
                 for other, times in self.state.turned_unready.items()
             )
 
+        history = origin.history
         live = self._health.workloads.get(key)
         instances = instances_of(history)
         pods = live.pods.values() if live else ()
@@ -243,16 +266,19 @@ class Advisor:
         throttled = timeouts.cpu_throttled(history, instances)
         # Each line has the explanations of one kind of trouble, with the most specific first.
         of_kills = (
-            reach.never_passes(history, instances, now, was_ready=was_ready)
+            never_passes(Passes(history, instances, now, was_ready), origin)
             or (None if throttled else starts.liveness_follows_dependency(history, instances, others_unready))
             or starts.slow_start(history, instances, now)
         )
         of_timeouts = throttled or timeouts.tight_timeout(history, instances)
-        if throttled and of_kills and of_kills.finding == "slow_start" and throttled.probe == of_kills.probe:
+        if throttled and of_kills and throttled.probe == of_kills.probe:
             of_kills = None
         return [each for each in (reach.unreachable(history), of_kills, of_timeouts) if each]
 
-    def _finding(self, workload: WorkloadHistory, history: ContainerHistory, advice: Advice) -> Finding:
+    def _finding(self, key: str, origin: Origin, advice: Advice) -> Finding:
+        workload = self.state.workloads[key]
+        history = origin.history
+        remedy = remedy_of(workload.name, self._health.workloads.get(key), origin, advice)
         return Finding(
             cluster=self._cluster,
             namespace=workload.namespace,
@@ -263,9 +289,68 @@ class Advisor:
             finding=advice.finding,
             summary=f"Container {history.name} {advice.summary}.",
             evidence=advice.evidence,
-            patch=patch_of(workload.name, history, advice.change),
+            patch=remedy.patch,
+            patch_note=remedy.note,
             backtest=advice.backtest,
         )
+
+
+def _facts_in_status(view: PodView, container: ContainerView) -> Iterator[Fact]:
+    events = [each for each in view.events if each.container == container.name]
+    is_seen_whole = any(each.first - view.created_at <= LONGEST_SETUP for each in events)
+    restarts = 0 if is_seen_whole else container.restart_count
+    for started_at in (container.previous_exit and container.previous_exit.started_at, container.started_at):
+        if started_at:
+            yield Fact(started_at, "restarted", view.uid, started_at=started_at, restart_count=restarts)
+    if container.exit and container.exit.finished_at:
+        yield Fact(container.exit.finished_at, "stopped", view.uid)
+    ready_at = view.since("ContainersReady")
+    if view.holds("ContainersReady") and ready_at and "readiness" in container.probes:
+        yield Fact(ready_at, "passed", view.uid, "readiness")
+    for event in events:
+        is_exec = event.probe in container.probes and container.probes[event.probe].is_exec
+        symptom = symptom_of(event.message, "exec" if is_exec else None)
+        yield Fact(event.last, "errored" if event.has_errored else SAID, view.uid, event.probe, symptom=symptom)
+
+
+def _with_lasting_failures(history: ContainerHistory, live: WorkloadHealth) -> ContainerHistory:
+    """A readiness probe may have begun to fail before the history does. Its pod's state still has the words."""
+    told = {fact.pod for fact in history.facts if fact.probe == "readiness" and fact.symptom}
+    facts = []
+    for uid, pod in live.pods.items():
+        failure = pod.failure
+        if failure and uid not in told and (pod.revision, failure.container) == (history.revision, history.name):
+            symptom = symptom_of(failure.message, None) or failure.failure_class
+            facts.append(Fact(failure.began_at, SAID, uid, "readiness", symptom=symptom))
+    return replace(history, facts=sorted([*facts, *history.facts], key=lambda each: each.at)) if facts else history
+
+
+def _has_trouble_since(history: ContainerHistory, since: float) -> bool:
+    troubles = history.select(*FAILURES, "errored", "throttled", SAID)
+    return any(each.at >= since for each in troubles) or any(
+        each.hour + HOUR > since for each in history.hours.values()
+    )
+
+
+def _doubt_about(history: ContainerHistory) -> str | None:
+    instances = instances_of(history)
+    if starts.killed_starts(history, instances):
+        return (
+            f"Container {history.name} was killed before it first passed, and there is too little history to tell a "
+            "slow start from a wrong probe, or from an app that listens only on 127.0.0.1. A startup probe with a "
+            "long budget would rule out the first."
+        )
+    if any(each.has_unseen_past for each in starts.killed_early(history, instances)):
+        return (
+            f"Container {history.name} is killed soon after it starts, and there is too little history to say whether "
+            "it had worked before."
+        )
+    if timeouts.has_unexplained_runs(history, "readiness"):
+        return (
+            f"Container {history.name} fails its readiness probe again and again, and too few of the failures "
+            "have a message. Ask again after the hour's summary, or run the kubelet with --v=2."
+        )
+    return None
 
 
 class _Place(NamedTuple):

@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from probewatch.contracts.records import ContainerSettings, ProbeSettings
+from probewatch.contracts.records import ContainerSettings, Declared, ProbeSettings
 from probewatch.contracts.vocabulary import FindingKind
 
 FAILURES = ("failing", "failed", "never_ready", "cause_changed")
+SAID = "said"  # A fact of this kind has only the words of a failure, which is counted elsewhere.
 ROUNDING = 2.0  # Status has whole seconds, and a call takes a moment.
 
 
@@ -26,6 +27,8 @@ class Fact(Struct, gc=False, array_like=True):
     started_at: float | None = None  # This is when the container's instance did.
     is_unreachable: bool = False
     throttled_share: float | None = None
+    symptom: str | None = None
+    restart_count: int = 0
 
 
 class ProbeHour(Struct, gc=False):
@@ -56,6 +59,13 @@ class ContainerHistory(Struct, gc=False):
     @property
     def settings(self) -> ContainerSettings:
         return _decode_settings(self.encoded_settings)
+
+    @property
+    def declared(self) -> Declared:
+        return self.settings.declared or Declared()
+
+    def number_of(self, port: int | str | None) -> int | None:
+        return self.declared.ports.get(port) if isinstance(port, str) else port
 
     def probe(self, kind: str | None) -> ProbeSettings | None:
         return (self.settings.probes or {}).get(kind or "")
@@ -88,7 +98,18 @@ class Instance(Struct):
     pod: str
     started_at: float | None
     follows_a_pass: bool = False  # An earlier instance in this pod had worked.
+    has_unseen_past: bool = False  # It had earlier instances, which may have worked, before the history begins.
     facts: list[Fact] = []
+
+    @property
+    def has_ended(self) -> bool:
+        """A loop can be reported while this instance runs. Its end then shows that the instance lived on."""
+        last_word = next((each.kind for each in reversed(self.facts) if each.kind in ("stopped", "unblocked")), None)
+        return self.kill is not None or last_word == "stopped"
+
+    def age(self, now: float) -> float:
+        """A probe can fail before status shows the start. Then the age is at least that of the failure."""
+        return now - (self.started_at or self.facts[0].at)
 
     @property
     def kill(self) -> Fact | None:
@@ -147,8 +168,16 @@ def instances_of(history: ContainerHistory) -> list[Instance]:
                 current.facts.append(fact)
         for earlier, later in pairwise(lives):
             later.follows_a_pass = earlier.follows_a_pass or _has_worked(history, earlier)
+        first_restart = next((fact for fact in facts if fact.kind == "restarted"), None)
+        for each in lives:
+            each.has_unseen_past = first_restart is not None and first_restart.restart_count > 1
         found += lives
     return found
+
+
+def running(instances: list[Instance]) -> list[Instance]:
+    latest = {each.pod: each for each in instances}
+    return [each for each in latest.values() if not each.has_ended]
 
 
 def _is_from_before(instance: Instance, fact: Fact) -> bool:

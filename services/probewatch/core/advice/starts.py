@@ -14,8 +14,10 @@ from probewatch.core.advice.history import (
     Fact,
     Instance,
     earliest_kill_by,
+    running,
     was_killed_before_passing,
 )
+from probewatch.core.advice.symptoms import CLOSED
 from probewatch.core.incidents.outages import TOGETHER
 
 FEWEST_KILLS = 2  # One start that hangs and is killed is a probe doing its job.
@@ -31,10 +33,21 @@ def killed_starts(history: ContainerHistory, instances: list[Instance]) -> list[
     """Where the container had worked before, whatever had it killed may still last. A refusal is always a start."""
     return [
         each
-        for each in instances
-        if each.kill and was_killed_before_passing(history, each) and not each.was_ready_before_its_kill
-        if not each.follows_a_pass or each.last_class(each.kill.probe) == "refused"
+        for each in killed_early(history, instances)
+        if not (each.follows_a_pass or each.has_unseen_past) or _was_refused(each)
     ]
+
+
+def killed_early(history: ContainerHistory, instances: list[Instance]) -> list[Instance]:
+    return [
+        each for each in instances if was_killed_before_passing(history, each) and not each.was_ready_before_its_kill
+    ]
+
+
+def _was_refused(instance: Instance) -> bool:
+    probe = instance.kill.probe if instance.kill else None
+    symptoms = [each.symptom or each.failure_class for each in instance.facts if each.probe == probe]
+    return next(filter(None, reversed(symptoms)), None) == CLOSED
 
 
 def _count_kills(history: ContainerHistory, instances: list[Instance], killed: list[Instance]) -> int:
@@ -49,19 +62,12 @@ def _start_times(history: ContainerHistory, instances: list[Instance], now: floa
     times = []
     liveness = history.probe("liveness")
     shows_a_start = next((kind for kind in ("startup", "readiness") if history.probe(kind)), "liveness")
-    latest = {each.pod: each for each in instances}
-    for each in (each for each in instances if each.started_at is not None):
-        age = now - (each.started_at or now)
-        if passed := each.first_pass(shows_a_start):
-            times.append(passed.at - (each.started_at or now))
-        elif (
-            liveness
-            and shows_a_start == "liveness"
-            and latest[each.pod] is each
-            and age > 2 * earliest_kill_by(liveness)
-        ):
-            if not any(fact.kind in ("failed", "stopped") for fact in each.facts):
-                times.append(earliest_kill_by(liveness))  # No change tells of a liveness probe's first pass.
+    for each in instances:
+        if each.started_at is not None and (passed := each.first_pass(shows_a_start)):
+            times.append(passed.at - each.started_at)
+    if liveness and shows_a_start == "liveness":  # No change tells of a liveness probe's first pass.
+        silent = (each for each in running(instances) if each.started_at and not each.first_pass("liveness"))
+        times += [earliest_kill_by(liveness) for each in silent if each.age(now) > 2 * earliest_kill_by(liveness)]
     return [time for time in times if time <= LONGEST_START]
 
 
@@ -145,8 +151,9 @@ def _failed_again(history: ContainerHistory, kill: Fact, way: str) -> bool:
 def _dependency_advice(history: ContainerHistory, at: float, way: str, pods: int, others: int, kills: int) -> Advice:
     liveness = history.probe("liveness")
     change = None
-    backtest = "No setting can be proposed, because the probe has no port."
-    if liveness and liveness.port and liveness.handler in ("httpGet", "grpc"):
+    backtest = "No setting can be proposed, because the probe has no port of the pod's."
+    is_local = "liveness" not in history.declared.probes_with_host
+    if liveness and liveness.port and is_local and liveness.handler in ("httpGet", "grpc"):
         change = {"livenessProbe": {liveness.handler: None, "tcpSocket": {"port": liveness.port}}}
         backtest = f"It would have avoided {kills} of {kills} such kills, since the port answered."
         if way == "timeout":

@@ -88,6 +88,8 @@ def cpu_throttled(history: ContainerHistory, instances: list[Instance]) -> Advic
             continue
         limit = history.settings.cpu_limit
         raised = _multiplied(limit or "", CPU_FACTOR)
+        # A request that equals the limit goes up with it, or a Guaranteed pod would become Burstable.
+        sides = ("limits", "requests") if history.declared.cpu_request == limit else ("limits",)
         return Advice(
             "cpu_throttled",
             probe,
@@ -97,7 +99,7 @@ def cpu_throttled(history: ContainerHistory, instances: list[Instance]) -> Advic
                 f"threshold {counted(verdicts, 'time')}.",
                 f"Around those calls the container was throttled in {share:.0%} of its CPU periods.",
             ],
-            {"resources": {"limits": {"cpu": raised}}} if raised else None,
+            {"resources": {side: {"cpu": raised} for side in sides}} if raised else None,
             "How much CPU it would have used cannot be known, so the patch doubles the limit as a first step. "
             "A longer timeout would only hide that its users wait too.",
         )

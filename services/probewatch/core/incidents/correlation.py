@@ -201,7 +201,8 @@ class Correlation:
     def _open_alone(self, scope: Scope, key: str, evidence: str, now: float) -> None:
         outage = self.state.workloads[key]
         self._count_as_lone(outage, now)
-        self._add_workload(self._open(scope, key, outage.began_at), key, now).evidence = [evidence]
+        incident = self._add_workload(self._open(scope, key, outage.began_at), key, now)
+        incident.evidence = [evidence, *records.change_evidence(self.health.workloads[key], outage.began_at)]
 
     def _find_shared(self, whole: dict[str, WorkloadOutage], now: float) -> None:
         by_way: dict[str | None, list[str]] = defaultdict(list)

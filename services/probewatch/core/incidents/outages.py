@@ -76,10 +76,13 @@ def bad_rollout(workload: WorkloadHealth, failing: list[Failing]) -> str | None:
     rolled_out_at = min(pod.first_seen_at for pod in new_pods)
     old_ready = sum(1 for pod in old_pods if pod.ready)
     newest = workload.revision
+    change = workload.record.last_change if workload.record else None
     if old_ready and rolled_out_at > min(pod.first_seen_at for pod in old_pods):
         beside = f"while {old_ready} of {len(old_pods)} older were ready"
     elif newest and newest.is_a_change and newest.name == new and _is_soon_after(newest.first_seen_at, first):
         beside = f"{spoken_duration(max(1, first.began_at - newest.first_seen_at))} after it was rolled out"
+    elif change and change.revision == new and _is_soon_after(change.at, first):
+        beside = f"{spoken_duration(max(1, first.began_at - change.at))} after it was rolled out"
     else:
         return None
     return (

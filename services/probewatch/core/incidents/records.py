@@ -5,10 +5,14 @@ from collections import Counter
 from probewatch.contracts.answers import MAX_NAMED, MAX_NAMED_PODS, Incident, WorkloadName
 from probewatch.contracts.faults import BY_REASON
 from probewatch.contracts.records import digest
+from probewatch.contracts.states import RevisionChange
 from probewatch.contracts.times import spoken_duration, to_datetime
-from probewatch.core.incidents.outages import Failing
+from probewatch.contracts.wording import change_in_words
+from probewatch.core.incidents.outages import ROLLOUT_SHOWS_WITHIN, Failing
 from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
+from probewatch.core.problems.last_change import last_change_of
+from probewatch.core.problems.state import WorkloadHealth
 
 MAX_EVIDENCE = 5
 RECOVER_TOGETHER = 15.0  # This is a default period, and some.
@@ -47,7 +51,33 @@ def shared_evidence(incident: OpenIncident, health: ClusterHealth, failure_rate:
         f"{sum(each.ready > 0 for each in others)} of the {len(others)} other workloads had a ready pod then.",
         f"Unrelated failures of this kind come here about once in {spoken_duration(1 / failure_rate)}. "
         + ("This may still be chance." if incident.presumed else "So this is very unlikely to be chance."),
+        *_rollouts_before(incident, health),
     ]
+
+
+def _rollouts_before(incident: OpenIncident, health: ClusterHealth) -> list[str]:
+    """The latest among its workloads, if that came shortly before."""
+    changes = {key: change for key in incident.workloads if (change := _change_of(health, key))}
+    key = max(changes, key=lambda each: changes[each].at, default=None)
+    if key is None or not 0 <= incident.last_began_at - changes[key].at <= ROLLOUT_SHOWS_WITHIN:
+        return []
+    latest = last_change_of(health.workloads[key])
+    return [f"{key} changed at {change_in_words(latest, incident.began_at)}."] if latest else []
+
+
+def _change_of(health: ClusterHealth, key: str) -> RevisionChange | None:
+    workload = health.workloads.get(key)
+    return workload.record.last_change if workload and workload.record else None
+
+
+def change_evidence(workload: WorkloadHealth, began_at: float) -> list[str]:
+    change = last_change_of(workload, began_at)
+    if change is None:
+        return []
+    rollback = (
+        [f"The revision before was well. Roll back: {change.rollback_command}"] if change.rollback_command else []
+    )
+    return [f"It last changed at {change_in_words(change, began_at)}.", *rollback]
 
 
 def weigh_recovery(incident: OpenIncident) -> None:

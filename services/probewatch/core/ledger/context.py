@@ -135,6 +135,8 @@ def _details_of(transition: Transition) -> dict[str, Any]:
     details = {name: values[name] for name in transition.__pydantic_fields_set__ & _DETAILS}
     if transition.probes:
         details["probes"] = {probe: settings.__dict__ for probe, settings in transition.probes.items()}
+    if transition.declared:
+        details["declared"] = transition.declared.__dict__
     return details
 
 

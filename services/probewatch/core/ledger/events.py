@@ -6,6 +6,8 @@ no agent has better ones, because the kubelet drops Events when a pod has many. 
 
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
+
 from probewatch.contracts.batches import EventReport
 from probewatch.contracts.records import digest
 from probewatch.contracts.times import hour_of
@@ -15,6 +17,7 @@ from probewatch.core.ledger import announcements, blockages, hours
 from probewatch.core.ledger.context import Ledger, container_and_probe, probe_state
 from probewatch.core.ledger.state.hours import EventCounts
 from probewatch.core.ledger.state.pods import EventKill, PodState, ProbeState, SeenEvent
+from probewatch.core.problems.troubles import shortened
 
 MAX_EVENTS_PER_POD = 256
 MAX_KILLS_PER_POD = 8
@@ -37,6 +40,7 @@ def receive(ledger: Ledger, pod: PodState, report: EventReport) -> None:
             probe.event_message_since = report.first
         probe.event_message = report.message
         probe.event_message_at = report.last
+        _give_words_to_failure(ledger, pod, report)
     if new.number:
         pod.event_at = max(pod.event_at, report.last)
         if report.what in ("failed", "errored"):
@@ -50,6 +54,16 @@ def receive(ledger: Ledger, pod: PodState, report: EventReport) -> None:
     elif report.what in ("failed", "errored"):
         blockages.review(ledger, report.pod_uid, pod, report.last)
     probe.event_at = max(probe.event_at, report.last)
+
+
+def _give_words_to_failure(ledger: Ledger, pod: PodState, report: EventReport) -> None:
+    """Pod status can show that a readiness probe fails before an Event says how, as it does in one look."""
+    status = pod.status
+    failure = status.failure if status and report.probe == "readiness" else None
+    if status and failure and not failure.message and failure.container == report.container:
+        if not status.ready and report.last >= status.changed_at:
+            status.failure = replace(failure, message=shortened(report.message))
+            ledger.touch(report.pod_uid)
 
 
 def _take_new_occurrences(ledger: Ledger, pod: PodState, report: EventReport) -> NewOccurrences:

@@ -63,6 +63,7 @@ def _pod_record(state: LedgerState, uid: str) -> PodRecord | None:
         has_been_ready=status.has_been_ready,
         probed=status.probed,
         recovered_at=status.recovered_at,
+        restarted_at=status.restarted_at,
         failure=status.failure,
         troubles=status.troubles,
     )

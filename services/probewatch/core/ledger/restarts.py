@@ -19,6 +19,9 @@ def receive(ledger: Ledger, transition: Transition) -> None:
     restarts = hours.hour_at(ledger, transition.time, transition.pod_uid).restarts
     key = (transition.pod_uid, transition.container or "")
     restarts[key] = restarts.get(key, 0) + 1
+    if status := ledger.state.pods[transition.pod_uid].status:  # Its state need not wait for the cause.
+        status.restarted_at = max(status.restarted_at, ledger.when(transition.time).at)
+        ledger.touch(transition.pod_uid)
     if not _try_to_announce(ledger, transition, out_of_time=not transition.wants_evidence):
         deadline = ledger.state.clock + ledger.policy.evidence_wait
         ledger.state.waiting_restarts.append(WaitingRestart(deadline, transition.encode()))

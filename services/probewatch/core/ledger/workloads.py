@@ -1,7 +1,7 @@
 """Keeps the collector's reports of workloads as states. They have no node, so they are in the ledger of the node ""."""
 
-from probewatch.contracts.batches import WorkloadReport, WorkloadTrouble
-from probewatch.contracts.states import Trouble, WorkloadRecord
+from probewatch.contracts.batches import ReportedChange, WorkloadReport, WorkloadTrouble
+from probewatch.contracts.states import RevisionChange, Trouble, WorkloadRecord
 from probewatch.core.ledger.context import Ledger
 from probewatch.core.ledger.state.node import KnownWorkload
 from probewatch.core.problems.troubles import shortened
@@ -35,6 +35,11 @@ def receive(ledger: Ledger, report: WorkloadReport, reported_at: float) -> None:
         short_since=short_since,
         annotations=report.annotations,
         labels=report.labels,
+        revision=report.revision,
+        updated=report.updated,
+        is_rolled_out=report.is_rolled_out,
+        last_change=_change_of(ledger, report.last_change, before) if report.last_change else None,
+        template=report.template,
         troubles=tuple(_trouble_of(ledger, each, before) for each in report.troubles),
         replayed=state.replay,
     )
@@ -50,6 +55,17 @@ def end_unlisted(ledger: Ledger, listed_at: float) -> None:
 def _remove(ledger: Ledger, key: str) -> None:
     if ledger.state.workloads.pop(key, None):
         ledger.touch_workload(key)
+
+
+def _change_of(ledger: Ledger, reported: ReportedChange, before: WorkloadRecord | None) -> RevisionChange:
+    change = RevisionChange(**reported.model_dump())
+    change.at = ledger.when(reported.at).at
+    known = before.last_change if before else None
+    if known and (known.revision, known.previous_number) == (change.revision, change.previous_number):
+        # A collector that has just started did not see when it came, or how the revision before was.
+        change.at = known.at
+        change.rollback_command = change.rollback_command or known.rollback_command
+    return change
 
 
 def _trouble_of(ledger: Ledger, reported: WorkloadTrouble, before: WorkloadRecord | None) -> Trouble:

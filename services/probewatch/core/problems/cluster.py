@@ -320,6 +320,7 @@ def _health_of(record: PodRecord) -> PodHealth:
         is_starting=record.is_starting,
         annotations=record.annotations,
         recovered_at=record.recovered_at,
+        restarted_at=record.restarted_at,
         failure=record.failure,
         troubles=tuple([each for each in record.troubles if each.ended_at is None]),
     )

@@ -11,6 +11,7 @@ from probewatch.contracts.times import to_datetime
 from probewatch.contracts.vocabulary import Impact
 from probewatch.core.problems.cluster import ClusterHealth
 from probewatch.core.problems.intent import intent_of, intent_of_node
+from probewatch.core.problems.last_change import last_change_of
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
 from probewatch.core.problems.workloads import impact_of, names_no_cause, own_troubles, problem_in
 
@@ -133,6 +134,7 @@ def problem_of(found: Found) -> Problem:
         message=message,
         presumed=all(each.presumed for _, each in members),
         next_command=shlex.join(_next_command(reason, workload, pod, container)),
+        last_change=last_change_of(workload, trouble.since),
     )
 
 

@@ -64,6 +64,8 @@ def apply(status: PodStatus | None, change: Change, when: When) -> PodStatus | N
     status.probed |= bool(change.probed) or change.probe == "readiness"
     if change.kind in _READINESS_KINDS:
         _follow_readiness(status, change, when)
+    if change.kind == "restarted":
+        status.restarted_at = max(status.restarted_at, when.at)
     _follow_failures(status, change, when)
     _end_troubles_of_pod(status, change, when)
     if trouble := _trouble_begun_by(change, when):

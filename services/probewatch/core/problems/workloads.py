@@ -38,6 +38,19 @@ def problem_in(health: ClusterHealth, workload: WorkloadHealth, pod: PodHealth, 
     return trouble
 
 
+def starting_pods(health: ClusterHealth, workload: WorkloadHealth, now: float) -> int:
+    """They are not ready, and are no problem yet."""
+    record = workload.record
+    unstated = 0
+    if record and record.revision and record.updated and (record.short_since or not record.is_rolled_out):
+        # A pod may have no state until its first change, but its controller counts it.
+        unstated = max(0, record.updated - sum(pod.revision == record.revision for pod in workload.pods.values()))
+    is_whole = not unstated and workload.ready == len(workload.pods)
+    if is_whole or workload.name.startswith(_JOBS) or is_excused(health, workload):
+        return 0
+    return unstated + sum(not pod.ready and health.problem_of(pod, now) is None for pod in workload.pods.values())
+
+
 def own_troubles(health: ClusterHealth, workload: WorkloadHealth) -> tuple[Trouble, ...]:
     """Those that belong to no one pod. Check `due_at`."""
     if workload.record is None or is_excused(health, workload):

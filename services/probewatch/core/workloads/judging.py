@@ -3,10 +3,12 @@
 import math
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from probewatch.contracts.batches import WorkloadReport, WorkloadTrouble
 from probewatch.core.workloads.evictions import EndedPod, loop_in
+from probewatch.core.workloads.revisions import Revisions, last_change, template_for_advice
+from probewatch.core.workloads.templates import unpack
 from probewatch.core.workloads.views import ControllerView, Refusal
 
 # A controller tries again at doubling intervals of up to 17 minutes, and writes its Event each time that it may.
@@ -25,6 +27,7 @@ class Known(Struct, gc=False):
     gated_pods: set[str] = set()
     short_since: float | None = None
     has_been_counted: bool = False
+    revisions: Revisions = field(default_factory=Revisions)
 
     @property
     def own(self) -> ControllerView | None:
@@ -52,6 +55,18 @@ def note_counts(known: Known, now: float) -> None:
     known.has_been_counted = own is not None
 
 
+def note_well_revisions(known: Known) -> None:
+    """The present revision is judged whenever it has all the pods, and an older one while it still has some."""
+    own = known.own
+    revisions = known.revisions
+    if own and own.wanted and own.is_rolled_out and (current := revisions.current(own)):
+        revisions.note_health(current.name, is_well=own.ready >= own.wanted)
+    for controller in known.controllers.values():
+        is_previous = controller.revision is not None and controller.revision == revisions.previous
+        if controller.revision and is_previous and 0 < (controller.wanted or 0) <= controller.ready:
+            revisions.note_health(controller.revision.name, is_well=True)
+
+
 def judge(namespace: str, name: str | None, known: Known, now: float, *, is_going: bool) -> Judgement:
     """With `is_going`, its Namespace is being deleted."""
     own = known.own
@@ -61,12 +76,21 @@ def judge(namespace: str, name: str | None, known: Known, now: float, *, is_goin
     found = [each for each in candidates if each and now < each.ends_at]
     if own and own.wanted == 0:
         found = []
-    if not (found or (own and (own.wanted is not None or own.annotations or own.labels))):
+    template = unpack(own.template) if own and own.template else None
+    has_probes = template is not None and bool(template.containers)
+    if not (found or has_probes or (own and (own.wanted is not None or own.annotations or own.labels))):
         return Judgement(None, math.inf)
     report = WorkloadReport(namespace=namespace, workload=name, troubles=[each.trouble for each in found])
     if own:
         report.annotations = own.annotations
         report.labels = own.labels
+        report.updated = own.updated
+        report.is_rolled_out = own.is_rolled_out
+    if own and template:
+        current = known.revisions.current(own)
+        report.template = template_for_advice(template, known.revisions.previous if current else None)
+        report.revision = current.name if current else None
+        report.last_change = last_change(known.revisions, own, current) if current else None
     if own and own.wanted is not None:
         report.wanted = own.wanted
         report.ready = own.ready

@@ -10,7 +10,8 @@ from probewatch.core.event_batches import EventBatcher
 from probewatch.core.pods import PodView
 from probewatch.core.schedule import Schedule
 from probewatch.core.workloads import evictions
-from probewatch.core.workloads.judging import Known, judge, note_counts
+from probewatch.core.workloads.judging import Known, judge, note_counts, note_well_revisions
+from probewatch.core.workloads.revisions import Revisions
 from probewatch.core.workloads.views import ControllersSeen, ControllerView, EvictionEvent, Refusal
 
 MAX_WORKLOADS = 100_000
@@ -43,14 +44,38 @@ class Workloads:
             listed = {_identity(each) for each in seen.controllers}
             for identity in [each for each in self._key_of if each[0] in seen.listed_kinds and each not in listed]:
                 self._remove(identity, seen.at)
+            self._note_unlisted_revisions(seen)
         for controller in seen.controllers:
+            self._note_revision(controller, seen)
             if seen.are_deleted or controller.is_idle:
                 self._remove(_identity(controller), seen.at)
             else:
                 self._put(controller, seen.at)
+        # A watch can give a short-lived state and its end before the next report.
+        for key in {_workload_key(each) for each in seen.controllers} & self._known.keys():
+            note_well_revisions(self._known[key])
+
+    def _note_revision(self, controller: ControllerView, seen: ControllersSeen) -> None:
+        key = _workload_key(controller)
+        revision = controller.revision
+        if revision is None or (seen.are_deleted and key not in self._known):
+            return
+        if known := self._change(key):
+            if seen.are_deleted:
+                known.revisions.note_deleted(revision.name)
+            else:
+                known.revisions.add(revision, seen.at, is_listed=bool(seen.listed_kinds))
+
+    def _note_unlisted_revisions(self, seen: ControllersSeen) -> None:
+        """Those that the list does have are then added again."""
+        for key, known in self._known.items():
+            kind = "ReplicaSet" if "/Deployment/" in key else "ControllerRevision"
+            for revision in known.revisions.latest if kind in seen.listed_kinds else ():
+                known.revisions.note_deleted(revision.name)
+                self._changed[key] = None
 
     def _put(self, controller: ControllerView, at: float) -> None:
-        key = f"{controller.namespace}/{controller.workload or ''}"
+        key = _workload_key(controller)
         if self._key_of.get(_identity(controller), key) != key:  # It has been adopted or orphaned.
             self._remove(_identity(controller), at)
         if known := self._change(key):
@@ -67,6 +92,7 @@ class Workloads:
             if removed.is_the_workload:  # A new one of the same name starts afresh.
                 known.ended_pods = []
                 known.refusal = None
+                known.revisions = Revisions()
             note_counts(known, at)
 
     def pod_seen(self, pod: PodView, at: float, *, deleted: bool) -> None:
@@ -161,7 +187,8 @@ class Workloads:
             self._reported[key] = summed_up
         elif self._reported.pop(key, None) is not None:
             self._batcher.add_workload(WorkloadReport(namespace=namespace, workload=name or None, gone=True), now)
-        if not (report or known.controllers or known.gated_pods):
+        has_revisions = not all(each.is_deleted for each in known.revisions.latest)  # They can come before their owner.
+        if not (report or known.controllers or known.gated_pods or has_revisions):
             review_at = _last_heard_of(known) + FORGET_AFTER
             if review_at <= now:
                 del self._known[key]
@@ -174,6 +201,10 @@ class Workloads:
     def _is_going(self, namespace: str) -> bool:
         known = self._known.get(f"{namespace}/")
         return bool(known and known.own and known.own.is_deleted)
+
+
+def _workload_key(controller: ControllerView) -> str:
+    return f"{controller.namespace}/{controller.workload or ''}"
 
 
 def _identity(controller: ControllerView) -> tuple[str, str, str]:

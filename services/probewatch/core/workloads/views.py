@@ -7,7 +7,8 @@ from msgspec import Struct
 from probewatch.contracts.batches import EventReport, PodName
 
 CONTROLLER_KINDS = ("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob")
-KINDS = (*CONTROLLER_KINDS, "Namespace")
+KINDS = (*CONTROLLER_KINDS, "ControllerRevision", "Namespace")
+KINDS_THAT_ROLL_OUT = ("Deployment", "StatefulSet", "DaemonSet")
 
 
 class Said(Struct, frozen=True, gc=False):
@@ -15,6 +16,16 @@ class Said(Struct, frozen=True, gc=False):
 
     since: float
     message: str | None
+
+
+class RevisionView(Struct, frozen=True, gc=False):
+    """A Deployment's ReplicaSet, or a StatefulSet's or a DaemonSet's ControllerRevision."""
+
+    number: int  # A rollback gives an old one a new number.
+    created_at: float
+    name: str  # Its pods have this as their revision.
+    template: bytes
+    is_deleted: bool = False
 
 
 class ControllerView(Struct, frozen=True, gc=False):
@@ -35,6 +46,11 @@ class ControllerView(Struct, frozen=True, gc=False):
     succeeded_at: float | None = None  # For a CronJob, this is of its last run that did.
     annotations: dict[str, str] | None = None
     labels: dict[str, str] | None = None
+    template: bytes | None = None  # It is packed. Only a workload's own controller has it here.
+    revision: RevisionView | None = None  # This is the revision that it stands for.
+    updated: int | None = None  # It is None until the controller has seen the present spec.
+    is_rolled_out: bool = False
+    progressed_at: float | None = None
 
     @property
     def is_the_workload(self) -> bool:
@@ -43,8 +59,8 @@ class ControllerView(Struct, frozen=True, gc=False):
 
     @property
     def is_idle(self) -> bool:
-        """Most ReplicaSets are old revisions, which have no pods and want none."""
-        return self.kind == "ReplicaSet" and not (self.wanted or self.existing)
+        """It is only a revision, as most ReplicaSets are: it has no pods and wants none."""
+        return self.kind in ("ReplicaSet", "ControllerRevision") and not (self.wanted or self.existing)
 
 
 class ControllersSeen(NamedTuple):

@@ -3,9 +3,14 @@
 import re
 from collections.abc import Sequence
 from ipaddress import ip_address
+from itertools import islice
+
+from msgspec.structs import replace
 
 from probewatch.contracts.text import clean_message, redact
+from probewatch.contracts.vocabulary import PROBE_KINDS, ProbeKind
 from probewatch.core.pods import Condition, ContainerView, Ending, Exit, PodView, ProbeSpec
+from probewatch.sources.api_server.rewriting import altered_by
 from probewatch.sources.values import MASKED, Json, name, natural, parse_time, text
 
 MIRROR = "kubernetes.io/config.mirror"
@@ -15,6 +20,7 @@ OWN_PREFIX = "probewatch/"
 MAX_OWN_ANNOTATIONS = 16
 _OWNERS_BY_HASH = {"pod-template-hash": "Deployment", "rollouts-pod-template-hash": "Rollout"}
 _SHUTDOWN_REASONS = ("Terminated", "NodeShutdown", "Shutdown")
+MAX_PORTS = 32
 HANDLERS = ("httpGet", "tcpSocket", "grpc", "exec")
 
 
@@ -28,6 +34,9 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
     reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     statuses = {each["name"]: each for each in reported}
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    serving = [*sidecars, *(spec.get("containers") or ())]
+    ports = [_ports(each) for each in serving]
+    altered = altered_by(pod, controller_of(metadata))
     init_containers = (
         _container(each, statuses.get(each["name"], {}), sidecar=False)
         for each in spec.get("initContainers") or ()
@@ -56,8 +65,13 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
         },
         resize=_resize(status, conditions),
         containers=tuple(
-            _container(each, statuses.get(each["name"], {}), sidecar=index < len(sidecars))
-            for index, each in enumerate([*sidecars, *(spec.get("containers") or ())])
+            replace(
+                _container(each, statuses.get(each["name"], {}), sidecar=index < len(sidecars)),
+                ports=ports[index] or None,
+                other_ports=_ports_of_others(ports, index),
+                altered_by=altered,
+            )
+            for index, each in enumerate(serving)
         ),
         undecided="Kubelet is initializing pod containers" in (conditions.get("Ready", {}).get("message") or ""),
         revision=next((name(labels[key]) for key in _REVISION_LABELS if key in labels), None),
@@ -181,9 +195,7 @@ def _container(spec: Json, status: Json, *, sidecar: bool) -> ContainerView:
         name=name(spec["name"]),
         image=name(spec.get("image") or ""),
         sidecar=sidecar,
-        probes={
-            kind: _probe(probe) for kind in ("startup", "readiness", "liveness") if (probe := spec.get(f"{kind}Probe"))
-        },
+        probes=probes_of(spec),
         restarting_resources=_restarting_resources(spec),
         id=container_id,
         running=running,
@@ -195,8 +207,30 @@ def _container(spec: Json, status: Json, *, sidecar: bool) -> ContainerView:
         exit=current,
         previous_exit=last,
         waiting_message=_message(state.get("waiting") or {}),
-        cpu_limit=name(str(((spec.get("resources") or {}).get("limits") or {}).get("cpu") or "")) or None,
+        cpu_limit=cpu_of(spec, "limits"),
+        cpu_request=cpu_of(spec, "requests"),
     )
+
+
+def cpu_of(container: Json, side: str) -> str | None:
+    return name(str(((container.get("resources") or {}).get(side) or {}).get("cpu") or "")) or None
+
+
+def _ports(container: Json) -> dict[str, int]:
+    declared = [each for each in container.get("ports") or () if each.get("protocol") in (None, "TCP")]
+    return {
+        name(each.get("name") or str(each["containerPort"])): natural(each["containerPort"])
+        for each in declared[:MAX_PORTS]
+    }
+
+
+def _ports_of_others(ports: list[dict[str, int]], own: int) -> tuple[int, ...]:
+    others = (number for index, each in enumerate(ports) if index != own for number in each.values())
+    return tuple(islice(others, MAX_PORTS))
+
+
+def probes_of(container: Json) -> dict[ProbeKind, ProbeSpec]:
+    return {kind: _probe(probe) for kind in PROBE_KINDS if (probe := container.get(f"{kind}Probe"))}
 
 
 def _probe(probe: Json) -> ProbeSpec:
@@ -218,6 +252,7 @@ def _probe(probe: Json) -> ProbeSpec:
         path=redact(path) or None,
         scheme=name(action.get("scheme") or "") or None,
         handler_is_complete=bool(port) and is_path_whole and not has_more,
+        has_host=bool(action.get("host")),
     )
 
 

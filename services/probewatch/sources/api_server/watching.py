@@ -22,6 +22,7 @@ from probewatch.errors import RefusedError, UnavailableError
 from probewatch.runtime.dependency import Dependency
 from probewatch.sources.api_server.events import USEFUL_REASONS
 from probewatch.sources.api_server.pods import HANDLERS, OWN_PREFIX, claim_volumes, own_annotations
+from probewatch.sources.api_server.rewriting import INJECTION_MARKS
 from probewatch.sources.api_server.streams import PROOF_EVERY, Sign, over_http, over_websocket
 from probewatch.sources.values import MALFORMED, Json
 
@@ -36,6 +37,22 @@ _ROUTINE_REASONS = (
     *("SuccessfulCreate", "SuccessfulDelete", "ScalingReplicaSet", "PolicyViolation", "PolicyApplied"),
 )
 SETTLING = "it has just come back, and the kubelets may not have reported to it yet"
+
+Reduce = Callable[[Json], Json | None]
+
+
+class Listing:
+    """Gathers the pages of one list."""
+
+    def __init__(self, reduce: Reduce) -> None:
+        self._reduce = reduce
+        self._items: list[Json] = []
+
+    def add_page(self, page: list[Json]) -> None:
+        self._items += filter(None, map(self._reduce, page))
+
+    def items(self) -> list[Json]:
+        return self._items
 
 
 class Watch:
@@ -55,11 +72,11 @@ class Watch:
         *,
         labels: str = "",
         needs_proof: Callable[[], bool] | None = None,
-        reduce: Callable[[Json], Json | None] = lambda item: item,
-        is_worth_listing: Callable[[Json], bool] = lambda _: True,
+        reduce: Reduce = lambda item: item,
+        new_listing: Callable[[Reduce], Listing] = Listing,
         only_fresh: bool = False,
     ) -> None:
-        self._is_worth_listing = is_worth_listing
+        self._new_listing = new_listing
         self._only_fresh = only_fresh
         self._awake_at = 0.0
         self._api = api
@@ -146,18 +163,18 @@ class Watch:
             raise UnavailableError(f"{self._api.where} could not go on with a watch that had broken")
 
     async def list_all(self) -> list[Json]:
-        items: list[Json] = []
+        listing = self._new_listing(self._reduce)
         query = self._query | {"limit": str(PAGE)}
         while True:
             page = await self._api.json("GET", self._path, params=query)
             try:
-                items += filter(self._is_worth_listing, filter(None, map(self._reduce, page["items"] or ())))
+                listing.add_page(page["items"] or [])
                 self._version = page["metadata"]["resourceVersion"]
                 query["continue"] = page["metadata"].get("continue")
             except MALFORMED as error:
                 raise UnavailableError(f"{self._api.where} did not answer {self._path} with a list") from error
             if not query["continue"]:
-                return items
+                return listing.items()
 
     async def _watch(self) -> AsyncGenerator[Json]:
         began = time.monotonic()
@@ -250,7 +267,7 @@ def path_of(resource: str, namespace: str | None, group: str = "") -> str:
     return f"{root}/namespaces/{namespace}/{resource}" if namespace else f"{root}/{resource}"
 
 
-_CONTAINER_FIELDS = ("name", "image", "restartPolicy", "resources", "resizePolicy")
+_CONTAINER_FIELDS = ("name", "image", "restartPolicy", "resources", "resizePolicy", "ports")
 _SPEC_FIELDS = ("nodeName", "hostNetwork", "readinessGates", "schedulingGates", "restartPolicy")
 
 
@@ -262,7 +279,7 @@ def _slim_pod(pod: Json) -> Json:
     annotations = metadata.get("annotations") or {}
     metadata["annotations"] = {
         key: value for key, value in annotations.items() if key.startswith(("kubernetes.io/config.", OWN_PREFIX))
-    }
+    } | {mark: "" for mark in INJECTION_MARKS if mark in annotations}
     pod["spec"] = {key: spec[key] for key in _SPEC_FIELDS if key in spec}
     if claims := claim_volumes(spec.get("volumes") or []):
         pod["spec"]["volumes"] = claims

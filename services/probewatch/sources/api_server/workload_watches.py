@@ -4,17 +4,23 @@ import asyncio
 import math
 import time
 from collections.abc import Callable
+from functools import partial
 
 from probewatch.adapters.kubernetes.api import Api, ForbiddenError, StatusError
 from probewatch.core.observations import Sight
 from probewatch.core.workloads.views import KINDS
 from probewatch.runtime.service import together
-from probewatch.sources.api_server.watching import Watch, always, path_of
-from probewatch.sources.api_server.workloads import is_an_old_revision, slim_controller
+from probewatch.sources.api_server.revision_listing import KEPT_WITHOUT_PODS, RevisionListing
+from probewatch.sources.api_server.watching import Listing, Watch, always, path_of
+from probewatch.sources.api_server.workloads import slim_controller
 from probewatch.sources.values import Json
 
 ASK_AGAIN_AFTER = 60.0
 _GROUPS = {"Job": "batch", "CronJob": "batch", "Namespace": ""}
+_MISSED_WITHOUT = {
+    "ControllerRevision": "what changed in a StatefulSet or a DaemonSet is not known",
+    "Namespace": "a Namespace's annotations are not used",
+}
 
 
 def _watch_of(api: Api, kind: str, namespace: str | None) -> Watch:
@@ -27,7 +33,7 @@ def _watch_of(api: Api, kind: str, namespace: str | None) -> Watch:
         selector,
         needs_proof=always,
         reduce=lambda item: slim_controller(kind, item),
-        is_worth_listing=lambda item: not is_an_old_revision(item),
+        new_listing=partial(RevisionListing, kind) if kind in KEPT_WITHOUT_PODS else Listing,
     )
 
 
@@ -47,7 +53,9 @@ class WorkloadWatches:
         kinds = [f"{kind}s" for kind in KINDS if kind in self._unreadable]
         if not kinds:
             return None
-        missed = "their annotations are not used" if kinds == ["Namespaces"] else "a workload may lack pods unnoticed"
+        missed = "a workload may lack pods unnoticed"
+        if self._unreadable <= _MISSED_WITHOUT.keys():
+            missed = ", and ".join(words for kind, words in _MISSED_WITHOUT.items() if kind in self._unreadable)
         return f"{', '.join(kinds)} may not be read, so {missed}. docs/install.md has the role."
 
     def sights(self) -> list[Sight]:

@@ -3,8 +3,17 @@
 from collections.abc import Sequence
 
 from probewatch.contracts.text import clean_message
-from probewatch.core.workloads.views import KINDS, ControllersSeen, ControllerView, Said
+from probewatch.core.workloads.templates import pack
+from probewatch.core.workloads.views import (
+    KINDS,
+    KINDS_THAT_ROLL_OUT,
+    ControllersSeen,
+    ControllerView,
+    RevisionView,
+    Said,
+)
 from probewatch.sources.api_server.pods import controller_of, own_annotations, workload_of_replica_set
+from probewatch.sources.api_server.templates import raw_template_of, summary_of, template_of
 from probewatch.sources.values import Json, OnBad, name, natural, parse_each, parse_time, text, unix_time
 
 # For each kind, these are the fields of its status that count the pods that exist and that are ready.
@@ -12,7 +21,9 @@ _COUNTS = {"DaemonSet": ("currentNumberScheduled", "numberReady"), "Job": ("acti
 _STATUS_FIELDS = (
     *("replicas", "readyReplicas", "desiredNumberScheduled", "currentNumberScheduled", "numberReady"),
     *("active", "ready", "conditions", "lastSuccessfulTime"),
+    *("observedGeneration", "updatedReplicas", "updatedNumberScheduled", "availableReplicas", "numberAvailable"),
 )
+_REVISION_NUMBER = "deployment.kubernetes.io/revision"
 
 
 def workloads_seen(line: Json, label_keys: Sequence[str], on_bad: OnBad) -> ControllersSeen:
@@ -44,7 +55,7 @@ def parse_controller(item: Json, label_keys: Sequence[str] = ()) -> ControllerVi
         return ControllerView(kind, own_name, own_name, None, is_deleted=is_deleted, **marks)
     spec = item.get("spec") or {}
     status = item.get("status") or {}
-    template = _template_of(spec).get("metadata") or {}
+    template = raw_template_of(item).get("metadata") or {}
     existing, ready = (status.get(field) or 0 for field in _COUNTS.get(kind, ("replicas", "readyReplicas")))
     unavailable = _condition(status, "Available", "False")
     complete = _condition(status, "Complete")
@@ -66,7 +77,60 @@ def parse_controller(item: Json, label_keys: Sequence[str] = ()) -> ControllerVi
         annotations=(own_annotations(template) or {}) | (own_annotations(metadata) or {}) or None,
         labels=_labels_among(label_keys, metadata, template),
         stalled=_condition(status, "Progressing", "False", "ProgressDeadlineExceeded"),
+        template=_own_template(kind, item),
+        revision=_revision_of(kind, item),
+        **_progress(kind, item) if kind in KINDS_THAT_ROLL_OUT else {},
     )
+
+
+def _own_template(kind: str, item: Json) -> bytes | None:
+    template = template_of(item) if kind in (*KINDS_THAT_ROLL_OUT, "CronJob") else None
+    if template is None:
+        return None
+    if owner := controller_of(item["metadata"]):
+        template.managed_by = name(f"{owner['kind']}/{owner['name']}")
+    spec = item.get("spec") or {}
+    template.is_manual = (spec.get("updateStrategy") or {}).get("type") == "OnDelete"
+    return pack(template)
+
+
+def revision_rank(item: Json) -> tuple[int, float]:
+    """The later of two revisions has the higher."""
+    metadata = item["metadata"]
+    number = item.get("revision") or (metadata.get("annotations") or {}).get(_REVISION_NUMBER) or 0
+    return natural(number), parse_time(metadata.get("creationTimestamp")) or 0
+
+
+def _revision_of(kind: str, item: Json) -> RevisionView | None:
+    metadata = item["metadata"]
+    owner = controller_of(metadata) if kind in ("ReplicaSet", "ControllerRevision") else None
+    if owner is None or owner["kind"] not in KINDS_THAT_ROLL_OUT:
+        return None
+    labels = metadata.get("labels") or {}
+    label = "pod-template-hash" if kind == "ReplicaSet" else "controller-revision-hash"
+    revision = metadata["name"] if owner["kind"] == "StatefulSet" else labels.get(label)
+    template = template_of(item)
+    return RevisionView(*revision_rank(item), name(revision), pack(template)) if revision and template else None
+
+
+def _progress(kind: str, item: Json) -> Json:
+    """It is rolled out when `kubectl rollout status` would say so, apart from its pods' readiness."""
+    spec = item.get("spec") or {}
+    status = item.get("status") or {}
+    if natural(status.get("observedGeneration") or 0) < natural(item["metadata"].get("generation") or 0):
+        return {}
+    wanted = _wanted(kind, spec, status) or 0
+    updated = natural(status.get("updatedReplicas") or status.get("updatedNumberScheduled") or 0)
+    existing = natural(status.get("replicas") or status.get("currentNumberScheduled") or 0)
+    available = natural(status.get("availableReplicas") or status.get("numberAvailable") or 0)
+    kept_back = natural(((spec.get("updateStrategy") or {}).get("rollingUpdate") or {}).get("partition") or 0)
+    waits_to_be_available = bool(spec.get("minReadySeconds")) and available < wanted
+    progressing = (each for each in status.get("conditions") or () if each["type"] == "Progressing")
+    return {
+        "updated": updated,
+        "is_rolled_out": updated >= wanted - kept_back and existing == wanted and not waits_to_be_available,
+        "progressed_at": parse_time(next((each.get("lastUpdateTime") for each in progressing), None)),
+    }
 
 
 def _labels_among(keys: Sequence[str], *metadatas: Json) -> dict[str, str] | None:
@@ -75,22 +139,17 @@ def _labels_among(keys: Sequence[str], *metadatas: Json) -> dict[str, str] | Non
     return {key: name(each[key]) for each in labels for key in keys if key in each} or None
 
 
-def _template_of(spec: Json) -> Json:
-    template: Json = ((spec.get("jobTemplate") or {}).get("spec") or spec).get("template") or {}
-    return template
-
-
 def _workload_of(kind: str, own_name: str, metadata: Json) -> str:
     owner = controller_of(metadata)
     if kind == "ReplicaSet":
         return workload_of_replica_set(own_name, metadata.get("labels") or {}) if owner else f"ReplicaSet/{own_name}"
-    if kind == "Job" and owner and owner["kind"] == "CronJob":
-        return f"CronJob/{name(owner['name'])}"
+    if owner and (kind == "ControllerRevision" or (kind, owner["kind"]) == ("Job", "CronJob")):
+        return f"{name(owner['kind'])}/{name(owner['name'])}"
     return f"{kind}/{own_name}"
 
 
 def _wanted(kind: str, spec: Json, status: Json) -> int | None:
-    if kind in ("Job", "CronJob"):
+    if kind in ("Job", "CronJob", "ControllerRevision"):
         return None
     if kind == "DaemonSet":
         return natural(status.get("desiredNumberScheduled") or 0)
@@ -112,22 +171,20 @@ def _condition(status: Json, kind: str, holds: str = "True", reason: str | None 
 
 
 def slim_controller(kind: str, item: Json) -> Json:
-    """Leaves out what is large or may be secret, which is nearly all of the pod template."""
-    spec = item.get("spec") or {}
-    template = _template_of(spec).get("metadata") or {}
-    kept = ("name", "namespace", "creationTimestamp", "deletionTimestamp", "ownerReferences", "labels")
-    slim_template = {"metadata": {"labels": template.get("labels"), "annotations": own_annotations(template)}}
-    return {
+    """Leaves out what is large or may be secret. A summary stands for the pod template."""
+    metadata = item["metadata"]
+    template = raw_template_of(item).get("metadata") or {}
+    kept = ("name", "namespace", "creationTimestamp", "deletionTimestamp", "ownerReferences", "labels", "generation")
+    annotations = (own_annotations(metadata) or {}) | _only(metadata.get("annotations") or {}, [_REVISION_NUMBER])
+    spec = _only(item.get("spec") or {}, ("replicas", "paused", "suspend", "updateStrategy", "minReadySeconds"))
+    spec["template"] = {"metadata": {"labels": template.get("labels"), "annotations": own_annotations(template)}}
+    slim = {
         "kind": kind,
-        "metadata": _only(item["metadata"], kept) | {"annotations": own_annotations(item["metadata"])},
-        "spec": _only(spec, ("replicas", "paused", "suspend")) | {"template": slim_template},
+        "metadata": _only(metadata, kept) | {"annotations": annotations or None},
+        "spec": spec,
         "status": _only(item.get("status") or {}, _STATUS_FIELDS),
     }
-
-
-def is_an_old_revision(item: Json) -> bool:
-    """A Deployment keeps ten of them, so a list that kept them would take ten times the memory."""
-    return item["kind"] == "ReplicaSet" and item["spec"].get("replicas") == 0 and not item["status"].get("replicas")
+    return slim | _only(item, ["revision"]) | ({} if kind == "Job" else summary_of(item))
 
 
 def _only(fields: Json, names: Sequence[str]) -> Json:

@@ -45,8 +45,9 @@ def objects_in(entry: object) -> Iterator[Json]:
     items = entry.get("items") if isinstance(entry, dict) else None
     for each in items if isinstance(items, list) else [entry]:
         # What has no status is a manifest, or a Secret or the like, and says nothing of how a cluster is.
-        if isinstance(each, dict) and isinstance(each.get("metadata"), dict) and isinstance(each.get("status"), dict):
-            yield each
+        if isinstance(each, dict) and isinstance(each.get("metadata"), dict):
+            if isinstance(each.get("status"), dict) or each.get("kind") == "ControllerRevision":
+                yield each
 
 
 def kind_of(item: Json) -> str | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.pods import parse_pod
+from probewatch.sources.api_server.workloads import slim_controller
 from probewatch.sources.files.objects import kind_of, latest_time, without_secrets
 from probewatch.sources.values import MASKED, Json, name
 
@@ -15,6 +16,7 @@ STREAM_OF_KIND = {
     "Pod": "pods",
     "Node": "nodes",
     **dict.fromkeys(("Deployment", "ReplicaSet", "StatefulSet", "DaemonSet", "Job", "CronJob"), "workloads"),
+    "ControllerRevision": "workloads",
     "Namespace": "workloads",
 }
 
@@ -66,7 +68,8 @@ class SavedCluster:
         self._at = max(self._at, at)
         if kind not in STREAM_OF_KIND:
             return False
-        item = without_secrets(item) | {"kind": kind}
+        is_of_a_workload = STREAM_OF_KIND[kind] == "workloads"
+        item = slim_controller(kind, item) if is_of_a_workload else without_secrets(item) | {"kind": kind}
         metadata = item["metadata"]
         namespace = name(metadata.get("namespace") or "")
         key = (kind, namespace, name(metadata["name"]))

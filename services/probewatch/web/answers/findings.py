@@ -12,7 +12,7 @@ from probewatch.contracts.answers import Finding
 from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.wording import counted
 from probewatch.core.advice.advisor import EVIDENCE_KINDS, Advisor
-from probewatch.core.assessment import BOUNDS
+from probewatch.core.assessment import BOUNDS, evidence_since
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.selection import Selection
 from probewatch.history import records
@@ -162,7 +162,10 @@ class Findings:
         present = self._writer.presents[workload.cluster]
         database = self._writer.database
         namespace, name = workload.key.split("/", 1)
-        own = Selection(workload.cluster, namespace, workload=name, since=span.since, until=span.until)
+        now = present.assessment.now if span.until is None else min(span.until, present.assessment.now)
+        since = span.since or 0
+        read_from = evidence_since(since, now) if self._writer.is_live else 0
+        own = Selection(workload.cluster, namespace, workload=name, since=read_from, until=span.until)
         changes = records.changes(database, own._replace(kinds=_KINDS), MAX_CHANGES)
         summaries = records.summaries(database, own, MAX_SUMMARIES)
         advisor = Advisor(workload.cluster, present.health, BOUNDS)
@@ -173,10 +176,9 @@ class Findings:
         for pod in present.saved_pods.get(workload.key, ()):
             advisor.add_pod(pod)
         advisor.state.turned_unready = present.notes.advice.turned_unready
-        now = present.assessment.now if span.until is None else min(span.until, present.assessment.now)
-        doubts = [in_words(each) for each in advisor.doubts(workload.key, now)]
+        doubts = [in_words(each) for each in advisor.doubts(workload.key, now, since)]
         is_partial = changes.has_more or summaries.has_more
-        return Review(advisor.findings(workload.key, now), doubts, is_partial, time.monotonic())
+        return Review(advisor.findings(workload.key, now, since), doubts, is_partial, time.monotonic())
 
 
 def _troubled(present: CurrentHealth, selection: Selection) -> list[str]:

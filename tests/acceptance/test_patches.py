@@ -7,15 +7,16 @@ from contextlib import suppress
 
 import pytest
 
-from probewatch.contracts.records import Declared
+from probewatch.contracts.records import Declared, ProbeSettings
 from probewatch.core.advice.origin import KINDS_THAT_TAKE_A_PATCH
 from probewatch.core.advice.patches import merged
-from tests.core.test_advice import WEB, App, findings, killed_in_vain, slow_starter
+from tests.core.test_advice import HTTP, WEB, App, findings, killed_in_vain, slow_starter
 from tests.servers.alerts import Receiver
 from tests.servers.kubelet import IMAGE
 from tests.support.assessments import fail, healthy, pod
 from tests.support.commands import assert_one_line_error, probewatch
 from tests.support.serving import Served
+from tests.support.topics import Topics
 from tests.support.waiting import until
 
 pytestmark = pytest.mark.long
@@ -138,15 +139,16 @@ def wait_until_they_serve(node, ports, is_patched=lambda pod: True):
     assert unserved() == []
 
 
-def test_each_owner_takes_each_patch_of_a_timing_or_a_limit_and_then_serves(node):
-    """These findings need hours or a dependency's outage, so their histories are made up. The patches are real."""
+def test_each_owner_takes_each_patch_of_a_path_a_timing_or_a_limit_and_then_serves(node):
+    """These findings need a long time or an outage, so their histories are made up. The patches are real."""
     patches = {kind: patches_from_made_up_histories(kind) for kind in KINDS_THAT_TAKE_A_PATCH}
     cpu = {"cpu": "250m", "memory": "32Mi"}
-    probes = {"readinessProbe": http(8080), "livenessProbe": http(8080)}
+    probes = {"readinessProbe": http(8080, "/typo"), "livenessProbe": http(8080)}
     app = container("app", 8080, SERVE + "; touch /tmp/healthz", resources={"limits": cpu, "requests": cpu}, **probes)
     node.apply(*(workload(kind, f"{kind.lower()}-timing", app) for kind in patches))
     for kind, patch in patches.items():
         apply_patch(node, f"{kind}/{kind.lower()}-timing", patch, None)
+    node.kubectl("delete", "pod", "statefulset-timing-0", "--wait=false", "--ignore-not-found")
 
     def is_patched(pod):
         (patched,) = pod["spec"]["containers"]
@@ -163,17 +165,16 @@ def patches_from_made_up_histories(kind):
     dependent = killed_in_vain(2)
     for change in (change for app in dependent for change in app.changes):
         change.workload = place["workload"]
+    lost = App(place, liveness=HTTP, readiness=HTTP.model_copy(update={"path": "/typo"}))
     found = [
+        *findings(lost.tell("never_ready", 30, "readiness", failure_class="http_404")),
+        *findings(slow_starter(place=place, liveness=ProbeSettings(handler="exec"), readiness=HTTP)),
         *findings(slow_starter(place=place).times_out(200, 300, 400, 500)),
         *findings(throttled.tell("throttled", 130, "readiness", throttled_share=0.9)),
         *findings(*dependent, others=[*healthy(pod("cart")), *fail(480, pod("cart"))]),
     ]
-    assert [each.finding for each in found] == [
-        "slow_start",
-        "tight_timeout",
-        "cpu_throttled",
-        "liveness_follows_dependency",
-    ]
+    assert len(found) == 6
+    assert all(each.patch for each in found)
     return merged([each.patch for each in found])
 
 
@@ -191,7 +192,7 @@ def test_wait_passes_a_good_revision_and_stops_a_bad_one_with_the_way_back(node,
     assert bad.returncode == 1, bad.stdout + bad.stderr
     assert "command of app changed; variable PASSWORD of app was added" in bad.stdout
     assert "planted-value" not in bad.stdout
-    print(bad.stdout)
+    assert f"kubectl rollout undo {target} -n default --to-revision=1" in bad.stdout
     node.kubectl("delete", target, "--wait=false")
 
 
@@ -229,10 +230,26 @@ def test_a_server_gates_and_explains_and_its_alert_has_the_last_lines(node, serv
     assert texts["rollback"] == undo
     for source in ({"server": server}, {}):
         told = probewatch("explain", "deployment/dies", logs=True, kubeconfig=node.kubeconfig, **source).stdout
-        print(told)
         assert "no database, password=[redacted]" in told
         assert "command of app changed" in told
         assert undo in told
     node.kubectl(*shlex.split(undo)[1:])
     assert probewatch("wait", "deploy/dies", stable="1s", timeout="90s", server=server).returncode == 0
     assert_one_line_error(probewatch("wait", "deploy/absent", server=server), "was not found")
+
+
+def test_kafka_gates_and_explains(node, kafka, services):
+    source = Topics(kafka).options
+    services.start("compactor", **source)
+    services.start("collector", kubeconfig=node.kubeconfig, **source)
+    quick = {"readinessProbe": http(80) | {"periodSeconds": 1}}
+    node.apply(workload("Deployment", "piped", container("app", 80, **quick)))
+    until(
+        lambda: probewatch("wait", "deploy/piped", stable="1s", timeout="100s", **source).returncode == 0, seconds=200
+    )
+    node.apply(workload("Deployment", "piped", container("app", 80, "exit 3", **quick)))
+    bad = probewatch("wait", "deploy/piped", stable="1s", timeout="100s", **source)
+    assert bad.returncode == 1, bad.stdout + bad.stderr
+    for told in (bad.stdout, probewatch("explain", "deployment/piped", **source).stdout):
+        assert "command of app changed" in told
+        assert "Roll back: kubectl rollout undo deployment/piped -n default --to-revision=1\n" in told

@@ -78,6 +78,23 @@ def test_there_is_no_way_back_to_a_revision_that_was_broken():
     assert problem.last_change.rollback_command is None
 
 
+def test_the_way_back_to_a_revision_that_nobody_saw_says_so():
+    revisions = [revision("ccccc", 1, OLD, 0), revision("bbbbb", 2, NEW, ready=0, created=-100)]
+    cluster = Cluster(
+        node(), deployment(NEW, ready=0), *revisions, pod("web-1", running(-100, ready=False), created=-100)
+    )
+    (incident,) = cluster.at(30).incidents()
+    assert incident.evidence[-1] == f"Roll back: {UNDO}  # whether that revision was well is not known"
+
+
+def test_there_is_no_way_back_to_a_rollout_that_never_finished():
+    third = template(APP | {"image": "app:3"})
+    cluster = rolling().at(200, deployment(third, existing=2), revision("ddddd", 3, third, ready=0, created=200))
+    cluster.at(201, revision("bbbbb", 2, NEW, 0, created=100), deleted=[new_pod(running(100, ready=False))]).at(210)
+    (rollout,) = rollouts_reply(cluster.assessment, WEB).items
+    assert (rollout.last_change.previous_was_well, rollout.last_change.rollback_command) == (False, None)
+
+
 def test_each_kind_of_change_is_told_and_no_value_or_argument_is_kept():
     changed = {"command": ["serve", "--key=new-argument"], "resources": {"limits": {"cpu": "1"}}}
     changed["env"] = [{"name": "PASSWORD", "value": "new-value"}]

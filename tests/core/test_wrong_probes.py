@@ -197,3 +197,11 @@ def test_a_probe_that_waits_behind_a_wrong_one_with_the_same_aim_is_mended_too()
     (finding,) = cluster.at(5, event("Unhealthy", "Pod/web-1", f"Startup probe failed: {PLAIN}", 5)).findings()
     (patched,) = finding.patch["spec"]["template"]["spec"]["containers"]
     assert patched["startupProbe"] == patched["readinessProbe"] == {"httpGet": {"scheme": "HTTP"}}
+
+
+def test_the_template_has_the_ports_that_an_event_lacks():
+    container = app(http(), http("absent"))
+    cluster = Cluster(node(), deployment(template(container)), pod("web-1", spec={"containers": [container]}))
+    error = 'Liveness probe errored: strconv.Atoi: parsing "absent": invalid syntax'
+    (finding,) = cluster.at(5, event("Unhealthy", "Pod/web-1", error, 5)).findings()
+    assert finding.patch["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] == {"httpGet": {"port": "web"}}

@@ -57,6 +57,13 @@ def test_the_page_comes_with_a_trial_and_not_by_default(values, is_installed):
     assert ("Deployment/web" in objects(values)) == is_installed
 
 
+@pytest.mark.parametrize(("values", "role"), [({}, "ClusterRole/alerter"), (STANDALONE, "ClusterRole/web")])
+def test_logs_may_be_read_only_if_alerts_are_to_have_them(values, role):
+    assert "pods/log" not in str(objects(values))
+    rules = objects(values | {"config": {"alert_logs": True}})[role]["rules"]
+    assert rules[-1] == {"apiGroups": [""], "resources": ["pods", "pods/log"], "verbs": ["get"]}
+
+
 def test_standalone_is_the_page_and_its_test_and_nothing_else():
     monitoring = {"monitoring": {"serviceMonitor": True, "rules": True}}
     rendered = objects(STANDALONE | monitoring | {"openshift": {"enabled": True}, "agent": {"resourceQuota": True}})

@@ -17,7 +17,7 @@ from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import Update, WorkloadRecord
 from probewatch.contracts.vocabulary import Impact
-from probewatch.contracts.wording import change_in_words, counted, some_of
+from probewatch.contracts.wording import change_in_words, counted, rollback_in_words, some_of
 from probewatch.core.advice.advisor import AdviceState, Advisor, Bounds
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState, OpenIncident
@@ -163,7 +163,7 @@ class ClusterView:
         texts = {"finding": next((each.summary for each in findings if container in (None, each.container)), "")}
         if change := last_change_of(self.health.workloads.get(_key_of(problem)), problem.trouble.since):
             texts["last_change"] = change_in_words(change, problem.trouble.since)
-            texts["rollback"] = change.rollback_command or ""
+            texts["rollback"] = rollback_in_words(change)
         return texts
 
 

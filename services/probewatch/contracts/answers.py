@@ -17,9 +17,8 @@ class LastChange(Model):
     time: Timestamp
     revision: str | None = None
     changes: list[str] = Field(description="What differs from the revision before. No value or argument is shown.")
-    rollback_command: str | None = Field(
-        default=None, description="Set only if that revision is known to have been well."
-    )
+    rollback_command: str | None = Field(default=None, description="It is null if that revision was not well.")
+    previous_was_well: bool | None = Field(default=None, description="It is null if nobody saw that revision run.")
 
 
 class Problem(Model):

@@ -116,6 +116,7 @@ class ReportedChange(Model):
     changes: tuple[Annotated[str, Field(max_length=MAX_CHANGE_LENGTH)], ...] = Field(default=(), max_length=MAX_CHANGES)
     rollback_command: Name | None = None
     previous_revision: Name | None = None
+    previous_was_well: bool | None = None
     previous_number: Natural | None = None
 
 

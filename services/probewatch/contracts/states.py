@@ -101,6 +101,7 @@ class RevisionChange(Struct, gc=False, omit_defaults=True, kw_only=True):
     changes: Annotated[tuple[str, ...], Meta(description="What differs from the revision before, in words.")] = ()
     rollback_command: Annotated[str | None, Meta(description="It is set only if that revision was well.")] = None
     previous_revision: str | None = None
+    previous_was_well: Annotated[bool | None, Meta(description="It is null if nobody saw that revision run.")] = None
     previous_number: Annotated[int | None, Meta(description="For `--to-revision`. It is null if that has gone.")] = None
 
 

@@ -63,6 +63,12 @@ def change_in_words(change: LastChange, trouble_since: float | None = None) -> s
     return f"{when}: {'; '.join(change.changes) or 'nothing that can be compared'}"
 
 
+def rollback_in_words(change: LastChange) -> str:
+    """It is empty, or a line that a shell takes as it is."""
+    doubt = "" if change.previous_was_well else "  # whether that revision was well is not known"
+    return change.rollback_command + doubt if change.rollback_command else ""
+
+
 def describe(change: Change, *, with_message: bool = True) -> str:
     """Says nothing of where or when. The text can hold a probe's output, so escape it for its destination."""
     lasted = spoken_duration(change.duration_seconds) if change.duration_seconds is not None else None

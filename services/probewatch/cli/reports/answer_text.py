@@ -9,7 +9,7 @@ from probewatch.cli.reports.printing import console, warn
 from probewatch.contracts.answers import LastChange
 from probewatch.contracts.api import Basis
 from probewatch.contracts.text import printable
-from probewatch.contracts.wording import change_in_words
+from probewatch.contracts.wording import change_in_words, rollback_in_words
 
 MOST_SHOWN = 50
 T = TypeVar("T")
@@ -30,7 +30,7 @@ def change_lines(change: LastChange | None, trouble_since: float | None = None) 
         return []
     lines = [line(f"  Changed at {change_in_words(change, trouble_since)}")]
     if change.rollback_command:
-        lines.append(line(f"  Roll back: {change.rollback_command}", "dim"))
+        lines.append(line(f"  Roll back: {rollback_in_words(change)}", "dim"))
     return lines
 
 

@@ -7,7 +7,7 @@ from probewatch.contracts.answers import LastChange
 from probewatch.contracts.records import Summary
 from probewatch.contracts.text import printable
 from probewatch.contracts.times import spoken_duration
-from probewatch.contracts.wording import change_in_words
+from probewatch.contracts.wording import change_in_words, rollback_in_words
 from probewatch.queries.history import History
 from probewatch.queries.last_words import LastWords
 from probewatch.queries.verdict import advice, verdict
@@ -20,7 +20,7 @@ def sentences_about(last_changes: LastChanges) -> list[str]:
     for workload, change in last_changes.items():
         sentences.append(f"{workload} last changed at {change_in_words(change)}.")
         if change.rollback_command:
-            sentences.append(f"The revision before was well. To roll back: {change.rollback_command}")
+            sentences.append(f"Roll back: {rollback_in_words(change)}")
     return sentences
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from msgspec import DecodeError
 from msgspec.structs import replace
 
-from probewatch.contracts.records import ContainerSettings, ProbeSettings
+from probewatch.contracts.records import Declared, ProbeSettings
 from probewatch.core.advice.history import ContainerHistory
 from probewatch.core.problems.last_change import previous_was_well
 from probewatch.core.problems.state import WorkloadHealth
@@ -69,7 +69,19 @@ def _from_template(live: WorkloadHealth, template: Template, history: ContainerH
     if previous_was_well(live):
         earlier = {str(kind): spec.settings() for kind, spec in (own.probes | own.earlier_probes).items() if spec}
     is_behind_a_mesh = any(map(_is_of_a_mesh, of_pod.values()))
-    return Origin(_with_probes(history, of_pod | probes), obstacle, own, earlier, is_behind_a_mesh)
+    history = _with_settings(history, probes=of_pod | probes, declared=_declared_in(own, history.declared))
+    return Origin(history, obstacle, own, earlier, is_behind_a_mesh)
+
+
+def _declared_in(own: ContainerTemplate, of_pod: Declared) -> Declared:
+    """An Event has none of this, and a pod from the kubelet's own API has no ports."""
+    return Declared(
+        ports=own.ports | of_pod.ports,
+        other_ports=of_pod.other_ports or own.other_ports,
+        probes_with_host=tuple(kind for kind, spec in own.probes.items() if spec.has_host),
+        cpu_request=own.cpu_request or own.cpu_limit,  # Kubernetes fills a missing request in so.
+        altered_by=of_pod.altered_by,
+    )
 
 
 def _is_alike(history: ContainerHistory, own: ContainerTemplate, probes: dict[str, ProbeSettings]) -> bool:
@@ -96,9 +108,8 @@ def _without_mesh_probes(history: ContainerHistory) -> ContainerHistory:
     probes = history.settings.probes or {}
     unknown = {"port": None, "path": None, "handler_is_complete": False}
     hidden = {kind: probe.model_copy(update=unknown) for kind, probe in probes.items() if _is_of_a_mesh(probe)}
-    return _with_probes(history, probes | hidden) if hidden else history
+    return _with_settings(history, probes=probes | hidden) if hidden else history
 
 
-def _with_probes(history: ContainerHistory, probes: dict[str, ProbeSettings]) -> ContainerHistory:
-    settings: ContainerSettings = history.settings.model_copy(update={"probes": probes})
-    return replace(history, encoded_settings=settings.encode())
+def _with_settings(history: ContainerHistory, **fields: object) -> ContainerHistory:
+    return replace(history, encoded_settings=history.settings.model_copy(update=fields).encode())

@@ -111,7 +111,7 @@ def _closed(case: Case) -> Diagnosis | None:
 
 def _undeclared(case: Case, sibling: Sibling | None, evidence: list[str]) -> Diagnosis:
     ports = case.history.declared.ports.values()
-    evidence.append(f"It declares only {', '.join(map(str, ports))}." if ports else "It declares no port.")
+    evidence.append(f"It declares only {', '.join(map(str, ports))}." if ports else "No declared port is known.")
     lead = f"has a {case.kind} probe on {case.on_port}, where nothing answers"
     is_supported = sibling is not None and sibling.port in ports
     patience = Patience.SHORT if is_supported else Patience.LONG
@@ -141,7 +141,7 @@ def _not_grpc(case: Case) -> Diagnosis | None:
 
 def _no_such_port(case: Case) -> Diagnosis | None:
     ports = case.history.declared.ports
-    evidence = [f"The kubelet cannot run the probe. The container declares {', '.join(ports) or 'no port'}."]
+    evidence = ["The kubelet cannot run the probe.", *([f"It declares only {', '.join(ports)}."] if ports else [])]
     lead = f"has a {case.kind} probe on a port named {case.probe.port}, and no port of it has that name"
     if not (case.serving_port and case.probe.handler):
         return Diagnosis(f"{lead}: name a port so, or give the number", evidence, Patience.NONE)

@@ -7,7 +7,7 @@ from probewatch.contracts.faults import BY_REASON
 from probewatch.contracts.records import digest
 from probewatch.contracts.states import RevisionChange
 from probewatch.contracts.times import spoken_duration, to_datetime
-from probewatch.contracts.wording import change_in_words
+from probewatch.contracts.wording import change_in_words, rollback_in_words
 from probewatch.core.incidents.outages import ROLLOUT_SHOWS_WITHIN, Failing
 from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
@@ -74,9 +74,7 @@ def change_evidence(workload: WorkloadHealth, began_at: float) -> list[str]:
     change = last_change_of(workload, began_at)
     if change is None:
         return []
-    rollback = (
-        [f"The revision before was well. Roll back: {change.rollback_command}"] if change.rollback_command else []
-    )
+    rollback = [f"Roll back: {rollback_in_words(change)}"] if change.rollback_command else []
     return [f"It last changed at {change_in_words(change, began_at)}.", *rollback]
 
 

@@ -64,7 +64,9 @@ def _change_of(ledger: Ledger, reported: ReportedChange, before: WorkloadRecord 
     if known and (known.revision, known.previous_number) == (change.revision, change.previous_number):
         # A collector that has just started did not see when it came, or how the revision before was.
         change.at = known.at
-        change.rollback_command = change.rollback_command or known.rollback_command
+        if change.previous_was_well is None:
+            change.previous_was_well = known.previous_was_well
+            change.rollback_command = known.rollback_command
     return change
 
 

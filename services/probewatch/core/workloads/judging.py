@@ -56,15 +56,15 @@ def note_counts(known: Known, now: float) -> None:
 
 
 def note_well_revisions(known: Known) -> None:
-    """The present revision is judged whenever it has all the pods, and an older one while it still has some."""
+    """The present revision is judged all the time. The one before can still prove itself, by the pods that are left."""
     own = known.own
     revisions = known.revisions
-    if own and own.wanted and own.is_rolled_out and (current := revisions.current(own)):
-        revisions.note_health(current.name, is_well=own.ready >= own.wanted)
+    if own and own.wanted and own.updated is not None and (current := revisions.current(own)):
+        revisions.was_well[current.name] = own.is_rolled_out and own.ready >= own.wanted
     for controller in known.controllers.values():
         is_previous = controller.revision is not None and controller.revision == revisions.previous
         if controller.revision and is_previous and 0 < (controller.wanted or 0) <= controller.ready:
-            revisions.note_health(controller.revision.name, is_well=True)
+            revisions.was_well[controller.revision.name] = True
 
 
 def judge(namespace: str, name: str | None, known: Known, now: float, *, is_going: bool) -> Judgement:

@@ -15,24 +15,20 @@ KEPT = 2
 
 class Revisions(Struct, gc=False):
     latest: tuple[RevisionView, ...] = ()  # The newest comes last.
-    well: tuple[str, ...] = ()  # These had all of their pods ready when they were last seen whole.
+    was_well: dict[str, bool] = {}  # This says whether each had all of its pods ready, if that was seen.
     began_at: float | None = None  # This is when the newest became so, if that was seen.
 
     def add(self, revision: RevisionView, at: float, *, is_listed: bool) -> None:
         newest = self.latest[-1].name if self.latest else None
         known = [*(each for each in self.latest if each.name != revision.name), revision]
         self.latest = tuple(sorted(known, key=lambda each: (each.number, each.created_at))[-KEPT:])
-        self.well = tuple(each.name for each in self.latest if each.name in self.well)
+        self.was_well = {each.name: self.was_well[each.name] for each in self.latest if each.name in self.was_well}
         if self.latest[-1].name != newest:
             self.began_at = None if is_listed else at
 
     def note_deleted(self, name: str) -> None:
         """It still shows what has changed, but there is no way back to it."""
         self.latest = tuple(replace(each, is_deleted=True) if each.name == name else each for each in self.latest)
-
-    def note_health(self, name: str, *, is_well: bool) -> None:
-        others = tuple(each for each in self.well if each != name)
-        self.well = (*others, name) if is_well else others
 
     def current(self, own: ControllerView) -> RevisionView | None:
         """It is None from a change of the template until the controller has made a revision of it."""
@@ -55,12 +51,13 @@ def last_change(revisions: Revisions, own: ControllerView, current: RevisionView
     if at < previous.created_at:  # A rollback uses an old revision again, and nothing records when.
         at = revisions.began_at or max(own.progressed_at or 0, previous.created_at)
     number = None if previous.is_deleted else previous.number or None
-    is_a_way_back = number is not None and previous.name in revisions.well
+    was_well = revisions.was_well.get(previous.name)
     return ReportedChange(
         at=at,
         revision=current.name,
         changes=differences(unpack(previous.template), unpack(current.template)),
-        rollback_command=rollback_command(own.namespace, own.workload or "", number or 0) if is_a_way_back else None,
+        rollback_command=rollback_command(own.namespace, own.workload or "", number) if number and was_well else None,
+        previous_was_well=was_well,
         previous_revision=previous.name,
         previous_number=number,
     )

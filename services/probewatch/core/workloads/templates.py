@@ -21,6 +21,8 @@ class ContainerTemplate(Struct, gc=False, omit_defaults=True):
     sidecar: bool = False
     cpu_limit: str | None = None
     cpu_request: str | None = None
+    ports: dict[str, int] = {}
+    other_ports: tuple[int, ...] = ()
     # This has each probe that differed in the revision before, or None if that had no such probe.
     earlier_probes: dict[ProbeKind, ProbeSpec | None] = {}
 

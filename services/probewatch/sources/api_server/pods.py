@@ -35,7 +35,7 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
     statuses = {each["name"]: each for each in reported}
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
     serving = [*sidecars, *(spec.get("containers") or ())]
-    ports = [_ports(each) for each in serving]
+    ports = [ports_of(each) for each in serving]
     altered = altered_by(pod, controller_of(metadata))
     init_containers = (
         _container(each, statuses.get(each["name"], {}), sidecar=False)
@@ -68,7 +68,7 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
             replace(
                 _container(each, statuses.get(each["name"], {}), sidecar=index < len(sidecars)),
                 ports=ports[index] or None,
-                other_ports=_ports_of_others(ports, index),
+                other_ports=ports_of_others(ports, index),
                 altered_by=altered,
             )
             for index, each in enumerate(serving)
@@ -216,7 +216,7 @@ def cpu_of(container: Json, side: str) -> str | None:
     return name(str(((container.get("resources") or {}).get(side) or {}).get("cpu") or "")) or None
 
 
-def _ports(container: Json) -> dict[str, int]:
+def ports_of(container: Json) -> dict[str, int]:
     declared = [each for each in container.get("ports") or () if each.get("protocol") in (None, "TCP")]
     return {
         name(each.get("name") or str(each["containerPort"])): natural(each["containerPort"])
@@ -224,7 +224,7 @@ def _ports(container: Json) -> dict[str, int]:
     }
 
 
-def _ports_of_others(ports: list[dict[str, int]], own: int) -> tuple[int, ...]:
+def ports_of_others(ports: list[dict[str, int]], own: int) -> tuple[int, ...]:
     others = (number for index, each in enumerate(ports) if index != own for number in each.values())
     return tuple(islice(others, MAX_PORTS))
 

@@ -9,7 +9,7 @@ from msgspec import DecodeError, json
 
 from probewatch.core.pods import ProbeSpec
 from probewatch.core.workloads.templates import CONTAINER, DIGEST, ContainerTemplate, Template, decode_template
-from probewatch.sources.api_server.pods import cpu_of, probes_of
+from probewatch.sources.api_server.pods import cpu_of, ports_of, ports_of_others, probes_of
 from probewatch.sources.values import Json, name, text
 
 SUMMARY = "templateSummary"  # A slimmed object has this field in place of its template's spec.
@@ -45,11 +45,18 @@ def template_of(item: Json) -> Template | None:
     if not spec.get("containers"):
         return None
     sidecars = [each for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"]
+    serving = [*spec["containers"], *sidecars][:MAX_CONTAINERS]
+    ports = [ports_of(each) for each in serving]
     containers = {
         name(each["name"]): ContainerTemplate(
-            probes, each in sidecars, cpu_of(each, "limits"), cpu_of(each, "requests")
+            probes,
+            sidecar=index >= len(spec["containers"]),
+            cpu_limit=cpu_of(each, "limits"),
+            cpu_request=cpu_of(each, "requests"),
+            ports=ports[index],
+            other_ports=ports_of_others(ports, index),
         )
-        for each in [*spec["containers"], *sidecars][:MAX_CONTAINERS]
+        for index, each in enumerate(serving)
         if (probes := probes_of(each))
     }
     parts = _parts(raw)

@@ -114,7 +114,7 @@ def test_explain_shows_every_record_that_decodes(seed, capsys):
     history = History(Selection("default"))
     for record in with_extremes(real_records()[1], random.Random(seed), decode_record):
         history.add(record)
-    report(history, "text")
+    report(history, "text", {}, None)
     assert len(capsys.readouterr().out.splitlines()) > len(history.changes) > 20
     assert "</html>" in render(history)
 

@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Response
 
 from probewatch.contracts.answers import Rollout
-from probewatch.contracts.api import Reply
+from probewatch.contracts.api import Refusal, Reply
 from probewatch.core.selection import Scope
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.rollouts import basis_of_rollouts, rollouts_of
@@ -15,7 +15,8 @@ from probewatch.web.parameters import Name
 
 
 def rollout_routes(writer: HistoryWriter) -> APIRouter:
-    router = APIRouter(prefix="/api/v1")
+    refusal = {"model": Refusal, "description": "A bad parameter, or a missing token."}
+    router = APIRouter(prefix="/api/v1", responses={"4XX": refusal})
 
     @router.get("/rollouts", response_model=Reply[Rollout], operation_id="rollouts")
     async def list_rollouts(

@@ -181,6 +181,12 @@ def test_a_slow_starter_with_only_a_liveness_probe_is_found_once_its_loop_has_en
     assert [each.finding for each in findings(app)] == ["slow_start"]
 
 
+def test_an_instance_of_a_loop_whose_kill_was_not_reported_has_not_passed():
+    app = App(liveness=HTTP).is_killed(30, "http_401").is_killed(62, "http_401")
+    app.tell("blocked", 65, "liveness", cause="liveness_probe").is_killed(94, "http_401")
+    assert [each.finding for each in findings(app)] == ["never_passes"]
+
+
 def test_findings_go_with_their_workload():
     assert findings(slow_starter(), others=[change("gone", 200, **WEB)]) == []
 

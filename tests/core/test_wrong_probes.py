@@ -205,3 +205,13 @@ def test_the_template_has_the_ports_that_an_event_lacks():
     error = 'Liveness probe errored: strconv.Atoi: parsing "absent": invalid syntax'
     (finding,) = cluster.at(5, event("Unhealthy", "Pod/web-1", error, 5)).findings()
     assert finding.patch["spec"]["template"]["spec"]["containers"][0]["livenessProbe"] == {"httpGet": {"port": "web"}}
+
+
+def test_a_startup_probes_missing_command_is_found_from_its_event_alone():
+    container = app(http()) | {"startupProbe": {"exec": {"command": ["check"]}}}
+    cluster = Cluster(
+        node(), pod("web-1", running(0, ready=False, started=False), created=0, spec={"containers": [container]})
+    )
+    (finding,) = cluster.at(5, event("Unhealthy", "Pod/web-1", f"Startup probe errored: {NO_PROGRAM}", 5)).findings()
+    assert (finding.probe, finding.patch) == ("startup", None)
+    assert "lacks the command" in finding.summary

@@ -244,7 +244,7 @@ class Advisor:
             histories = [each for each in histories if is_blind and each.settings.probes is None]
         elif live.pods:
             revisions = {pod.revision for pod in live.pods.values()}
-            histories = [_with_lasting_failures(each, live) for each in histories if each.revision in revisions]
+            histories = [_with_the_present(each, live) for each in histories if each.revision in revisions]
         origins = [origin_of(workload.name, live, each) for each in histories]
         if live and not live.pods:
             return [each for each in origins if each.template and each.obstacle != OUTDATED]
@@ -313,8 +313,9 @@ def _facts_in_status(view: PodView, container: ContainerView) -> Iterator[Fact]:
         yield Fact(event.last, "errored" if event.has_errored else SAID, view.uid, event.probe, symptom=symptom)
 
 
-def _with_lasting_failures(history: ContainerHistory, live: WorkloadHealth) -> ContainerHistory:
-    """A readiness probe may have begun to fail before the history does. Its pod's state still has the words."""
+def _with_the_present(history: ContainerHistory, live: WorkloadHealth) -> ContainerHistory:
+    """Adds what lasts, and so gives no more changes: a readiness probe's failure, and a loop."""
+    latest = history.facts[-1].at if history.facts else 0
     told = {fact.pod for fact in history.facts if fact.probe == "readiness" and fact.symptom}
     facts = []
     for uid, pod in live.pods.items():
@@ -322,7 +323,11 @@ def _with_lasting_failures(history: ContainerHistory, live: WorkloadHealth) -> C
         if failure and uid not in told and (pod.revision, failure.container) == (history.revision, history.name):
             symptom = symptom_of(failure.message, None) or failure.failure_class
             facts.append(Fact(failure.began_at, SAID, uid, "readiness", symptom=symptom))
-    return replace(history, facts=sorted([*facts, *history.facts], key=lambda each: each.at)) if facts else history
+        # The kubelet drops most Events of a loop, so an instance with no known kill may be dead all the same.
+        loops = (each for each in pod.troubles if each.kind.endswith("_loop") and each.container == history.name)
+        if pod.revision == history.revision and any(loops):
+            facts.append(Fact(latest, "stopped", uid))
+    return replace(history, facts=sorted([*history.facts, *facts], key=lambda each: each.at)) if facts else history
 
 
 def _has_trouble_since(history: ContainerHistory, since: float) -> bool:

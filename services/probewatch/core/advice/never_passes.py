@@ -33,8 +33,10 @@ def _diagnose(passes: Passes, origin: Origin, kind: str) -> Diagnosis | None:
     history = passes.history
     probe = history.probe(kind)
     symptom = lasting_symptom(history, kind)
-    if probe is None or symptom is None or passes.has_passed(kind):
+    if symptom is None or passes.has_passed(kind):
         return None
+    if probe is None:
+        return _from_words_alone(passes, kind, symptom)
     is_of_the_mesh = origin.is_behind_a_mesh and symptom == "http_500"
     rule = RULES.get(CLOSED if is_of_the_mesh else symptom)
     is_remote = kind in history.declared.probes_with_host  # The pod's ports and probes say nothing of another host.
@@ -48,6 +50,15 @@ def _diagnose(passes: Passes, origin: Origin, kind: str) -> Diagnosis | None:
         diagnosis = _beside_the_revision_before(diagnosis, case, origin.earlier_probes.get(kind))
     tried = passes.tried(kind, diagnosis.patience) if diagnosis else None
     return diagnosis._replace(evidence=[tried, *diagnosis.evidence]) if diagnosis and tried else None
+
+
+def _from_words_alone(passes: Passes, kind: str, symptom: str) -> Diagnosis | None:
+    """An Event does not have the probe's settings. Then only words that leave no doubt count, and give no patch."""
+    rule = RULES.get(symptom)
+    diagnosis = rule(Case(passes.history, kind, ProbeSettings(), symptom, [])) if rule else None
+    if diagnosis is None or diagnosis.patience is not Patience.NONE:
+        return None
+    return Diagnosis(diagnosis.summary, diagnosis.evidence, Patience.NONE)
 
 
 def _siblings(passes: Passes, failing: str) -> list[Sibling]:

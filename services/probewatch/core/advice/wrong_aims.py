@@ -142,7 +142,7 @@ def _not_grpc(case: Case) -> Diagnosis | None:
 def _no_such_port(case: Case) -> Diagnosis | None:
     ports = case.history.declared.ports
     evidence = ["The kubelet cannot run the probe.", *([f"It declares only {', '.join(ports)}."] if ports else [])]
-    lead = f"has a {case.kind} probe on a port named {case.probe.port}, and no port of it has that name"
+    lead = f"has a {case.kind} probe on {case.on_port}, and no port of it has that name"
     if not (case.serving_port and case.probe.handler):
         return Diagnosis(f"{lead}: name a port so, or give the number", evidence, Patience.NONE)
     name, number = case.serving_port

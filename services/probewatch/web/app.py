@@ -18,6 +18,7 @@ from probewatch.web.api import api_routes, as_json
 from probewatch.web.pages.rendering import Renderer
 from probewatch.web.pages.routes import page_routes
 from probewatch.web.parameters import ParameterError
+from probewatch.web.rollout_api import rollout_routes
 
 DESCRIPTION = "Probe results, problems, incidents and findings. Nothing here changes any state."
 
@@ -34,6 +35,7 @@ def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, find
     )
     renderer = Renderer(writer)
     app.include_router(api_routes(writer, problems, findings))
+    app.include_router(rollout_routes(writer))
     app.include_router(page_routes(writer, problems, findings, renderer))
 
     @app.get("/healthz", include_in_schema=False)

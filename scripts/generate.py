@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from probewatch.contracts.answers import Finding, Incident, Problem
+from probewatch.contracts.availability import Availability
 from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.bundles import ChangeBundle, StateBundle
 from probewatch.contracts.readiness import Snapshot
@@ -17,9 +18,10 @@ from probewatch.core.node.reconcile.precedence import WAITS
 from probewatch.settings import Settings
 
 ROOT = Path(__file__).parents[1]
+_OF_TOPICS = (Batch, Tick, Change, Summary, NodeSummary, Snapshot, DeadLetter)
 MODELS = {
     model.model_fields["schema_name"].default: model
-    for model in (Batch, Tick, Change, Summary, NodeSummary, Snapshot, DeadLetter, Problem, Incident, Finding)
+    for model in (*_OF_TOPICS, Problem, Incident, Finding, Availability)
 }
 STRUCTS = {
     str(struct.__struct_config__.tag): struct

@@ -23,13 +23,13 @@ from probewatch.core.ledger.fold import Fold
 from probewatch.core.ledger.sequences import TooOldError
 from probewatch.core.selection import Selection
 from probewatch.embedded.replay import fold, read_batches
+from probewatch.history.quick_changes import decode_quickly
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents
 from probewatch.queries.history import History
 from probewatch.queries.page import render
 from probewatch.settings import Settings
 from probewatch.sources.files.reading import Skipped
-from probewatch.web.inputs.quick_changes import decode_quickly
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.commands import DEMO
 from tests.support.history import InProcess

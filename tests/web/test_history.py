@@ -264,5 +264,5 @@ def test_a_file_that_cannot_be_the_history_is_refused_and_left_as_it_is(tmp_path
     first.crash()
     assert "of a test, and not of cluster b" in refusal(tmp_path / "history", fed_by="cluster b")
     with closing(sqlite3.connect(tmp_path / "history")) as later:
-        later.execute("PRAGMA user_version = 2")
-    assert "has format 2" in refusal(tmp_path / "history")
+        later.execute(f"PRAGMA user_version = {database.FORMAT + 1}")
+    assert f"has format {database.FORMAT + 1}" in refusal(tmp_path / "history")

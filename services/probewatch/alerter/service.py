@@ -118,8 +118,8 @@ class Alerter:
         while True:
             now = time.time()
             freshness = feed.freshness(now)
-            cause = blindness(tracker.health, freshness, now) or feed.own_trouble
-            changed = tracker.note_blindness(self._cluster, cause, now)
+            blind = blindness(tracker.health, freshness, now)
+            changed = tracker.note_blindness(self._cluster, blind or feed.own_trouble, now)
             has_more_to_do = False
             if feed.is_loaded:
                 changed += tracker.evaluate(now, freshness.seen_until, freshness.folded_until, REVIEWS_AT_ONCE)
@@ -128,6 +128,7 @@ class Alerter:
             if self.logs:
                 await self.logs.add_to(changed)
             self._tell(changed, now)
+            self.workloads.measure(now, is_sure=feed.is_loaded and not blind)
             metrics.ALERTS.set(tracker.firing_count)
             metrics.SEEN_UNTIL.labels(self._cluster).set(freshness.seen_until)
             metrics.report_dropped(tracker.dropped)

@@ -2,6 +2,7 @@
 
 from collections import Counter, OrderedDict
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -12,8 +13,14 @@ from probewatch.alerter.wording import OVERFLOW
 from probewatch.contracts.records import KINDS, Change
 from probewatch.contracts.times import HOUR
 from probewatch.contracts.wording import RESTART_CAUSES
+from probewatch.core.availability.phases import is_job
+from probewatch.core.problems.freshness import STALE_AFTER
+from probewatch.core.problems.report import members_by_reason
+from probewatch.core.problems.state import WorkloadHealth
+from probewatch.core.problems.workloads import wanted_of
 
 IDLE_LIFE = 6 * HOUR
+MEASURE_EVERY = 1.0
 LabelValues = tuple[str, ...]
 
 
@@ -39,6 +46,32 @@ class WorkloadMetrics(Collector):
         if per_pod:
             self._subject_labels.append("pod")
         self._counts = OrderedDict[LabelValues, _Series]()  # The one that changed longest ago comes first.
+        self._seconds_down: dict[str, float] = {}  # The key is that of a workload, or `OVERFLOW`.
+        self._measured_at = 0.0
+
+    def measure(self, now: float, *, is_sure: bool) -> None:
+        """Adds the time since the last call to each workload that is down. Time that was not seen is not counted."""
+        passed = now - self._measured_at
+        if 0 <= passed < MEASURE_EVERY:
+            return
+        self._measured_at = now
+        if not (is_sure and 0 < passed < STALE_AFTER):
+            return
+        workloads = self._tracker.health.workloads
+        seconds = self._seconds_down
+        for key in seconds.keys() - workloads.keys() - {OVERFLOW}:
+            del seconds[key]
+        for key, workload in workloads.items():
+            if self._is_down(workload, now):
+                series = key if key in seconds or len(seconds) < self._max_series else OVERFLOW
+                seconds[series] = seconds.get(series, 0) + passed
+
+    def _is_down(self, workload: WorkloadHealth, now: float) -> bool:
+        health = self._tracker.health
+        if health.serving(workload) or not wanted_of(workload) or is_job(workload.name):
+            return False
+        has_served = workload.lost_pod_at or any(pod.has_been_ready for pod in workload.pods.values())
+        return bool(has_served or members_by_reason(health, workload, now))
 
     def count(self, change: Change, now: float) -> None:
         if change.kind == "found_ready":  # Every workload has these, so they would take the series of those in trouble.
@@ -74,6 +107,21 @@ class WorkloadMetrics(Collector):
             problems.add_metric(key, count)
         yield problems
         yield from self._replicas()
+        yield self._time_down()
+
+    def _time_down(self) -> Metric:
+        """Where there is room a workload's series begins at 0, so that `increase` sees its first outage whole."""
+        family = CounterMetricFamily(
+            "probewatch_down_seconds",
+            "The time for which no pod was ready.",
+            labels=["namespace", "workload"],
+        )
+        seconds = self._seconds_down
+        never_down = (key for key in self._tracker.health.workloads if key not in seconds)
+        room = max(0, self._max_series - len(seconds)) if self._measured_at else 0
+        for key in (*seconds, *islice(never_down, room)):
+            family.add_metric((OVERFLOW, OVERFLOW) if key == OVERFLOW else key.split("/", 1), seconds.get(key, 0))
+        return family
 
     def _replicas(self) -> Iterator[Metric]:
         """Workloads that are short of pods get their series first."""

@@ -10,6 +10,7 @@ from click.shell_completion import get_completion_class
 from probewatch.cli.commands import (
     administration,
     answers,
+    availability,
     explaining,
     following,
     notifying,
@@ -42,6 +43,7 @@ for _command in (
     *(following.ready, following.tail, explaining.explain),
     *(answers.status, answers.incidents, answers.advise, waiting.wait, serving.serve),
     *(services.agent, services.collector, services.compactor, services.correlator),
+    availability.availability,
     *(services.view, services.alerter, services.publisher, services.exporter, notifying.test_message),
     *(administration.topics, administration.dead_letters, administration.config_group, administration.doctor),
 ):

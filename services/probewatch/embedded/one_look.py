@@ -11,7 +11,7 @@ from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.embedded.batching import Batching
 from probewatch.embedded.look import UNMEASURED, Look
-from probewatch.embedded.pipeline import Pipeline
+from probewatch.embedded.pipeline import Listener, Pipeline
 from probewatch.embedded.replay import Replay
 from probewatch.errors import RefusedError
 from probewatch.settings import Settings
@@ -34,7 +34,9 @@ def assess_recording(
     return assessment
 
 
-def fill_from_recording(batches: Replay, settings: Settings, assessment: Assessment, show: Show | None) -> None:
+def fill_from_recording(
+    batches: Replay, settings: Settings, assessment: Assessment, show: Show | None, *listeners: Listener
+) -> None:
     has_counts = False
 
     def noted() -> Iterator[Batch]:
@@ -43,7 +45,9 @@ def fill_from_recording(batches: Replay, settings: Settings, assessment: Assessm
             has_counts |= batch.counts_failures
             yield batch
 
-    Pipeline(settings, assessment).run(noted(), show)
+    pipeline = Pipeline(settings, assessment)
+    pipeline.listeners += listeners
+    pipeline.run(noted(), show)
     if not (has_counts or batches.look):
         assessment.limits_of_advice.append(f"It lacks the kubelet's counters: {UNMEASURED}")
     if look := batches.look:

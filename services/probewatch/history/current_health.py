@@ -27,6 +27,7 @@ from probewatch.core.schedule import Schedule
 
 MAX_WORKLOADS = 200_000
 LONGEST_START = 600.0
+CHECK_AFTER = 10.0
 
 
 class Notes(Struct):
@@ -50,6 +51,9 @@ class CurrentHealth:
         self._unranked: set[str] = set()
         self._reviews = Schedule()  # Time alone makes a shortage a problem, and ends a silence.
         self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
+        self.checks = Schedule()  # It says when a workload's timeline is to be checked against its states.
+        self.awaits_check: set[str] = set()
+        self.seen_until = 0.0  # The input sets it. It counts only while the states are not fresh.
 
     def note_change(self, change: Change) -> None:
         key = workload_key(change.namespace, change.workload, change.pod)
@@ -98,12 +102,24 @@ class CurrentHealth:
         )
         return not any(is_old)
 
+    def take_touched(self) -> None:
+        """A workload that may have changed is to be ranked again, and checked."""
+        now = self.assessment.now
+        touched = self.health.take_touched(now)
+        while (due := self._reviews.take_due(now)) is not None:
+            touched.add(due)
+        self._unranked |= touched
+        for key in touched - self.awaits_check:
+            self.check_later(key)
+
+    def check_later(self, key: str) -> None:
+        self.awaits_check.add(key)
+        self.checks.set(key, self.assessment.now + CHECK_AFTER)
+
     def rank(self, deadline: float) -> bool:
         """Ranks the workloads that have changed, until the monotonic deadline. Returns whether all are done."""
         now = self.assessment.now
-        self._unranked |= self.health.take_touched(now)
-        while (due := self._reviews.take_due(now)) is not None:
-            self._unranked.add(due)
+        self.take_touched()
         while self._unranked:
             key = self._unranked.pop()
             workload = self.health.workloads.get(key)

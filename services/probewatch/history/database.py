@@ -25,14 +25,15 @@ from probewatch.runtime.dependency import Dependency
 from probewatch.settings.names import named
 
 T = TypeVar("T")
-FORMAT = 1
+_SCHEMAS = ("schema.sql", "schema_2.sql")  # Each takes a file from the format before to its own.
+FORMAT = len(_SCHEMAS)
 APPLICATION_ID = 0x70727762
 LONGEST_QUESTION = 2.0  # A question holds up the input and every other reader, so it is stopped after this.
 RETRY_AFTER = 1.0
 _PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = NORMAL",
-    "cache_size = -98304",
+    "cache_size = -81920",
     "journal_size_limit = 67108864",
 )
 _OF_THE_DISK = ("SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY", "SQLITE_CANTOPEN")
@@ -48,10 +49,6 @@ class HistoryError(ProbewatchError):
 
 class DamagedError(HistoryError):
     """It does not pass by itself."""
-
-
-def milliseconds(seconds: float) -> int:
-    return round(seconds * 1000)
 
 
 class Database:
@@ -82,7 +79,7 @@ class Database:
         self._dependency.works()
 
     def _prepare(self, fed_by: str) -> None:
-        """It writes nothing to a file that exists, so that `serve` can start on a full disk."""
+        """It writes nothing to a file of this format, so that `serve` can start on a full disk."""
         self.sql.execute("PRAGMA locking_mode = EXCLUSIVE")  # A second `serve` on the same file is refused.
         is_new = not self.value("SELECT count(*) FROM sqlite_schema")
         if not is_new and self.value("PRAGMA application_id") != APPLICATION_ID:
@@ -92,10 +89,7 @@ class Database:
         for pragma in _PRAGMAS:
             self.sql.execute(f"PRAGMA {pragma}")
         if is_new:
-            schema = (files(__package__) / "schema.sql").read_text("utf-8")
-            self.sql.executescript(
-                f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {schema}"
-            )
+            self._upgrade(0)
             self.save("fed_by", fed_by)
             self.sql.commit()
         elif (before := self.load("fed_by", str)) is None:
@@ -104,6 +98,16 @@ class Database:
             raise ProbewatchError(
                 f"{self.where} holds the history of {before}, and not of {fed_by}. Change {named('history_file')}."
             )
+        elif found < FORMAT:
+            self._upgrade(found)
+            self.sql.commit()
+
+    def _upgrade(self, found: int) -> None:
+        """It leaves its transaction open."""
+        schemas = "".join((files(__package__) / name).read_text("utf-8") for name in _SCHEMAS[found:])
+        self.sql.executescript(
+            f"BEGIN; PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {FORMAT}; {schemas}"
+        )
 
     @property
     def trouble(self) -> str | None:

@@ -4,8 +4,9 @@ import json
 from typing import NamedTuple
 
 from probewatch.contracts.answers import Incident
+from probewatch.core.availability.units import milliseconds
 from probewatch.core.selection import Scope, Selection, split_workload
-from probewatch.history.database import Database, milliseconds
+from probewatch.history.database import Database
 from probewatch.history.records import span_of
 
 
@@ -38,10 +39,13 @@ def incidents(database: Database, selection: Selection, most: int, after: Place 
     return _matching(database, rows.fetchall(), selection, most)
 
 
-def lasting(database: Database, selection: Selection, most: int) -> list[Incident]:
-    """Those that have not ended, with the largest first."""
+def lasting(database: Database, selection: Selection, most: int, at: float | None = None) -> list[Incident]:
+    """Those that have not ended, or had not at that time, with the largest first."""
     where, values = _may_match(selection)
-    query = f"SELECT rowid FROM incidents WHERE ended IS NULL {where} ORDER BY pods DESC, began, id"
+    when = "ended IS NULL"
+    if at is not None:
+        when = f"(ended IS NULL OR ended > {milliseconds(at)}) AND began <= {milliseconds(at)}"
+    query = f"SELECT rowid FROM incidents WHERE {when} {where} ORDER BY pods DESC, began, id"
     return _matching(database, database.sql.execute(query, values).fetchall(), selection, most)
 
 

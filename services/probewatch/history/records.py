@@ -5,9 +5,10 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 from probewatch.contracts.records import Change, Summary
 from probewatch.contracts.times import HOUR, LATEST_TIME
+from probewatch.core.availability.units import HOUR_MS, milliseconds
 from probewatch.core.selection import Selection, split_workload
-from probewatch.history.database import Database, milliseconds
-from probewatch.history.writing import HOUR_MS
+from probewatch.history.database import Database
+from probewatch.history.quick_changes import decode_stored
 
 Table = Literal["changes", "summaries"]
 R = TypeVar("R", Change, Summary)
@@ -60,6 +61,12 @@ def changes_of_nodes(database: Database, selection: Selection, most: int, after:
         (since, *min(after or Place(until, 0), Place(until, 0)), *wanted.values, most + 1),
     )
     return _decoded(Change, rows.fetchall(), most)
+
+
+def changes_before(database: Database, selection: Selection, before: Place, most: int) -> list[Change]:
+    """They are only for working out how things were at that place. The oldest comes first."""
+    rows = _rows(database, "changes", selection._replace(since=0, until=None), most, before)
+    return [decode_stored(record) for _, _, record in reversed(rows)]
 
 
 def latest_changes(database: Database, selection: Selection, most: int) -> list[Change]:

@@ -8,8 +8,9 @@ import time
 from collections.abc import Callable
 
 from probewatch.contracts.times import HOUR
+from probewatch.core.availability.units import milliseconds
 from probewatch.history import writing
-from probewatch.history.database import Database, milliseconds
+from probewatch.history.database import Database
 from probewatch.history.running_time import Clock, RunningTime, Runs
 
 ROWS_AT_ONCE = 1000
@@ -21,6 +22,7 @@ _OTHER_TABLES = {
     "incidents": ("rowid", "ended"),
     "former_pods": ("pod, namespace, cluster", "time"),
     "rollouts": ("owner, namespace, cluster, time", "time"),
+    "revision_changes": ("owner, namespace, cluster, time", "time"),
 }
 
 
@@ -55,6 +57,10 @@ class Retention:
             return min(self._clock.time(), (self._oldest(0) or 0) / 1000 or self._cut_at)
 
     @property
+    def is_too_large(self) -> bool:
+        return self._database.used_bytes > self._most_bytes
+
+    @property
     def has_unsaved_time(self) -> bool:
         return self._running.runs.seconds - self._saved_seconds > SAVE_EVERY
 
@@ -72,7 +78,7 @@ class Retention:
 
         Returns whether it has deleted any.
         """
-        is_too_large = self._database.used_bytes > self._most_bytes
+        is_too_large = self.is_too_large
         if is_too_large and self._has_far_ahead():
             return self._delete_far_ahead(saved_rows) or self._delete_far_ahead(save_present())
         oldest = self._oldest(0)

@@ -3,13 +3,14 @@
 from typing import Literal, NamedTuple
 
 from probewatch.contracts.times import HOUR, LATEST_TIME, hour_of
+from probewatch.core.availability.units import HOUR_MS, milliseconds
 from probewatch.core.selection import Selection
-from probewatch.history.database import Database, milliseconds
-from probewatch.history.records import filter_for, hours_between, span_of
-from probewatch.history.writing import HOUR_MS
+from probewatch.history.database import Database
+from probewatch.history.records import LATEST_SEARCHED, filter_for, hours_between, span_of
 
 Span = Literal["day", "week"]
 SPANS: dict[Span, int] = {"day": 24 * HOUR, "week": 7 * 24 * HOUR}
+SUMMED_UP_WITHIN = 900.0
 _PROBE = "cluster, namespace, owner, container, probe"
 _SUMS = f"""SELECT {_PROBE}, total(failures) AS failures, total(flakes) AS flakes, total(restarts) AS restarts,
     total(unready_seconds) AS unready_seconds, sum(inexact) AS inexact, count(*) AS summaries FROM summaries"""
@@ -26,6 +27,7 @@ class ProbeHour(NamedTuple):
     mean_seconds: float | None
     slowest_seconds: float | None
     timeout_seconds: float | None
+    throttled_share: float | None
 
 
 class Noise(NamedTuple):
@@ -44,7 +46,8 @@ class Noise(NamedTuple):
 def probe_hours(database: Database, selection: Selection) -> list[ProbeHour]:
     wanted = filter_for(selection)
     query = f"""SELECT hour / 1000, container, probe, total(failures), max(inexact),
-            total(timed_seconds) / total(timed_calls), max(slowest_seconds), max(timeout_seconds)
+            total(timed_seconds) / total(timed_calls), max(slowest_seconds), max(timeout_seconds),
+            max(CAST(json_extract(CAST(record AS TEXT), '$.throttled_share') AS REAL))
         FROM summaries INDEXED BY summaries_by_{wanted.indexed_by}
         WHERE hour = ? {wanted.where} GROUP BY container, probe"""
     hours = list(hours_between(database, "summaries", *span_of("summaries", selection)))
@@ -63,6 +66,44 @@ def noisiest(
         WHERE span = ?1 AND failed > 0 AND coalesce(cluster = ?2, true) AND coalesce(namespace = ?3, true)
         ORDER BY failed DESC, namespace, owner, container, probe LIMIT ?4""",
         (span, cluster, namespace, most, milliseconds(until)),
+    )
+    return [Noise(*row) for row in rows]
+
+
+def noisiest_between(database: Database, selection: Selection, most: int) -> list[Noise]:
+    """For any other span. It adds up every hour that reaches into it."""
+    since, until = span_of("summaries", selection)
+    rows = database.sql.execute(
+        f"""SELECT {_PROBE}, failures, flakes, restarts, unready_seconds, inexact > 0 FROM (
+            {_SUMS} INDEXED BY summaries_by_time WHERE time > ?1 AND time < ?2
+            AND coalesce(cluster = ?3, true) AND coalesce(namespace = ?4, true) GROUP BY {_PROBE}
+        ) WHERE failures > 0 ORDER BY failures DESC, namespace, owner, container, probe LIMIT ?5""",
+        (since, until, selection.cluster, selection.namespace, most),
+    )
+    return [Noise(*row) for row in rows]
+
+
+def noise_of_the_running_hour(database: Database, selection: Selection, now: float) -> list[Noise]:
+    """An hour has its summaries only once it has ended. Until then, the latest changes give a lower bound."""
+    since = milliseconds(max(hour_of(now - SUMMED_UP_WITHIN), selection.since or 0))
+    rows = database.sql.execute(
+        f"""SELECT {_PROBE}, total(failures), 0, 0, 0, true FROM (
+            SELECT cluster, namespace, coalesce(json_extract(record, '$.workload'), 'Pod/' || pod) AS owner,
+                coalesce(json_extract(record, '$.container'), '') AS container,
+                coalesce(json_extract(record, '$.probe'), '') AS probe,
+                max(json_extract(record, '$.failures')) AS failures
+            FROM (
+                SELECT hour, cluster, namespace, pod, kind, CAST(record AS TEXT) AS record FROM changes
+                WHERE time >= ?1 AND time <= ?2 AND coalesce(cluster = ?3, true) AND coalesce(namespace = ?4, true)
+                ORDER BY time DESC LIMIT ?5
+            ) AS latest
+            WHERE kind IN ('failing', 'failed', 'never_ready', 'passed', 'recovered') AND NOT EXISTS (
+                SELECT 1 FROM summaries INDEXED BY summaries_by_pod
+                WHERE (hour, pod, namespace, cluster) = (latest.hour, latest.pod, latest.namespace, latest.cluster)
+            )
+            GROUP BY cluster, namespace, pod, 4, 5, json_extract(record, '$.episode_id')
+        ) WHERE failures > 0 GROUP BY {_PROBE}""",
+        (since, milliseconds(now), selection.cluster, selection.namespace, LATEST_SEARCHED),
     )
     return [Noise(*row) for row in rows]
 

@@ -5,6 +5,7 @@ saved now and then with the last rows that they have seen, and after a restart t
 """
 
 import asyncio
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -17,6 +18,7 @@ from probewatch.contracts.records import Change, Output, Summary
 from probewatch.contracts.states import Update
 from probewatch.contracts.times import HOUR, to_datetime
 from probewatch.core.assessment import Assessment
+from probewatch.core.availability.units import milliseconds
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.conditions import began_at, shows_departure
 from probewatch.core.problems.retelling import Retelling
@@ -24,6 +26,8 @@ from probewatch.history import names, totals, writing
 from probewatch.history.current_health import CurrentHealth, Notes
 from probewatch.history.database import Database, HistoryError
 from probewatch.history.retention import Retention
+from probewatch.history.timelines import reports
+from probewatch.history.timelines.upkeep import Timelines
 from probewatch.runtime import metrics
 
 HISTORY_BYTES = Gauge("probewatch_history_bytes", "What the history takes of its file.")
@@ -32,6 +36,7 @@ FEWEST_ROWS_PER_SNAPSHOT = 1000
 TIDY_EVERY = 1.0
 TIDY_AFTER_A_FAILURE = 60.0
 MAX_HOLES = 100
+TIME_PER_TURN = 0.01
 
 
 class _Snapshot(Struct):
@@ -57,6 +62,9 @@ class HistoryWriter:
         self.incident_faults: list[str] = []  # These say the same of the incidents alone.
         self.now = 0.0
         self.is_live = True
+        self.is_catching_up = False  # The input has a backlog. It comes first, and the timelines wait.
+        self.has_ended = False  # A recording has been read to its end.
+        self.timelines = Timelines(database)
         self._keeps_health = assessment is None
         saved = database.load("present", _Snapshot) or _Snapshot({"changes": 0, "summaries": 0})
         self._saved_rows = saved.last_rows
@@ -129,6 +137,18 @@ class HistoryWriter:
     def update(self, update: Update) -> None:
         if present := self._present_of(update.key.cluster):
             present.health.update(update)
+            self._note_state(present, update)
+
+    def note_states(self, _outputs: list[Output], updates: list[Update], _now: float) -> None:
+        """It listens to a pipeline that keeps the health itself."""
+        for update in updates:
+            if present := self.presents.get(update.key.cluster):
+                self._note_state(present, update)
+
+    def _note_state(self, present: CurrentHealth, update: Update) -> None:
+        key = update.key
+        if key.kind == "workload" and key.uid:
+            reports.add_controller(self.database, present.health, (key.cluster, key.node, key.uid), update.at)
 
     def _present_of(self, cluster: str) -> CurrentHealth | None:
         present = self.presents.get(cluster)
@@ -164,10 +184,13 @@ class HistoryWriter:
                 self._save_present()
             if is_retry:
                 self.database.save("holes", self._holes)
+                self.timelines.forget_checks()
             self.retention.save()
             self.save_input()
 
-        self.database.commit(save, at_once=with_present)
+        if self.database.commit(save, at_once=with_present) and is_retry:
+            for first, last in self._holes:
+                reports.add_blindness(self.database, milliseconds(first), milliseconds(last))
 
     def _note_hole(self) -> None:
         dropped = self.database.backlog.dropped
@@ -202,11 +225,48 @@ class HistoryWriter:
             HISTORY_BYTES.set(self.database.used_bytes)
             if totals.move_spans(self.database, self.now):
                 return True
-            return self.retention.delete_some(self.now, self._saved_rows, self._save_present)
+            if self.is_catching_up and not self.retention.is_too_large:
+                return False
+            # No change may leave before the timelines have taken it.
+            if self.work_on_timelines(TIME_PER_TURN):
+                return True
+            if not self.database.is_writable:
+                return False
+            has_deleted = self.retention.delete_some(self.now, self._saved_rows, self._save_present)
+            return has_deleted or self.timelines.thin(self.retention.cut_at)
         return False
+
+    def work_on_timelines(self, seconds: float) -> bool:
+        """For about that long at most. Returns whether there is more to do."""
+        if self.trouble:
+            return False
+        deadline = time.monotonic() + seconds
+        with suppress(HistoryError), self.database.guarded():
+            fresh = [each for each in self.presents.values() if self._may_check(each)]
+            for present in fresh:
+                present.take_touched()
+                self.timelines.follow_blindness(present)
+            while self.database.is_writable and self._step_timelines(fresh):
+                if time.monotonic() > deadline and self.database.is_writable:
+                    return True
+            if not self.database.is_writable:  # A write has failed within a step, whose rest must not stay either.
+                self.database.sql.rollback()
+        return False
+
+    def _step_timelines(self, fresh: list[CurrentHealth]) -> bool:
+        if self.timelines.step(with_replays=not self.is_live):
+            return True
+        return any(self.timelines.check_one(each, is_final=self.has_ended) for each in fresh)
+
+    def _may_check(self, present: CurrentHealth) -> bool:
+        """Whether its states and the changes are of the same moment."""
+        if not self.is_live:
+            return self.has_ended
+        return not (self.faults or self.history_faults or present.assessment.faults)
 
     async def keep_tidy(self) -> None:
         while True:
+            self.refresh()
             while self.tidy():  # noqa: ASYNC110 - each turn does some work, and the pause lets the others do theirs
                 await asyncio.sleep(0)
             if not self.database.is_writable or self.retention.has_unsaved_time:

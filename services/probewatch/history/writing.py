@@ -4,14 +4,14 @@ from contextlib import suppress
 
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change, Summary, digest
-from probewatch.contracts.times import HOUR
 from probewatch.core.advice.advisor import slowest_bound
+from probewatch.core.availability.stays import NEVER
+from probewatch.core.availability.units import HOUR_MS, milliseconds
 from probewatch.core.problems.cluster import workload_name
 from probewatch.core.selection import split_workload
 from probewatch.history.backlog import Statement
-from probewatch.history.database import Database, HistoryError, milliseconds
+from probewatch.history.database import Database, HistoryError
 
-HOUR_MS = HOUR * 1000
 _HIGHEST_REVISION = 2**53
 _ADD_SUMMARY = f"INSERT OR IGNORE INTO summaries VALUES (NULL{', ?' * 23})"
 
@@ -44,6 +44,8 @@ def end_gaps(database: Database, now: float, far_ahead: float) -> None:
         WHERE pod IS NULL AND ends > ?2 AND time <= ?1"""
     at = milliseconds(now)
     database.write(Statement(query, (at, milliseconds(far_ahead)), at))
+    query = "UPDATE blindness SET ended = ?1, stale_since = ?1 WHERE ended > ?2 AND ended != ?3 AND began <= ?1"
+    database.write(Statement(query, (at, milliseconds(far_ahead), NEVER), at))
 
 
 def add_summary(database: Database, summary: Summary) -> bool:

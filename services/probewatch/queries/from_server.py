@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from probewatch.adapters.proxies import proxy_for
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import MAX_PAGE_SIZE, Cluster, Item, Refusal, Reply
+from probewatch.contracts.availability import Availability
 from probewatch.contracts.own_secrets import secrets_in, without_echoes
 from probewatch.contracts.records import Change, Summary
 from probewatch.contracts.times import rfc3339, to_datetime
@@ -68,12 +69,18 @@ class Server:
     async def findings(self, scope: Scope, since: float | None) -> Reply[Finding]:
         return await self._all("findings", Reply[Finding], since=_time(since), **_filters_of(scope))
 
+    async def availability(self, scope: Scope, since: str | None, until: str | None) -> Reply[Availability]:
+        return await self._all("availability", Reply[Availability], since=since, until=until, **_filters_of(scope))
+
     async def read_history(self, history: History) -> None:
         selection = history.selection = history.selection._replace(cluster=self.cluster)
         since = _time(selection.since)
         place = {name: getattr(selection, name) for name in ("namespace", "workload", "pod", "node")}
         changes = await self._all("changes", Reply[Change], MAX_RECORDS + 1, since=since, **place)
         summaries = await self._all("summaries", Reply[Summary], MAX_RECORDS + 1, since=since, **place)
+        if since:
+            earlier = await self._all("changes", Reply[Change], 1, since=_time(0), until=since, **place)
+            history.add_newest_first(earlier.items)
         history.add_newest_first(changes.items)
         history.add_newest_first(summaries.items)
         for node in sorted(history.nodes) if len(history.nodes) <= NODES_ASKED_SINGLY else [None]:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from probewatch.contracts.answers import Finding
 from probewatch.contracts.records import Change, Output, Summary
 from probewatch.core.problems.cluster import workload_name
+from probewatch.core.problems.conditions import shows_departure
 from probewatch.core.selection import Selection
 
 MAX_RECORDS = 50_000
@@ -20,6 +21,7 @@ class History:
         self._changes: dict[str, Change] = {}
         self._node_changes: deque[Change] = deque(maxlen=MAX_RECORDS)
         self._summaries: dict[tuple[object, ...], Summary] = {}
+        self._earlier: dict[tuple[object, ...], Change] = {}
 
     def add(self, record: Output) -> None:
         selection = self.selection
@@ -30,6 +32,8 @@ class History:
                 self._node_changes.append(record)
         elif isinstance(record, Change) and selection.has(record):
             self._changes[record.id] = record
+        elif isinstance(record, Change) and self._is_earlier(record):
+            self.add_earlier(record)
         elif isinstance(record, Summary) and selection.has(record):
             key = (record.hour, record.pod_uid, record.container, record.probe, record.addition and record.id)
             if key not in self._summaries or record.revision > self._summaries[key].revision:
@@ -38,6 +42,26 @@ class History:
             if len(table) > MAX_RECORDS:
                 del table[next(iter(table))]  # type: ignore[arg-type]
                 self.remark(f"Only the last {MAX_RECORDS} records are shown. Narrow it with --since.")
+
+    def _is_earlier(self, change: Change) -> bool:
+        selection = self.selection
+        return bool(selection.since) and selection._replace(since=None, until=selection.since).has(change)
+
+    def add_earlier(self, change: Change) -> None:
+        """Of the changes before the span, the last of each sort is enough to tell how things were when it began."""
+        key = (change.pod_uid, change.node, change.container, change.probe, change.kind, change.cause)
+        if key not in self._earlier or self._earlier[key].time <= change.time:
+            self._earlier.pop(key, None)
+            self._earlier[key] = change
+        if len(self._earlier) > MAX_RECORDS:
+            del self._earlier[next(iter(self._earlier))]
+
+    @property
+    def earlier(self) -> list[Change]:
+        """It leaves out the pods that had gone by then."""
+        changes = sorted(self._earlier.values(), key=lambda change: change.time)
+        gone = {(each.pod_uid, each.node) for each in changes if each.pod_uid and shows_departure(each)}
+        return [each for each in changes if (each.pod_uid, each.node) not in gone]
 
     def add_newest_first(self, records: Sequence[Output]) -> None:
         for record in reversed(records):
@@ -65,6 +89,7 @@ class History:
     @property
     def nodes(self) -> set[str]:
         names = {change.node for change in self._changes.values()} | {each.node for each in self._summaries.values()}
+        names |= {change.node for change in self.earlier}
         return {name for name in (*names, self.selection.node) if name}
 
     @property

@@ -1,38 +1,45 @@
-"""Lays a history out on a time axis. Places are thousandths of its width."""
+"""Lays out how each pod and probe was over time.
+
+A lane shows the state that held, and not only its changes. It begins with the changes before the span, so the picture
+of any span is that of the whole history, cut to the span.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from probewatch.contracts.records import Change
-from probewatch.contracts.times import to_datetime
-from probewatch.contracts.wording import describe, tone
-from probewatch.core.selection import Rollout
+from probewatch.contracts.records import Change, Summary
+from probewatch.contracts.times import HOUR, LATEST_TIME, hour_of
+from probewatch.contracts.wording import tone
+from probewatch.core.availability.stays import Stay, stays_in
+from probewatch.core.problems.conditions import POD_ENDS, began_at
+from probewatch.queries.axis import Axis, Span
+from probewatch.queries.history import History
 
-WIDTH = 1000
-MAX_LANES = 120
+MAX_OWNERS = 120
 MAX_MARKS_PER_LANE = 400
-_STEPS = (10, 30, 60, 120, 300, 600, 1800, 3600, 7200, 21600, 43200, 86400, 7 * 86400, 30 * 86400, 365 * 86400)
-_SPANS = {
+_OF_STAYS = {"starting": "idle", "ready": "good", "unready": "bad"}
+_OF_CHANGES = {
     "failing": "doubtful",
     "failed": "bad",
     "never_ready": "bad",
-    "pod_unready": "bad",
-    "found_unready": "bad",
+    "blocked": "bad",
+    "node_not_ready": "bad",
     "node_silent": "unseen",
     "errored": "unseen",
     "stalled": "unseen",
     "passed": "good",
     "recovered": "good",
-    "pod_ready": "good",
-    "found_ready": "good",
-    "node_not_ready": "bad",
+    "unblocked": None,
+    "node_back": None,
+    "node_ready": None,
 }
+_CALM = ("good", "plain", "idle")
 
 
-class Span(NamedTuple):
-    left: int
-    width: int
+class Stretch(NamedTuple):
+    since: float
+    until: float
     tone: str
 
 
@@ -40,93 +47,183 @@ class Mark(NamedTuple):
     left: int
     tone: str
     change: Change
-    text: str
 
 
 class Lane(NamedTuple):
-    owner: str
     name: str
-    first: Change  # It says which pod or node the lane is about.
+    stretches: list[Stretch]
     spans: list[Span]
     marks: list[Mark]
 
+    @property
+    def is_calm(self) -> bool:
+        return all(each.tone in _CALM for each in self.spans) and all(each.tone in _CALM for each in self.marks)
 
-class Axis:
-    def __init__(self, changes: list[Change], until: float | None, rollouts: Sequence[Rollout] = ()) -> None:
-        start = min([changes[0].time.timestamp(), *(each.time for each in rollouts)])
-        end = max(changes[-1].time.timestamp(), until or 0)
-        margin = max(5, (end - start) * 0.02)
-        self.start = start - margin
-        self.end = end + margin
-        self.last = end
 
-    def place(self, at: float) -> int:
-        return round(WIDTH * (min(at, self.end) - self.start) / (self.end - self.start))
+class Owner(NamedTuple):
+    """A pod or a node, with its own lane and those of its probes."""
 
-    def span(self, start: float, end: float, shade: str) -> Span:
-        return Span(self.place(start), max(0, self.place(end) - self.place(start)), shade)
+    key: str
+    namespace: str | None
+    pod: str | None
+    node: str | None
+    own: Lane
+    lanes: list[Lane]
 
-    def ticks(self) -> Iterator[tuple[int, str]]:
-        length = self.end - self.start
-        step = next((step for step in _STEPS if length / step <= 9), int(length / 9))
-        if step < 60:
-            pattern = "%H:%M:%S"
-        elif length < 86400:
-            pattern = "%H:%M"
+    @property
+    def is_healthy(self) -> bool:
+        """What its node's gap hides is shown on the node's lane."""
+        own = self.own._replace(spans=[each for each in self.own.spans if each.tone != "blind"])
+        return own.is_calm and all(lane.is_calm for lane in self.lanes)
+
+
+class PodStay(NamedTuple):
+    namespace: str | None
+    stay: Stay
+
+
+class Layout(NamedTuple):
+    troubled: list[Owner]
+    healthy: list[Owner]
+    left_out: int
+
+
+def lay_out(history: History, axis: Axis, stays: Sequence[PodStay] = (), cut_at: float = 0) -> Layout:
+    """A pod that has no stays among these gets them from its changes. The changes before `cut_at` are not at hand."""
+    changes: dict[str, list[Change]] = defaultdict(list)
+    for change in (*history.earlier, *history.changes):
+        changes[change.pod_uid or f"node {change.node}"].append(change)
+    stays_of: dict[str, list[PodStay]] = defaultdict(list)
+    for each in stays:
+        stays_of[each.stay.pod.uid].append(each)
+    summaries: dict[str | None, list[Summary]] = defaultdict(list)
+    for summary in history.summaries:
+        summaries[summary.pod_uid].append(summary)
+    owners = []
+    for key in changes.keys() | stays_of.keys():
+        own = changes.get(key, [])
+        if own and own[0].pod_uid is None:
+            owners.append(Owner(key, None, None, own[0].node, _lane("node", list(_of_changes(own)), own, axis), []))
         else:
-            pattern = "%d %b %H:%M"
-        for at in range(int(self.start // step + 1) * step, int(self.end), step):
-            yield self.place(at), to_datetime(at).strftime(pattern)
+            pod_stays = stays_of.get(key) or [PodStay(own[0].namespace, each) for each in stays_in(own)]
+            owners.append(_pod(key, own, pod_stays, summaries[key], changes, axis, cut_at))
+    owners = [each for each in owners if each.own.spans or each.own.marks or each.lanes]
+    # Nodes come first, because they can explain what their pods show.
+    owners.sort(key=lambda each: (each.pod is not None, each.is_healthy, each.pod or "", each.key))
+    nodes = [each for each in owners if each.pod is None and (each.own.spans or not _only_began(each.own))]
+    shown = [*nodes, *(each for each in owners if each.pod is not None)]
+    troubled = [each for each in shown[:MAX_OWNERS] if each.pod is None or not each.is_healthy]
+    return Layout(troubled, shown[len(troubled) : MAX_OWNERS], max(0, len(shown) - MAX_OWNERS))
 
 
-class _LaneKey(NamedTuple):
-    """Lanes are sorted by this. Nodes come first, because they can explain what their pods show."""
-
-    is_pod: bool
-    owner: str
-    pod_uid: str
-    name: str
+def _only_began(lane: Lane) -> bool:
+    return all(mark.change.kind == "gap" for mark in lane.marks)
 
 
-def _lane_of(change: Change) -> _LaneKey:
-    subject = "restarts" if change.kind == "restarted" else change.probe
-    name = " · ".join(filter(None, [change.container, subject]))
-    return _LaneKey(change.pod is not None, change.pod or f"node {change.node}", change.pod_uid or "", name)
-
-
-def lay_out(changes: list[Change], axis: Axis) -> tuple[list[Lane], int]:
-    """Returns the first lanes, and how many there are. Where they are too many, those with trouble go first."""
-    by_lane: dict[_LaneKey, list[Change]] = defaultdict(list)
-    pod_ends: dict[str, float] = {}
+def _pod(
+    uid: str,
+    changes: list[Change],
+    stays: list[PodStay],
+    summaries: list[Summary],
+    of_all: dict[str, list[Change]],
+    axis: Axis,
+    cut_at: float,
+) -> Owner:
+    if changes:
+        names = (changes[-1].namespace, changes[-1].pod, changes[-1].node)
+    else:
+        names = (stays[0].namespace, stays[0].stay.pod.name, stays[0].stay.pod.node)
+    stretches = sorted(Stretch(each.began / 1000, each.ended / 1000, _OF_STAYS[each.state]) for _, each in stays)
+    began = stretches[0].since if stretches else LATEST_TIME
+    ended = min((each.time.timestamp() for each in changes if each.kind in POD_ENDS), default=LATEST_TIME)
+    ended = min(ended, stretches[-1].until) if stretches else ended
+    gaps = _gaps(of_all.get(f"node {names[2]}", []))
+    stretches += [Stretch(max(began, each.since), min(ended, each.until), "blind") for each in gaps]
+    by_lane: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
-        by_lane[_lane_of(change)].append(change)
-        if change.pod_uid and change.kind in ("gone", "finished"):
-            pod_ends.setdefault(change.pod_uid, change.time.timestamp())
+        by_lane[_name_of_lane(change)].append(change)
+    own = _lane("pod", stretches, by_lane.pop("", []), axis)
     lanes = []
-    quiet = {key for key, own in by_lane.items() if all(tone(each.kind) in ("good", "plain") for each in own)}
-    troubled_owners = {key.owner for key in by_lane.keys() - quiet}
-    chosen = sorted(by_lane, key=lambda key: (key.is_pod, key.owner not in troubled_owners, key))[:MAX_LANES]
-    for key in sorted(chosen):
-        shown = by_lane[key][-MAX_MARKS_PER_LANE:]
-        default_name = "pod" if key.is_pod else "node"
-        spans = list(_spans(shown, axis, pod_ends.get(key.pod_uid, axis.last)))
-        marks = [Mark(axis.place(each.time.timestamp()), tone(each.kind), each, describe(each)) for each in shown]
-        lanes.append(Lane(key.owner, key.name or default_name, shown[0], spans, marks))
-    return lanes, len(by_lane)
+    for name, in_lane in sorted(by_lane.items()):
+        found = _of_probe(in_lane, changes, summaries) if in_lane[0].kind != "restarted" else []
+        found = [Stretch(max(each.since, cut_at), min(each.until, ended), each.tone) for each in found]
+        if cut_at:
+            found.append(Stretch(0 if began == LATEST_TIME else began, min(cut_at, ended), "cut"))
+        lanes.append(_lane(name, found, in_lane, axis))
+    return Owner(uid, *names, own, [each for each in lanes if each.spans or each.marks])
 
 
-def _spans(changes: list[Change], axis: Axis, end: float) -> Iterator[Span]:
-    shade = None
-    since = 0.0
+def _name_of_lane(change: Change) -> str:
+    subjects = {"restarted": "restarts", "blocked": "blocked", "unblocked": "blocked"}
+    subject = subjects.get(change.kind, change.probe)
+    return " · ".join(filter(None, [change.container, subject])) if subject else ""
+
+
+def _lane(name: str, stretches: list[Stretch], changes: list[Change], axis: Axis) -> Lane:
+    stretches = [Stretch(max(since, axis.since), min(until, axis.until), shade) for since, until, shade in stretches]
+    stretches = [each for each in stretches if each.since < each.until]
+    spans = dict.fromkeys(filter(None, (axis.span(*each) for each in stretches)))
+    shown = [each for each in changes if axis.has(each.time.timestamp())][-MAX_MARKS_PER_LANE:]
+    marks = [Mark(axis.place(each.time.timestamp()), tone(each.kind), each) for each in shown]
+    return Lane(name, stretches, list(spans), marks)
+
+
+def _gaps(changes: list[Change]) -> Iterator[Stretch]:
     for change in changes:
-        at = change.time.timestamp()
         if change.kind == "gap":
-            yield axis.span(at, at + (change.duration_seconds or 0), "unseen")
-        elif change.kind in _SPANS or change.kind in ("node_back", "node_ready"):
-            if shade:
-                yield axis.span(since, at, shade)
-            is_kill = change.kind == "failed" and change.probe != "readiness"
-            shade = None if is_kill else _SPANS.get(change.kind)
-            since = at
-    if shade and end > since:
-        yield axis.span(since, end, shade)
+            at = change.time.timestamp()
+            yield Stretch(at, at + (change.duration_seconds or 0), "unseen")
+
+
+def _of_changes(changes: list[Change], deaths: Sequence[float] = ()) -> Iterator[Stretch]:
+    """Each change that sets a tone holds until the next one. A container's death ends what its probes had said."""
+    yield from _gaps(changes)
+    steps = [(began_at(each), _tone_after(each)) for each in changes if each.kind in _OF_CHANGES]
+    steps = sorted([*steps, *((at, None) for at in deaths)], key=lambda step: step[0])
+    for (since, shade), (until, _) in zip(steps, [*steps[1:], (LATEST_TIME, None)], strict=False):
+        if shade:
+            yield Stretch(since, until, shade)
+
+
+def _tone_after(change: Change) -> str | None:
+    if change.kind == "failed" and change.probe != "readiness":
+        return None  # It is a kill.
+    if change.kind == "failing" and change.evidence == ("Event",):
+        return "reported"  # Events do not say when a run ends, or whether it reached the threshold.
+    return _OF_CHANGES[change.kind]
+
+
+def _of_probe(changes: list[Change], of_pod: list[Change], summaries: list[Summary]) -> Iterator[Stretch]:
+    first = changes[0]
+    if first.kind in ("blocked", "unblocked"):
+        yield from _of_changes(changes)
+        return
+    deaths = [each.time.timestamp() for each in of_pod if _shows_death(each, first.container)]
+    hours = [each for each in summaries if (each.container, each.probe) == (first.container, first.probe)]
+    # Only an hour's first run of failures is announced. Its summary says whether there were others.
+    noisy = {hour_of(each.hour.timestamp()): 0.0 for each in hours if each.flakes}
+    summed_up = {hour_of(each.hour.timestamp()) for each in hours}
+    for at in (each.time.timestamp() for each in changes if each.kind == "failing"):
+        if hour_of(at) not in summed_up:
+            noisy[hour_of(at)] = at
+    for stretch in _of_changes(changes, deaths):
+        yield from _with_flakes(stretch, noisy) if stretch.tone == "good" else [stretch]
+
+
+def _shows_death(change: Change, container: str | None) -> bool:
+    if change.kind == "pod_unready" and change.cause == "container_stopped":
+        return any(f" {container} " in each for each in change.evidence)
+    is_kill = change.kind == "failed" and change.probe != "readiness"
+    return change.container == container and (is_kill or change.kind == "restarted")
+
+
+def _with_flakes(passing: Stretch, noisy: dict[int, float]) -> Iterator[Stretch]:
+    at = passing.since
+    for hour, first_flake in sorted(noisy.items()):
+        since = max(at, hour, first_flake)
+        until = min(passing.until, hour + HOUR)
+        if since < until:
+            yield Stretch(at, since, "good")
+            yield Stretch(since, until, "flaky")
+            at = until
+    yield Stretch(at, passing.until, "good")

@@ -1,38 +1,22 @@
 """Renders a history as HTML: as one self-contained page, or as part of a page of `serve`. Every value is escaped."""
 
-from collections.abc import Sequence
-from datetime import UTC, datetime
 from importlib.resources import files
-from typing import NamedTuple
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from probewatch.contracts.records import Change
 from probewatch.contracts.text import printable
-from probewatch.contracts.times import spoken_duration, to_datetime
-from probewatch.contracts.wording import describe, tone
-from probewatch.core.links import link
-from probewatch.core.selection import Rollout
+from probewatch.contracts.wording import tone
+from probewatch.queries.axis import WIDTH, Axis
+from probewatch.queries.clock import Clock
+from probewatch.queries.downtime import lasted
 from probewatch.queries.history import History
-from probewatch.queries.lanes import WIDTH, Axis, Lane, lay_out
+from probewatch.queries.labels import description, in_words
+from probewatch.queries.lanes import lay_out
 from probewatch.queries.verdict import advice, verdict
 
 MAX_ROWS = 2000
-
-
-class Chart(NamedTuple):
-    ticks: list[tuple[int, str]]
-    lanes: list[Lane]
-    lane_count: int
-    rollouts: list[tuple[int, Rollout]]
-
-
-def chart_of(changes: list[Change], until: float | None, rollouts: Sequence[Rollout] = ()) -> Chart | None:
-    if not changes:
-        return None
-    axis = Axis(changes, until, rollouts)
-    return Chart(list(axis.ticks()), *lay_out(changes, axis), [(axis.place(each.time), each) for each in rollouts])
 
 
 def environment(*packages: str) -> Environment:
@@ -47,9 +31,8 @@ def environment(*packages: str) -> Environment:
         auto_reload=False,
         finalize=_shown,
     )
-    made.filters |= {"describe": describe, "tone": tone, "duration": spoken_duration, "is_unsure": _is_unsure}
-    made.filters["utc"] = _utc
-    made.globals["link"] = link
+    made.filters |= {"describe": description, "tone": tone, "duration": lasted, "is_unsure": _is_unsure}
+    made.filters["words"] = in_words
     return made
 
 
@@ -64,6 +47,7 @@ def render(history: History) -> str:
     remarks = list(history.remarks)
     if len(changes) > MAX_ROWS:
         remarks.append(f"The timeline has the last {MAX_ROWS} of {len(changes)} changes.")
+    axis = _axis_around(history)
     return (
         environment()
         .get_template("explain.html")
@@ -74,17 +58,24 @@ def render(history: History) -> str:
             verdict=verdict(history),
             advice=advice(history),
             remarks=remarks,
-            chart=chart_of(changes, history.until),
+            clock=Clock(),
+            axis=axis,
+            layout=lay_out(history, axis) if axis else None,
             changes=changes[-MAX_ROWS:],
             summaries=history.summaries[-MAX_ROWS:],
         )
     )
 
 
-def _utc(moment: datetime | float) -> str:
-    if not isinstance(moment, datetime):
-        moment = to_datetime(moment)
-    return f"{moment.astimezone(UTC):%d %b %H:%M:%S} UTC"
+def _axis_around(history: History) -> Axis | None:
+    times = [change.time.timestamp() for change in history.changes]
+    if not (times or history.earlier):
+        return None
+    since = history.selection.since if history.earlier else None
+    first = since or times[0]
+    last = max([first, *times, history.until or 0])
+    margin = max(5, (last - first) * 0.02)
+    return Axis(since or first - margin, max(last, first + margin))
 
 
 def _is_unsure(change: Change) -> bool:

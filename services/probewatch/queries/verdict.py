@@ -1,15 +1,19 @@
 """Puts a history into plain sentences, and points out probes that are badly configured or cannot run."""
 
-from collections import defaultdict
+import math
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from probewatch.contracts.faults import BLOCKED
-from probewatch.contracts.records import Change
-from probewatch.contracts.states import PodRecord
-from probewatch.contracts.times import spoken_duration, to_datetime
-from probewatch.contracts.wording import describe
+from probewatch.contracts.records import Change, Summary
+from probewatch.contracts.states import PodRecord, Trouble
+from probewatch.contracts.times import spoken_duration
+from probewatch.contracts.wording import counted, describe, reason_in_words
 from probewatch.core.problems import conditions
+from probewatch.core.problems.cluster import problem_of
 from probewatch.core.problems.retelling import Retelling
+from probewatch.queries.clock import Clock
 from probewatch.queries.history import History
 
 NEARLY_EXHAUSTED = 0.8
@@ -18,50 +22,123 @@ MAX_PODS = 10
 _KEEP_UNREADY = frozenset({"unready", "never_ready", "startup_failed", *BLOCKED.values()})
 
 
-def verdict(history: History) -> list[str]:
+class _Times(NamedTuple):
+    """Writes the times of one history. They have dates if it has several days."""
+
+    clock: Clock
+    has_dates: bool
+
+    def at(self, when: Change | float) -> str:
+        local = self.clock.local(when if isinstance(when, int | float) else when.time)
+        return f"{local:%d %b %H:%M %Z}" if self.has_dates else f"{local:%H:%M}"
+
+
+def _times_of(history: History, clock: Clock | None) -> _Times:
+    clock = clock or Clock()
+    moments = [change.time.timestamp() for change in history.changes]
+    moments += filter(None, [history.selection.since, history.until])
+    return _Times(clock, bool(moments) and not clock.is_one_day(min(moments), max(moments)))
+
+
+def verdict(history: History, clock: Clock | None = None) -> list[str]:
     changes = history.changes
+    times = _times_of(history, clock)
     by_pod: dict[str, list[Change]] = defaultdict(list)
     for change in changes:
         if change.pod_uid:
             by_pod[change.pod_uid].append(change)
-    about_nodes = list(_about_nodes(changes))
-    if not by_pod:
-        if about_nodes:
-            return about_nodes
+    lines = [*_about_nodes(changes, times), *_about_the_beginning(history, by_pod, times)]
+    lines += _about_pods(by_pod, times)
+    lines += _about_events(by_pod, history.summaries, times)
+    if not (lines or by_pod):
         if any(summary.failures for summary in history.summaries):
             return ["Its state did not change in this span, but its probes failed: see the hours below."]
+        if history.earlier:
+            return ["Nothing changed in this span."]
         return ["Nothing is recorded in this span. Either nothing changed, or the name or --cluster is wrong."]
-    lines = about_nodes + _about_pods(by_pod) or ["No probe reached its threshold, and nothing restarted."]
+    lines = lines or ["No probe reached its threshold in this span, and nothing restarted."]
     unseen = sum(change.duration_seconds or 0 for change in changes if change.kind in ("gap", "node_back"))
     if unseen:
         lines.append(f"For {spoken_duration(unseen)} its node was not fully seen, so changes may be missing.")
     return lines
 
 
-def _about_nodes(changes: list[Change]) -> Iterator[str]:
+def _about_the_beginning(history: History, by_pod: dict[str, list[Change]], times: _Times) -> list[str]:
+    """The pods that were already down when the span began."""
+    retelling = Retelling()
+    states = {update.key: update.record for update in map(retelling.apply, history.earlier)}
+    lines = []
+    for pod in states.values():
+        if not isinstance(pod, PodRecord) or not (troubles := _keeping_unready(pod)):
+            continue
+        trouble = problem_of(pod, None, math.inf) or troubles[0]
+        why = f": it {reason_in_words(trouble.reason)}" if trouble.reason else ""
+        end = next((each for each in by_pod.get(pod.pod_uid, ()) if _ends_unreadiness(each)), None)
+        until = f"until {times.at(end)}" if end else "and stayed so throughout"
+        is_of_the_day = times.clock.is_one_day(pod.changed_at, history.selection.since or 0)
+        since = times._replace(has_dates=times.has_dates or not is_of_the_day).at(pod.changed_at)
+        lines.append(f"{pod.pod} was already unready, since {since}, {until}{why}.")
+    if len(lines) > MAX_PODS:
+        lines[MAX_PODS:] = [f"{len(lines) - MAX_PODS} more pods were already unready."]
+    return lines
+
+
+def _ends_unreadiness(change: Change) -> bool:
+    return change.kind in ("pod_ready", "found_ready") or conditions.shows_departure(change)
+
+
+def _about_events(by_pod: dict[str, list[Change]], summaries: list[Summary], times: _Times) -> list[str]:
+    """Events count failures, and say neither whether a threshold was reached nor when a probe passed."""
+    failures = Counter[tuple[str | None, ...]]()
+    for summary in summaries:
+        failures[summary.pod_uid, summary.container, summary.probe] += summary.failures
+    lines: dict[tuple[str | None, ...], str] = {}
+    for uid, changes in by_pod.items():
+        if any(each.kind in ("pod_ready", "found_ready", "pod_unready", "found_unready") for each in changes):
+            continue
+        for change in changes:
+            key = (uid, change.container, change.probe)
+            if change.kind == "failing" and change.evidence == ("Event",) and key not in lines:
+                count = max(failures[key], change.failures or 1)
+                lines[key] = (
+                    f"The {change.probe} probe of {change.pod} failed at least {counted(count, 'time')}, from "
+                    f"{times.at(change)} on. Events do not say whether that reached its threshold."
+                )
+    worst = sorted(lines, key=lambda key: -failures[key])
+    rest = [f"{len(worst) - MAX_PODS} more probes failed."] if len(worst) > MAX_PODS else []
+    return [lines[key] for key in worst[:MAX_PODS]] + rest
+
+
+def _about_nodes(changes: list[Change], times: _Times) -> Iterator[str]:
     by_node: dict[str | None, list[Change]] = defaultdict(list)
     for change in changes:
         if change.kind in ("node_not_ready", "node_ready"):
             by_node[change.node].append(change)
     for node, (*_, last) in list(by_node.items())[-MAX_PODS:]:
+        at = times.at(last)
         if last.kind == "node_not_ready":
-            yield f"Node {node} has not been ready since {_at(last)}: {describe(last) or 'it gave no reason.'}"
+            yield f"Node {node} has not been ready since {at}: {describe(last) or 'it gave no reason.'}"
         else:
-            yield f"Node {node} was not ready for {spoken_duration(last.duration_seconds or 0)}, until {_at(last)}."
+            yield f"Node {node} was not ready for {spoken_duration(last.duration_seconds or 0)}, until {at}."
 
 
-def _about_blockages(changes: list[Change]) -> Iterator[str]:
+def _departure_in(changes: list[Change]) -> Change | None:
+    return next((each for each in changes if each.kind in conditions.POD_ENDS), None)
+
+
+def _about_blockages(changes: list[Change], times: _Times) -> Iterator[str]:
     ends = [change for change in changes if change.kind == "unblocked"]
     for blocked in [change for change in changes if change.kind == "blocked"][-LATEST:]:
-        end = next((each for each in ends if each.cause == blocked.cause and each.time >= blocked.time), None)
-        began = f"{to_datetime(conditions.began_at(blocked)):%H:%M}"
-        span = f"was blocked from {began} to {_at(end)}" if end else f"has been blocked since {began}"
+        own_ends = (each for each in ends if each.cause == blocked.cause and each.time >= blocked.time)
+        end = next(own_ends, None) or _departure_in(changes)
+        began = times.at(conditions.began_at(blocked))
+        span = f"was blocked from {began} to {times.at(end)}" if end else f"has been blocked since {began}"
         container = f" (container {blocked.container})" if blocked.container else ""
         yield f"{span}: it {describe(blocked).rstrip('.')}{container}."
 
 
-def _about_pods(by_pod: dict[str, list[Change]]) -> list[str]:
-    sentences = {uid: list(_about_pod(changes)) for uid, changes in by_pod.items()}
+def _about_pods(by_pod: dict[str, list[Change]], times: _Times) -> list[str]:
+    sentences = {uid: list(_about_pod(changes, times)) for uid, changes in by_pod.items()}
     down = {uid for uid, changes in by_pod.items() if _is_still_down(changes)}
     # Pods that are still down come first, so that recovered ones never take their place.
     eventful = sorted((uid for uid in by_pod if sentences[uid]), key=lambda uid: (uid in down, by_pod[uid][-1].time))
@@ -85,9 +162,12 @@ def _about_pods(by_pod: dict[str, list[Change]]) -> list[str]:
 def _is_still_down(changes: list[Change]) -> bool:
     retelling = Retelling()
     *_, (_, pod, _) = map(retelling.apply, changes)
-    if not isinstance(pod, PodRecord) or pod.ready:
-        return False
-    return any(trouble.ended_at is None and trouble.kind in _KEEP_UNREADY for trouble in pod.troubles)
+    return isinstance(pod, PodRecord) and bool(_keeping_unready(pod))
+
+
+def _keeping_unready(pod: PodRecord) -> list[Trouble]:
+    lasting = (each for each in pod.troubles if each.ended_at is None and each.kind in _KEEP_UNREADY)
+    return [] if pod.ready else list(lasting)
 
 
 def _pod_name(uid: str, by_pod: dict[str, list[Change]]) -> str:
@@ -97,10 +177,6 @@ def _pod_name(uid: str, by_pod: dict[str, list[Change]]) -> str:
     if names.count(name) > 1:
         return f"{name} ({uid[:8]})"
     return f"{name}"
-
-
-def _at(change: Change) -> str:
-    return f"{change.time:%H:%M}"
 
 
 def _failures(change: Change) -> str:
@@ -118,8 +194,8 @@ def _class(change: Change) -> str:
     return (change.failure_class or "").replace("http_", "HTTP ").replace("grpc_", "gRPC ").replace("other", "")
 
 
-def _about_pod(changes: list[Change]) -> Iterator[str]:
-    yield from _about_blockages(changes)
+def _about_pod(changes: list[Change], times: _Times) -> Iterator[str]:
+    yield from _about_blockages(changes, times)
     failures = {change.episode_id: change for change in changes if change.kind == "failed"}
     restarts = [change for change in changes if change.kind == "restarted"]
     if len(restarts) > LATEST:
@@ -127,19 +203,22 @@ def _about_pod(changes: list[Change]) -> Iterator[str]:
     for restart in restarts[-LATEST:]:
         cause = failures.get(restart.episode_id) if restart.episode_id else None
         why = _failures(cause) if cause else describe(restart)
-        yield f"restarted at {_at(restart)}: {why} (container {restart.container})."
+        yield f"restarted at {times.at(restart)}: {why} (container {restart.container})."
     explained = {restart.episode_id for restart in restarts}
     for kill in [c for c in failures.values() if c.probe != "readiness" and c.episode_id not in explained][-LATEST:]:
-        yield f"was marked to be killed at {_at(kill)}: {_failures(kill)} (container {kill.container})."
-    yield from _about_readiness(changes)
+        yield f"was marked to be killed at {times.at(kill)}: {_failures(kill)} (container {kill.container})."
+    yield from _about_readiness(changes, times)
     if flapping := next((c for c in reversed(changes) if c.kind in ("flapping", "settled")), None):
-        state = "has been flapping since" if flapping.kind == "flapping" else "flapped, and settled at"
-        yield f"{state} {_at(flapping)}."
+        state = "began to flap at" if _departure_in(changes) else "has been flapping since"
+        if flapping.kind == "settled":
+            state = "flapped, and settled at"
+        yield f"{state} {times.at(flapping)}."
     if gone := next((change for change in changes if change.kind == "gone"), None):
-        yield f"was deleted at {_at(gone)}."
+        yield f"was deleted at {times.at(gone)}."
 
 
-def _about_readiness(changes: list[Change]) -> Iterator[str]:
+def _about_readiness(changes: list[Change], times: _Times) -> Iterator[str]:
+    departure = _departure_in(changes)
     readiness_failures = [c for c in changes if c.kind in ("failed", "never_ready") and c.probe == "readiness"]
     passes = {change.episode_id: change for change in changes if change.kind == "passed"}
     # A container that is being restarted fails its readiness probe too, and the restarts have been told.
@@ -156,19 +235,22 @@ def _about_readiness(changes: list[Change]) -> Iterator[str]:
         )
         if end := (failure.episode_id and passes.get(failure.episode_id)) or next(later, None):
             lasted = spoken_duration((end.time - failure.time).total_seconds())
-            yield f"was unready at {_at(failure)} for {lasted}: {_failures(end if end.failures else failure)}."
+            yield f"was unready at {times.at(failure)} for {lasted}: {_failures(end if end.failures else failure)}."
+        elif departure:
+            yield f"was unready from {times.at(failure)} until it left at {times.at(departure)}: {_failures(failure)}."
         else:
             is_told_as_unready = True
             state = "has never been ready, as of" if failure.kind == "never_ready" else "has been unready since"
-            yield f"{state} {_at(failure)}: {_failures(failure)}."
+            yield f"{state} {times.at(failure)}: {_failures(failure)}."
     kinds = ("pod_ready", "found_ready", "pod_unready", "found_unready", "finished")
     last = next((change for change in reversed(changes) if change.kind in kinds), None)
-    if last and last.kind.endswith("unready") and not last.terminating:
+    if last and last.kind.endswith("unready") and not (last.terminating or departure):
         if last.cause != "readiness_probe" or not is_told_as_unready:
-            yield f"was last seen unready, at {_at(last)}: {describe(last)}."
+            yield f"was last seen unready, at {times.at(last)}: {describe(last)}."
 
 
-def advice(history: History) -> list[str]:
+def advice(history: History, clock: Clock | None = None) -> list[str]:
+    times = _times_of(history, clock)
     changes = history.changes
     found = {}
     ran = {(s.pod_uid, s.container, s.probe) for s in history.summaries if s.failures or s.successes}
@@ -190,7 +272,7 @@ def advice(history: History) -> list[str]:
             fault = f"never ran, so {effect}" if never else "could not run for a while"
             text = f"{probe} {fault}: {change.message}"
         elif change.kind == "stalled":
-            text = f"{probe} stopped being called at {_at(change)}. Look at the container runtime."
+            text = f"{probe} stopped being called at {times.at(change)}. Look at the container runtime."
         else:
             continue
         found[change.container, change.probe, change.kind] = text

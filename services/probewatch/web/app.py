@@ -4,6 +4,7 @@ from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
 
@@ -15,12 +16,13 @@ from probewatch.settings import Settings
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
 from probewatch.web.api import api_routes, as_json
+from probewatch.web.pages.asking import RedirectError
 from probewatch.web.pages.rendering import Renderer
 from probewatch.web.pages.routes import page_routes
 from probewatch.web.parameters import ParameterError
 from probewatch.web.rollout_api import rollout_routes
 
-DESCRIPTION = "Probe results, problems, incidents and findings. Nothing here changes any state."
+DESCRIPTION = "Probe results, problems, incidents, findings and availability. Nothing here changes any state."
 
 
 def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, findings: Findings) -> FastAPI:
@@ -61,6 +63,10 @@ def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, find
         if isinstance(error, HTTPException):
             response.headers.update(error.headers or {})
         return response
+
+    @app.exception_handler(RedirectError)
+    async def redirect(_request: Request, error: RedirectError) -> Response:
+        return RedirectResponse(str(error), 303)
 
     for kind in (RequestValidationError, ParameterError, TooSlowError, HistoryError, HTTPException):
         app.add_exception_handler(kind, refuse)

@@ -7,7 +7,9 @@ import msgspec
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from probewatch.contracts.api import MAX_PAGE_SIZE
+from probewatch.contracts.records import KINDS
 from probewatch.contracts.times import DEFAULT_SPAN, parse_moment
+from probewatch.core.availability.units import milliseconds
 from probewatch.core.selection import Labels, Selection, parse_labels
 from probewatch.errors import ProbewatchError
 from probewatch.history.writer import HistoryWriter
@@ -15,6 +17,8 @@ from probewatch.history.writer import HistoryWriter
 T = TypeVar("T", bound=tuple[Any, ...])
 Name = Annotated[str, Field(max_length=400)]
 Moment = Annotated[str, Field(max_length=64, examples=["2h", "2026-03-04T10:05:00Z"])]
+_AFTER_THE_TIME = "."
+_NO_CURSOR = "it is not the `next` of a page of this route"
 
 
 class ParameterError(ProbewatchError):
@@ -43,11 +47,24 @@ class Filters(BaseModel):
         stripped = {name: value.strip() if isinstance(value, str) else value for name, value in values.items()}
         return {name: value for name, value in stripped.items() if value != ""}
 
+    def now(self, writer: HistoryWriter) -> float:
+        """A cursor begins with the time of its first page, so that a duration means the same span on every page."""
+        pinned, has_one, _ = (self.cursor or "").partition(_AFTER_THE_TIME)
+        if not has_one:
+            return milliseconds(writer.now) / 1000
+        if not (pinned.isascii() and pinned.isdecimal() and len(pinned) < 15):
+            raise ParameterError("cursor", _NO_CURSOR)
+        return int(pinned) / 1000
+
+    def pinned(self, cursor: str | None, writer: HistoryWriter) -> str | None:
+        return cursor and f"{milliseconds(self.now(writer))}{_AFTER_THE_TIME}{cursor}"
+
     def selection(self, writer: HistoryWriter) -> Selection:
-        since = _moment("since", self.since, writer.now)
-        until = _moment("until", self.until, writer.now)
+        now = self.now(writer)
+        since = _moment("since", self.since, now)
+        until = _moment("until", self.until, now)
         if since is None:
-            since = max(0, (writer.now if until is None else until) - DEFAULT_SPAN) if writer.is_live else 0
+            since = max(0, (now if until is None else until) - DEFAULT_SPAN) if writer.is_live else 0
         if until is not None and until < since:
             raise ParameterError("until", "it is before `since`")
         return Selection(self.cluster, self.namespace, self.pod, self.workload, self.node, (), since, until)
@@ -80,6 +97,12 @@ class ChangeFilters(PagedFilters):
         default=False, description="Only the changes of nodes themselves, with the gaps that reach into the span."
     )
 
+    def selection(self, writer: HistoryWriter) -> Selection:
+        kinds = tuple(filter(None, self.kind))
+        if not set(kinds) <= set(KINDS):  # A mistyped one must not look like a quiet cluster.
+            raise ParameterError("kind", f"there is no such kind. They are {', '.join(KINDS)}")
+        return super().selection(writer)._replace(kinds=kinds)
+
 
 def _moment(parameter: str, text: str | None, now: float) -> float | None:
     try:
@@ -103,9 +126,9 @@ def from_cursor(cursor: str | None, shape: type[T]) -> T | None:
     if cursor is None:
         return None
     try:
-        place: T = msgspec.json.decode(urlsafe_b64decode(cursor + "=="), type=shape)
+        place: T = msgspec.json.decode(urlsafe_b64decode(cursor.rpartition(_AFTER_THE_TIME)[2] + "=="), type=shape)
         if all(abs(each) < 2**63 for each in place if isinstance(each, int)):
             return place
     except (ValueError, msgspec.DecodeError):
         pass
-    raise ParameterError("cursor", "it is not the `next` of a page of this route")
+    raise ParameterError("cursor", _NO_CURSOR)

@@ -60,6 +60,7 @@ class ClusterInput:
         assessment.now = self._watched_until or time.time()
         retention = Retention(database, settings.history_days, settings.history_bytes)
         self.writer = HistoryWriter(database, retention, API_SOURCE, assessment)
+        self._cluster.pipeline.listeners.append(self.writer.note_states)
         self.writer.save_input = self._save_state
         self.writer.advance(assessment.now)
         self.writer.refresh = self._update_faults
@@ -141,7 +142,9 @@ class ClusterInput:
 
     def _update_faults(self) -> None:
         now = time.time()
-        self.writer.faults = list(filter(None, [self.freshness(now).doubt(now)]))
+        freshness = self.freshness(now)
+        self.writer.faults = list(filter(None, [freshness.doubt(now)]))
+        self.writer.presents[self._settings.cluster].seen_until = freshness.seen_until
 
     def _save_state(self) -> None:
         self._has_news = False

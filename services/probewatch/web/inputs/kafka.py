@@ -15,21 +15,24 @@ from probewatch.adapters.kafka.outputs import decode_or_skip
 from probewatch.adapters.kafka.reader import Stored
 from probewatch.adapters.kafka.states import LATE_AFTER, StateReader
 from probewatch.contracts.states import Update
+from probewatch.core.availability.units import milliseconds
 from probewatch.core.problems.freshness import clock_time
 from probewatch.history.database import Database
+from probewatch.history.quick_changes import decode_quickly
 from probewatch.history.retention import Retention
+from probewatch.history.timelines import reports
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.from_kafka import SOURCE, decode_incident, is_correlator_running
 from probewatch.runtime.dependency import Dependency
 from probewatch.runtime.service import together
 from probewatch.settings import Settings
-from probewatch.web.inputs.quick_changes import decode_quickly
 
 TOPICS = ("changes", "summaries", "incidents")
 COMMIT_EVERY = 1.0
 CHECK_CORRELATOR_EVERY = 10.0
 MOST_UNCOMMITTED = 2000  # Every request waits for a commit, and its time grows with its records.
 RECORDS_AT_ONCE = 100  # A request needs several turns of the event loop, so each turn must be short.
+LONG_BACKLOG = 10_000
 NO_CORRELATOR = "No correlator is running, so incidents are neither begun nor ended."
 
 
@@ -73,6 +76,8 @@ class KafkaInput:
         self._states = StateReader(settings, self._update, self._is_wanted, held=held)
         self._followers = {topic: self._follower_of(topic) for topic in TOPICS}
         self._followers["changes"].on_loss = self._note_loss
+        if read_until := self._progress.known_until.get("changes"):
+            reports.mark_controllers_unread(database, read_until)
         self._advance()
 
     def _follower_of(self, topic: str) -> Follower:
@@ -92,6 +97,8 @@ class KafkaInput:
 
     def _note_loss(self, partition: int) -> None:
         self._progress.lost_at = time.time()
+        if read_until := self._followers["changes"].known_until:
+            reports.add_blindness(self.writer.database, milliseconds(read_until), milliseconds(time.time()))
 
     async def _update(self, updates: list[Update]) -> None:
         for update in updates:
@@ -126,11 +133,14 @@ class KafkaInput:
         writer = self.writer
         now = time.time()
         for cluster, present in writer.presents.items():
-            present.assessment.faults = list(filter(None, [self._states.freshness(cluster, now).doubt(now)]))
+            freshness = self._states.freshness(cluster, now)
+            present.assessment.faults = list(filter(None, [freshness.doubt(now)]))
+            present.seen_until = freshness.seen_until
         # A reader that has no states knows of no cluster, and must still say why.
         is_without_states = not (writer.presents or self._states.is_loaded.is_set())
         writer.faults = [self._states.freshness("", now).doubt(now) or ""] if is_without_states else []
         writer.history_faults = list(filter(None, [self._why_late(now)]))
+        writer.is_catching_up = sum(each.unread for each in self._followers.values()) > LONG_BACKLOG
         writer.lost_before = self._progress.lost_at
 
     def _why_late(self, now: float) -> str | None:

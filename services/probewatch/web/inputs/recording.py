@@ -1,9 +1,11 @@
-"""Reads a whole recording into a temporary history. Its end stands for the present."""
+"""Reads an input that has an end into a temporary history. Its end stands for the present."""
 
+from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Output
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.cluster import workload_key
+from probewatch.embedded.look import is_from_one_look
 from probewatch.embedded.one_look import RECORDING_SOURCE, fill_from_recording
 from probewatch.embedded.replay import Replay
 from probewatch.errors import ProbewatchError
@@ -15,34 +17,46 @@ from probewatch.settings import Settings
 TIDY_EVERY = 1000
 
 
-def read_recording(batches: Replay, settings: Settings) -> HistoryWriter:
-    database = Database(None, "a recording")
-    assessment = Assessment(CorrelationState(settings.cluster), RECORDING_SOURCE, None)
-    writer = HistoryWriter(database, Retention(database, None, settings.history_bytes), RECORDING_SOURCE, assessment)
-    writer.is_live = False
-    count = 0
+class TemporaryHistory:
+    def __init__(self, settings: Settings, assessment: Assessment) -> None:
+        self._assessment = assessment
+        self._count = 0
+        database = Database(None, "a recording")
+        retention = Retention(database, None, settings.history_bytes)
+        self.writer = HistoryWriter(database, retention, assessment.source, assessment)
+        self.writer.is_live = False
 
-    def keep_within_bounds() -> None:
-        writer.advance(assessment.now)
+    def add(self, record: Output | Incident) -> None:
+        self.writer.add(record)
+        self._count += 1
+        if self._count % TIDY_EVERY == 0:
+            self._keep_within_bounds()
+
+    def finish(self) -> HistoryWriter:
+        self.writer.has_ended = True
+        self._keep_within_bounds()
+        if is_from_one_look(self._assessment):
+            self.writer.timelines.trust_one_look(self._assessment.cluster)
+        return self.writer
+
+    def _keep_within_bounds(self) -> None:
+        writer = self.writer
+        writer.advance(self._assessment.now)
         while writer.tidy():
             pass
         writer.commit()
         if writer.trouble:
             raise ProbewatchError(writer.trouble)
 
-    def add(record: Output) -> None:
-        nonlocal count
-        writer.add(record)
-        count += 1
-        if count % TIDY_EVERY == 0:
-            keep_within_bounds()
 
-    with database.explained():
-        fill_from_recording(batches, settings, assessment, add)
-        saved_pods = writer.presents[settings.cluster].saved_pods
+def read_recording(batches: Replay, settings: Settings) -> HistoryWriter:
+    assessment = Assessment(CorrelationState(settings.cluster), RECORDING_SOURCE, None)
+    history = TemporaryHistory(settings, assessment)
+    with history.writer.database.explained():
+        fill_from_recording(batches, settings, assessment, history.add, history.writer.note_states)
+        saved_pods = history.writer.presents[settings.cluster].saved_pods
         for pod in batches.look.pods if batches.look else ():
             saved_pods.setdefault(workload_key(pod.namespace, pod.workload, pod.name), []).append(pod)
         for incident in assessment.incidents(since=0):
-            writer.add(incident)
-        keep_within_bounds()
-    return writer
+            history.add(incident)
+        return history.finish()

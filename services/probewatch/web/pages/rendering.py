@@ -8,18 +8,18 @@ from fastapi import Response
 from fastapi.responses import HTMLResponse
 from jinja2 import Environment
 
-from probewatch.contracts.answers import Incident
 from probewatch.contracts.api import Basis, Refusal
 from probewatch.contracts.records import digest
 from probewatch.core.links import View, link, link_to_incident, link_to_subject
 from probewatch.history.writer import HistoryWriter
-from probewatch.queries import wording
+from probewatch.queries import downtime, wording
+from probewatch.queries.axis import Axis
+from probewatch.queries.labels import reason_in_words
 from probewatch.queries.page import environment, style_sheet
-from probewatch.web.pages.parameters import PageFilters
+from probewatch.web.pages import words
+from probewatch.web.pages.asking import PRESETS, Asking, pinned
 
 MAX_NAMESPACES_OFFERED = 300
-MOST_NAMES_IN_A_TITLE = 3
-SCOPES = {"node": "Node incident", "rollout": "Bad rollout", "shared": "Shared outage", "workload": "Workload down"}
 
 
 class Asset(NamedTuple):
@@ -37,24 +37,44 @@ class Renderer:
         }
         self._templates = _compiled_templates(digest(*self.assets.values())[:8])
 
-    def view(self, view: View, filters: PageFilters, basis: Basis, status: int = 200, **context: Any) -> Response:
-        def this_view(**changed: object) -> str:
-            return link(view, **filters.model_dump(exclude_defaults=True) | {"cursor": None, "skip": None} | changed)
+    def view(self, asking: Asking, axis: Axis, basis: Basis, status: int = 200, **context: Any) -> Response:
+        filters = asking.filters
+        writer = self._writer
+        # The span and the zone follow the reader through every link.
+        carried = {"since": filters.since, "until": filters.until, "tz": filters.tz}
+        query = link("", **carried).partition("?")[2]
 
-        presents = self._writer.presents_of(filters.cluster)
+        def link_to(view: View, **parameters: object) -> str:
+            return link(view, **parameters | carried)
+
+        def link_to_workload(cluster: str, namespace: str, name: str) -> str:
+            return "&".join(filter(None, [link_to_subject(cluster, namespace, name, None, None), query]))
+
+        def link_to_an_incident(cluster: str, incident_id: str) -> str:
+            """It has a span of its own."""
+            zone = link("", tz=filters.tz).partition("?")[2]
+            return "&".join(filter(None, [link_to_incident(cluster, incident_id), zone]))
+
+        presents = writer.presents_of(filters.cluster)
         namespaces = {each.namespace for present in presents for each in present.health.workloads.values()}
-        page = self._templates.get_template(f"{view or 'now'}.html").render(
-            view=view,
+        page = self._templates.get_template(f"{asking.view or 'now'}.html").render(
+            view=asking.view,
+            asking=asking,
             filters=filters,
+            clock=asking.clock,
+            axis=axis,
             basis=basis,
-            now=self._writer.now,
-            is_live=self._writer.is_live,
-            clusters=sorted(self._writer.presents),
+            now=asking.selection.until if asking.is_past else writer.now,
+            is_live=writer.is_live,
+            clusters=sorted(writer.presents),
             namespaces=sorted(namespaces)[:MAX_NAMESPACES_OFFERED],
-            this_view=this_view,
+            this_view=asking.address,
+            link=link_to,
+            link_to_workload=link_to_workload,
+            link_to_incident=link_to_an_incident,
             **context,
         )
-        return HTMLResponse(page, status, headers={"Cache-Control": "no-cache, private"})
+        return HTMLResponse(page, 400 if asking.mistakes else status, headers={"Cache-Control": "no-cache, private"})
 
     def error(self, path: str, refusal: Refusal, status: int) -> Response:
         """Every view is one step from the root, but a wrong address may be deeper."""
@@ -67,33 +87,22 @@ class Renderer:
 def _compiled_templates(assets_version: str) -> Environment:
     templates = environment("probewatch.web")
     templates.filters |= {
-        "counted": _counted,
+        "counted": words.counted,
         "whole": lambda number: f"{number:,.0f}",
-        "incident_title": _title,
+        "percent": downtime.percent,
+        "reason": reason_in_words,
     }
     templates.globals |= {
         "wording": wording,
-        "link_to_subject": link_to_subject,
-        "link_to_incident": link_to_incident,
-        "SCOPES": SCOPES,
+        "words": words,
+        "comparison": downtime.comparison,
+        "pinned": pinned,
+        "PRESETS": PRESETS,
         "assets_version": assets_version,
     }
     for name in templates.list_templates(["html"]):  # Otherwise each view's first reader would wait for this.
         templates.get_template(name)
     return templates
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
-def _title(incident: Incident) -> str:
-    """A few names say more than their number, and many say less."""
-    if incident.scope == "node" and len(incident.nodes) > MOST_NAMES_IN_A_TITLE:
-        return _counted(len(incident.nodes), "node")
-    if incident.scope != "node" and incident.workloads_affected > MOST_NAMES_IN_A_TITLE:
-        return _counted(incident.workloads_affected, "workload")
-    return wording.subject_of(incident)
 
 
 def _static(name: str) -> str:

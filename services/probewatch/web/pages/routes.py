@@ -1,102 +1,96 @@
-"""The views of the page. Each has an address of its own, which holds all that it depends on."""
+"""The views of the page. Each has an address of its own, which holds all that it depends on but the reader's zone."""
 
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
-from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 
-from probewatch.contracts.records import KINDS
+from probewatch.contracts.times import DEFAULT_SPAN
 from probewatch.core.links import View
-from probewatch.history import incidents, records, totals
+from probewatch.history import incidents
 from probewatch.history.database import HistoryError
 from probewatch.history.writer import HistoryWriter
-from probewatch.web.answers import past
+from probewatch.queries.axis import Axis
+from probewatch.web.answers import availability, past
+from probewatch.web.answers.availability import Meter
 from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
-from probewatch.web.pages import search, subjects
+from probewatch.web.pages import noise, search, subjects
+from probewatch.web.pages.asking import Asking, understand
+from probewatch.web.pages.overview import PAGE_SIZE, overview, unseen_nodes
 from probewatch.web.pages.parameters import PageFilters
 from probewatch.web.pages.rendering import Renderer
+from probewatch.web.pages.workloads import Workloads
 
-Asked = Annotated[PageFilters, Query()]
-PAGE_SIZE = 50
-MOST_LASTING = 10
-MOST_LATEST = 15
-_SPAN = ("since", "until", "cursor")
-_NEWS = tuple(kind for kind in KINDS if kind != "found_ready")
+_SINCE_OF_SPAN = {"day": "24h", "week": "7d"}
+_TABLE = ("namespace", "labels", "sort", "row")
 
 
-class UnseenNode(NamedTuple):
-    is_ready: bool
-    since: float
-    cluster: str
-    node: str
-    pods: int
-    message: str | None
+class _Asked(NamedTuple):
+    filters: PageFilters
+    zone: str  # The page's script puts the browser's into a cookie.
 
 
-def unseen_nodes(writer: HistoryWriter, cluster: str | None) -> list[UnseenNode]:
-    """Those that are not ready come first, and then those whose agent is silent."""
-    found = []
-    for present in writer.presents_of(cluster):
-        health = present.health
-        for name in health.nodes:
-            not_ready = health.node_trouble(name, "node_not_ready")
-            if trouble := not_ready or health.node_trouble(name, "node_silent"):
-                pods = len(list(health.uids_on(name)))
-                found.append(UnseenNode(not_ready is None, trouble.since, present.cluster, name, pods, trouble.message))
-    return sorted(found, key=lambda each: each[:4])
+async def _request(filters: Annotated[PageFilters, Query()], request: Request) -> _Asked:
+    return _Asked(filters, request.cookies.get("probewatch_zone", ""))
+
+
+Asked = Annotated[_Asked, Depends(_request)]
 
 
 def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, renderer: Renderer) -> APIRouter:
     router = APIRouter(include_in_schema=False)
     database = writer.database
+    workloads = Workloads(writer)
+
+    def begin(view: View, asked: Asked, filters: PageFilters) -> Asking:
+        """Where no span is asked for, it leaves out the time before anything was known."""
+        availability.catch_up(writer)
+        asking = understand(writer, view, asked.filters, filters, asked.zone)
+        selection = asking.selection
+        if asking.filters.since is not None:
+            return asking
+        until = writer.now if selection.until is None else selection.until
+        since = selection.since or max(0, until - DEFAULT_SPAN)
+        with suppress(HistoryError), database.time_limit():
+            if (beginning := availability.beginning(writer, filters.cluster)) < until:
+                since = max(selection.since or 0, beginning)
+        return asking._replace(selection=selection._replace(since=since))
+
+    def axis_of(asking: Asking, meter: Meter | None = None) -> Axis:
+        span = meter.selection if meter else asking.selection
+        return Axis(span.since or 0, writer.now if span.until is None else span.until, asking.clock)
 
     @router.get("/")
     async def now(asked: Asked) -> Response:
-        filters = asked.only("namespace", "labels", "skip")
-        selection = filters.selection(writer)
-        ranks, basis = problems.listing(selection)
-        basis.limits += writer.incident_faults
-        news = selection._replace(kinds=_NEWS, until=writer.retention.far_ahead)
-        try:
-            with database.time_limit():
-                lasting = incidents.lasting(database, selection, MOST_LASTING + 1)
-                latest = records.latest_changes(database, news, MOST_LATEST)
-            lasting = past.with_the_labels(writer, selection, lasting)
-            latest = past.with_the_labels(writer, selection, latest)
-            basis.unsure += writer.doubts_about_span(writer.now)
-        except HistoryError as error:  # The problems come from memory, and are still worth showing.
-            lasting = []
-            latest = []
-            basis.unsure.append(f"Incidents and the latest changes cannot be shown: {error}")
-        return renderer.view(
-            "",
-            filters,
-            basis,
-            problems=problems.of(ranks[filters.skip : filters.skip + PAGE_SIZE]),
-            problem_count=len(ranks),
-            page_size=PAGE_SIZE,
-            incidents=lasting[:MOST_LASTING],
-            has_more_incidents=len(lasting) > MOST_LASTING,
-            unseen_nodes=unseen_nodes(writer, filters.cluster),
-            latest=latest,
-            findings_of=findings.known_of,
-        )
+        asking = begin("", asked, asked.filters.only(*_TABLE, "skip"))
+        basis, context = overview(writer, problems, workloads, asking)
+        findings_of = (lambda *_: []) if asking.is_past else findings.known_of
+        return renderer.view(asking, axis_of(asking, context["meter"]), basis, findings_of=findings_of, **context)
 
-    def subject(view: View, asked: PageFilters, *names: str) -> Response:
-        filters = asked.only(*names, *_SPAN).of_one_cluster(writer, *names)
-        selection = filters.selection(writer)
-        ranks, _ = problems.listing(selection._replace(until=None))
-        with database.time_limit():
-            context = subjects.about_subject(writer, selection, filters.cursor)
-            if view != "node":
-                context["findings"] = findings.page(filters.only(*names, "since", "until"), PAGE_SIZE, may_be_late=True)
-        context["problems"] = problems.of(ranks[:PAGE_SIZE])
-        context["problem_count"] = len(ranks)
-        context["unseen_nodes"] = [each for each in unseen_nodes(writer, filters.cluster) if each.node == filters.node]
+    def subject(view: View, asked: Asked, *names: str) -> Response:
+        asking = begin(view, asked, asked.filters.only(*names, "cursor").of_one_cluster(writer, *names))
+        filters = asking.filters
+        selection = asking.selection
         basis = joined_basis(writer, filters.cluster)
+        with database.time_limit():
+            meter = Meter(writer, selection)
+            axis = axis_of(asking, meter)
+            context = subjects.about_subject(writer, asking, meter, axis)
+            if view != "node":
+                context["findings"] = findings.page(filters.only(*names), PAGE_SIZE, may_be_late=True)
+        if asking.is_past:
+            found = list(context["moment"].problems.values())
+            basis.unsure = context["moment"].doubts
+            context |= {"problems": found[:PAGE_SIZE], "problem_count": len(found), "unseen_nodes": []}
+        else:
+            ranks, _ = problems.listing(selection._replace(until=None))
+            unseen = [each for each in unseen_nodes(writer, filters.cluster) if each.node == filters.node]
+            context |= {"problems": problems.of(ranks[:PAGE_SIZE]), "problem_count": len(ranks), "unseen_nodes": unseen}
         basis.unsure += writer.doubts_about_span(selection.since, selection.until)
-        return renderer.view(view, filters, basis, **context)
+        meter.add_remarks(basis)
+        return renderer.view(asking, axis, basis, **context)
 
     @router.get("/workload")
     async def workload(asked: Asked) -> Response:
@@ -112,51 +106,75 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
 
     @router.get("/incident")
     async def incident(asked: Asked) -> Response:
-        filters = asked.only("id").of_one_cluster(writer, "id")
+        asking = begin("incident", asked, asked.filters.only("id").of_one_cluster(writer, "id"))
+        filters = asking.filters
+        basis = joined_basis(writer, filters.cluster)
         with database.time_limit():
             found = incidents.incident(database, filters.cluster or "", filters.id or "")
-            timeline = subjects.timeline_of_incident(writer, found) if found else None
-        basis = joined_basis(writer, filters.cluster)
-        status = 200 if found else 404
-        basis.unsure += writer.incident_faults + writer.doubts_about_span(found.began.timestamp() if found else None)
-        return renderer.view(
-            "incident", filters, basis, status, incident=found, timeline=timeline, findings_of=findings.known_of
-        )
+            basis.unsure += writer.incident_faults
+            basis.unsure += writer.doubts_about_span(found.began.timestamp() if found else None)
+            if found is None:
+                return renderer.view(asking, axis_of(asking), basis, 404, incident=None)
+            span = asking.selection
+            if filters.since is None:
+                since, until = subjects.span_of_incident(found)
+                since = max(since, availability.beginning(writer, filters.cluster))
+                until = span.until or min(until or writer.now, writer.now)
+                span = span._replace(since=min(since, until), until=until)
+            meter = Meter(writer, span)
+            axis = axis_of(asking, meter)
+            timeline, rows = subjects.about_incident(writer, found, meter, axis)
+        meter.add_remarks(basis)
+        context = {"incident": found, "timeline": timeline, "rows": rows, "findings_of": findings.known_of}
+        return renderer.view(asking, axis, basis, 200, **context)
 
     @router.get("/incidents")
     async def list_incidents(asked: Asked) -> Response:
-        filters = asked.only("namespace", "labels", *_SPAN)
+        asking = begin("incidents", asked, asked.filters.only("namespace", "labels", "cursor"))
+        filters = asking.filters
         with database.time_limit():
             reply = past.incidents_page(writer, filters.selection(writer), PAGE_SIZE, filters.cursor)
-        return renderer.view("incidents", filters, reply.basis, reply=reply)
+        reply.next = filters.pinned(reply.next, writer)
+        return renderer.view(asking, axis_of(asking), reply.basis, reply=reply)
 
     @router.get("/findings")
     async def list_findings(asked: Asked) -> Response:
-        filters = asked.only("namespace", "labels", *_SPAN)
+        asking = begin("findings", asked, asked.filters.only("namespace", "labels", "cursor"))
+        filters = asking.filters
         with database.time_limit():
             reply = findings.page(filters, PAGE_SIZE, may_be_late=filters.since is None and filters.until is None)
-        return renderer.view("findings", filters, reply.basis, reply=reply)
+        reply.next = filters.pinned(reply.next, writer)
+        return renderer.view(asking, axis_of(asking), reply.basis, reply=reply)
 
     @router.get("/noisiest")
     async def noisiest(asked: Asked) -> Response:
-        filters = asked.only("namespace", "span")
-        since = writer.now - totals.SPANS[filters.span]
-        until = writer.retention.far_ahead
+        filters = asked.filters.only("namespace", "skip")
+        filters.since = filters.since or _SINCE_OF_SPAN.get(asked.filters.span or "")
+        asking = begin("noisiest", asked, filters)
+        selection = asking.selection
         basis = joined_basis(writer, filters.cluster)
         with database.time_limit():
-            probes = totals.noisiest(database, filters.span, filters.cluster, filters.namespace, PAGE_SIZE, until)
-            basis.limits += writer.remarks_on_span(since)
-        basis.unsure += writer.doubts_about_span(since)
-        return renderer.view("noisiest", filters, basis, probes=probes, findings_of=findings.known_of)
+            probes = noise.noisiest(writer, asking)
+            basis.limits += writer.remarks_on_span(selection.since)
+            if not probes:
+                past.doubt_the_names(writer, selection, basis)
+        basis.unsure += writer.doubts_about_span(selection.since, selection.until)
+        context = {"probes": probes, "most": noise.MOST, "page_size": PAGE_SIZE, "findings_of": findings.known_of}
+        return renderer.view(asking, axis_of(asking), basis, 200, **context)
 
     @router.get("/search")
     async def search_names(asked: Asked) -> Response:
-        filters = asked.only("namespace", "q")
+        asking = begin("search", asked, asked.filters.only(*_TABLE, "q"))
+        selection = asking.selection
+        basis = joined_basis(writer, selection.cluster)
         with database.time_limit():
-            found = search.search(writer, filters.q or "", filters.selection(writer))
-        basis = joined_basis(writer, filters.cluster)
-        basis.unsure += writer.doubts_about_span(None)
-        return renderer.view("search", filters, basis, found=found, most=search.MOST)
+            meter = Meter(writer, selection)
+            table = workloads.table(asking, meter)
+            found = search.search(writer, asking.filters.q or "", selection)
+        basis.unsure += writer.doubts_about_span(selection.since, selection.until)
+        return renderer.view(
+            asking, axis_of(asking, meter), basis, found=found, table=table, meter=meter, most=search.MOST
+        )
 
     @router.get("/static/{name}")
     async def asset(name: str) -> Response:

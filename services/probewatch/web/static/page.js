@@ -1,8 +1,11 @@
-// Keeps the page current, and copies commands. Everything else works without it.
+// Keeps the page current, tells the server the reader's zone, narrows the span by dragging, and copies commands.
+// Everything else works without it.
 "use strict";
 
 const REFRESH_MS = 1000 * Number(document.body.dataset.refresh);
+const HIDDEN_MS = 20000;
 const GIVE_UP_MS = 5000;
+const SHORTEST_DRAG = 8;
 const banner = document.getElementById("connection");
 const content = document.getElementById("content");
 let updatedAt = new Date();
@@ -55,6 +58,8 @@ function show(page) {
     .map((element) => ({ element, top: element.getBoundingClientRect().top }))
     .filter(({ element, top }) => scrollY > 0 && top >= 0 && top < innerHeight && element.offsetHeight);
   morphChildren(content, page.getElementById("content"));
+  morphChildren(document.getElementById("bar"), page.getElementById("bar"));
+  document.body.dataset.zone = page.body.dataset.zone;
   document.title = page.title;
   // One part may have moved by itself, as a problem does that gets worse. So the page follows the middle one.
   const shifts = inView
@@ -66,8 +71,9 @@ function show(page) {
 }
 
 function setTrouble(trouble) {
-  const time = updatedAt.toISOString().slice(11, 19);
-  const text = trouble ? `${trouble} This is how it was at ${time} UTC.` : "";
+  const time = updatedAt.toLocaleTimeString("en-GB", { timeZone: document.body.dataset.zone, timeZoneName: "short" });
+  const text = trouble ? `${trouble} This is how it was at ${time}.` : "";
+  if (trouble) document.title = `${trouble.split(":")[0]} · probewatch`;
   if (banner.textContent !== text) banner.textContent = text;
   banner.hidden = !trouble;
   document.body.classList.toggle("is-stale", Boolean(trouble));
@@ -96,11 +102,11 @@ async function refresh() {
 async function keepRefreshing() {
   for (;;) {
     const began = Date.now();
-    if (!document.hidden) await refresh();
-    // A hidden tab asks nothing, and asks at once when it is shown. A busy server is given as long as it took.
+    await refresh();
+    // A hidden tab asks seldom, for its title, and at once when it is shown. A busy server is given as long as it took.
     await new Promise((resolve) => {
       const took = Date.now() - began;
-      setTimeout(resolve, Math.max(REFRESH_MS - took, Math.min(took, REFRESH_MS)));
+      setTimeout(resolve, document.hidden ? HIDDEN_MS : Math.max(REFRESH_MS - took, Math.min(took, REFRESH_MS)));
       document.onvisibilitychange = resolve;
     });
   }
@@ -128,4 +134,54 @@ document.addEventListener("keydown", (event) => {
   }
 });
 
-setTimeout(keepRefreshing, REFRESH_MS);
+document.addEventListener("change", ({ target }) => {
+  if (target.matches(".picker")) target.previousElementSibling.value = target.value.replace("T", " ");
+});
+
+// A script may set an element's style, although the page's policy forbids the attribute.
+document.addEventListener("pointerdown", (down) => {
+  const track = down.target.closest("[data-since] .track");
+  if (!track || down.button || down.target.closest(".details")) return;
+  const chart = track.closest("[data-since]");
+  const since = Number(chart.dataset.since);
+  const length = Number(chart.dataset.until) - since;
+  const { left, right, width } = track.getBoundingClientRect();
+  const { top, height } = chart.getBoundingClientRect();
+  const ends = (event) => [down.clientX, Math.min(Math.max(event.clientX, left), right)].sort((a, b) => a - b);
+  const brush = Object.assign(document.createElement("div"), { id: "brush" });
+  const dragging = new AbortController();
+  const on = (name, listener) => document.addEventListener(name, listener, { signal: dragging.signal });
+  const stop = () => {
+    dragging.abort();
+    brush.remove();
+  };
+  on("pointermove", (event) => {
+    const [first, last] = ends(event);
+    Object.assign(brush.style, { left: `${first}px`, width: `${last - first}px`, top: `${top}px`, height: `${height}px` });
+    document.body.append(brush);
+  });
+  on("pointercancel", stop);
+  on("keydown", (event) => event.key === "Escape" && stop());
+  on("pointerup", (event) => {
+    stop();
+    const [first, last] = ends(event);
+    if (last - first < SHORTEST_DRAG) return;
+    const secondAt = (x) => since + (length * (x - left)) / width;
+    const written = (second) => new Date(1000 * second).toISOString().replace(".000", "");
+    const query = new URLSearchParams(location.search);
+    for (const name of ["cursor", "skip", "row", "span", "typed", "start", "end"]) query.delete(name);
+    query.set("since", written(Math.floor(secondAt(first))));
+    query.set("until", written(Math.ceil(secondAt(last))));
+    location.assign(`?${query}`);
+  });
+});
+
+// The first page that a browser gets is in UTC, so it is asked for again at once.
+function tellZone() {
+  const cookie = `probewatch_zone=${Intl.DateTimeFormat().resolvedOptions().timeZone}`;
+  const isKnown = document.cookie.split("; ").includes(cookie);
+  document.cookie = `${cookie}; max-age=31536000; samesite=lax`;
+  return isKnown || cookie.endsWith("=UTC");
+}
+
+setTimeout(keepRefreshing, tellZone() ? REFRESH_MS : 0);

@@ -1,7 +1,7 @@
 """Reads a change with msgspec, which does it several times faster than pydantic.
 
 The struct is derived from `Change`, so the two have the same fields, defaults and bounds. It has no methods, so it is
-only for the history's own way in. msgspec is the stricter of the two, and what it refuses is left to pydantic.
+only for the history's own work. msgspec is the stricter of the two, and what it refuses is left to pydantic.
 """
 
 import operator
@@ -64,3 +64,11 @@ def decode_quickly(value: bytes) -> QuickChange | None:
     except (DecodeError, UnicodeError, RecursionError):
         return None
     return QuickChange(change, json.encode(change)) if 0 <= change.time.timestamp() <= LATEST_TIME else None
+
+
+def decode_stored(record: bytes) -> Change:
+    try:
+        change: Change = _DECODER.decode(record)
+    except (DecodeError, TypeError):
+        return Change.model_validate_json(record)
+    return change

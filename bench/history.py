@@ -10,7 +10,7 @@ from msgspec import json
 
 from probewatch.adapters.kafka.producer import Message, partition_of
 from probewatch.contracts.records import Change, Latency, ProbeSettings, Summary, key_of, with_id
-from probewatch.contracts.states import PROGRESS_PREFIX, ClusterProgress, Progress, hash_of
+from probewatch.contracts.states import PROGRESS_PREFIX, ClusterProgress, Progress, StateKey, WorkloadRecord, hash_of
 from probewatch.contracts.times import hour_of, rfc3339, to_datetime
 from probewatch.core.problems.retelling import Retelling
 
@@ -18,6 +18,8 @@ PODS_PER_NODE = 30
 PODS_PER_WORKLOAD = 10
 WORKLOADS_PER_NAMESPACE = 50
 CHANGES_PER_DAY_AND_POD = 5.1  # So 150,000 pods make 10 million changes in 13 days, which is within the retention.
+OUTAGES_PER_EPISODE = 0.001
+EPISODE = (0, 20, 20.001, 50, 50.001)  # These are the seconds at which the changes of FAILS and RECOVERS come.
 PROBES = {"readiness": ProbeSettings(handler="httpGet", port=8080, path="/ready")}
 MESSAGE = 'Get "http://10.0.0.7:8080/ready": context deadline exceeded (Client.Timeout exceeded while awaiting headers)'
 
@@ -81,30 +83,47 @@ class Cluster:
             "pod_uid": f"{pod:08x}-7c1e-4b6a-9f3d-0123456789ab",
         }
 
-    def changes(self, pod, templates, at, step):
+    def changes(self, pod, templates, at, offsets):
         place = self.place(pod)
-        for number, template in enumerate(templates):
-            when = at + number * step
+        for template, offset in zip(templates, offsets, strict=False):
+            when = at + offset
             yield "changes", when, template | place | {"time": rfc3339(to_datetime(when))}
 
-    def past(self, changes, until):
-        """Every pod is found, and then pods that are drawn at random fail for half a minute."""
-        seconds = 86400 * changes / self.pods / CHANGES_PER_DAY_AND_POD
+    def past(self, changes, until, days=None):
+        """Every pod is found, and then pods that are drawn at random fail for half a minute, one episode at a time.
+
+        Now and then all pods of a workload fail together.
+        """
+        seconds = 86400 * (days or changes / self.pods / CHANGES_PER_DAY_AND_POD)
         start = until - 60 - seconds
         episodes = (changes - self.pods) // 5
         draw = random.Random(1)
         for pod in range(self.pods):
-            yield from self.changes(pod, FOUND, start, 0)
-        for episode in range(episodes):
-            pod = draw.randrange(self.pods)
-            at = start + seconds * episode / episodes
-            yield from self.changes(pod, FAILS + RECOVERS, at, 10)
-            yield "summaries", at, SUMMARY | self.place(pod) | {"hour": rfc3339(to_datetime(hour_of(at)))}
+            yield from self.changes(pod, FOUND, start, [0])
+        busy_until = [start] * self.pods
+        episode = 0
+        while episode < episodes:
+            at = start + 1 + seconds * episode / episodes
+            first = draw.randrange(self.pods)
+            is_outage = draw.random() < OUTAGES_PER_EPISODE
+            for pod in range(first % self._workloads, self.pods, self._workloads) if is_outage else [first]:
+                episode += 1
+                if busy_until[pod] < at:
+                    busy_until[pod] = at + EPISODE[-1]
+                    yield from self.changes(pod, FAILS + RECOVERS, at, EPISODE)
+                    yield "summaries", at, SUMMARY | self.place(pod) | {"hour": rfc3339(to_datetime(hour_of(at)))}
+
+    def controllers(self):
+        for workload in range(self._workloads):
+            place = self.place(workload)
+            names = {"cluster": "default", "namespace": place["namespace"], "workload": place["workload"]}
+            key = StateKey("default", "workload", place["namespace"], place["workload"])
+            yield key, WorkloadRecord(**names, wanted=PODS_PER_WORKLOAD, ready=PODS_PER_WORKLOAD)
 
     def storm(self, templates, at):
         """Every pod, node by node. Their probes' calls are spread over one period of 10 s."""
         for pod in range(self.pods):
-            yield from self.changes(pod, templates, at + 10 * pod / self.pods, 0.001)
+            yield from self.changes(pod, templates, at + 10 * pod / self.pods, (0, 0.001, 0.002))
 
 
 def states_of(retelling, changes):
@@ -125,15 +144,19 @@ class StatesWriter:
     def write(self, changes):
         changes = iter(changes)
         while some := list(itertools.islice(changes, 3000)):
-            messages = []
-            for key, record in states_of(self._retelling, some):
-                message = Message("states", key.encode(), json.encode(record), 0)
-                self._digest ^= self._hashes.get(key, 0)
-                self._hashes[key] = hash_of(message.key, message.value)
-                self._digest ^= self._hashes[key]
-                messages.append(message)
-            progress = Progress(1, time.time(), {"default": ClusterProgress(f"{self._digest:x}", time.time())})
-            self._topics.send_messages([*messages, Message("states", PROGRESS_PREFIX + b"0", json.encode(progress), 0)])
+            self.publish(states_of(self._retelling, some))
+
+    def publish(self, states=()):
+        """With no states, it only keeps them fresh."""
+        messages = []
+        for key, record in states:
+            message = Message("states", key.encode(), json.encode(record), 0)
+            self._digest ^= self._hashes.get(key, 0)
+            self._hashes[key] = hash_of(message.key, message.value)
+            self._digest ^= self._hashes[key]
+            messages.append(message)
+        progress = Progress(1, time.time(), {"default": ClusterProgress(f"{self._digest:x}", time.time())})
+        self._topics.send_messages([*messages, Message("states", PROGRESS_PREFIX + b"0", json.encode(progress), 0)])
 
 
 async def write(settings, partitions, records):

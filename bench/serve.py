@@ -1,8 +1,8 @@
-"""`serve` with a large history, at rest and in a storm: python -m bench.serve [CHANGES [PODS]]"""
+"""`serve` with a large history, at rest and in a storm: python -m bench.serve [CHANGES [PODS]] [--only PARTS]"""
 
+import argparse
 import random
 import subprocess
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -22,6 +22,7 @@ from tests.support.waiting import until
 
 PARTITIONS = 12
 ROUNDS = 20
+PARTS = ("ingest", "rest", "explain", "storm")
 INCIDENTS_PER_CHANGE = 0.001
 
 
@@ -31,7 +32,9 @@ def addresses(cluster, draw):
     pod, workload = ({name: place[name] for name in ("namespace", own)} for own in ("pod", "workload"))
     return {
         "now": link(""),
+        "now, with a week's availability": link("", since="7d"),
         "workload": link("workload", **workload),
+        "workload, a week": link("workload", since="7d", **workload),
         "pod": link("pod", **pod),
         "node": link("node", node=place["node"]),
         "incident": link("incident", id=draw.randrange(10)),
@@ -42,6 +45,7 @@ def addresses(cluster, draw):
         **{
             f"API {route}": f"api/v1/{route}" for route in ("changes", "summaries", "problems", "incidents", "findings")
         },
+        "API a week's availability": link("api/v1/availability", since="7d"),
         "API changes of a pod": link("api/v1/changes", **pod),
         "API changes of a namespace": link("api/v1/changes", namespace=place["namespace"]),
     }
@@ -91,19 +95,44 @@ def start_and_fill(services, topics, name, records):
     return served, records / (cpu_seconds(served.process.pid) - before)
 
 
-def with_history(kafka, services, cluster, changes):
+def with_history(kafka, services, cluster, changes, days):
     topics = Topics(kafka, PARTITIONS)
     now = time.time()
-    records = finish(history.write(topics.settings, PARTITIONS, cluster.past(changes, now)))
+    records = finish(history.write(topics.settings, PARTITIONS, cluster.past(changes, now, days)))
     topics.states = history.StatesWriter(topics)
     topics.states.write(cluster.storm(history.FOUND, now - 3600))
+    topics.states.publish(cluster.controllers())
     topics.send("incidents", *incidents(cluster, max(10, int(changes * INCIDENTS_PER_CHANGE)), now))
     served, rate = start_and_fill(services, topics, f"{changes}.sqlite", records)
+    work_out_availability(topics, served)
     size = served.metric("probewatch_history_bytes") / 2**20
     print(f"{changes:,} changes, {records:,} records: {rate:,.0f} a CPU-second, {size:,.0f} MiB on disk")
     print(f"Peak RSS: {memory_mib(served.process.pid, 'VmHWM'):.0f} MiB (target: at most 500)", flush=True)
     restart(served)
+    work_out_availability(topics, served)
     return topics, served
+
+
+def work_out_availability(topics, served):
+    """It waits while there is a backlog, so it comes after the ingest."""
+
+    def is_done():
+        topics.states.publish()
+        return not served.json("availability", limit=1)["basis"]["unsure"]
+
+    before = cpu_seconds(served.process.pid)
+    waited = timed(until, is_done, "availability", 7200, 2)
+    print(f"Availability is whole {waited:.0f} s later, for {cpu_seconds(served.process.pid) - before:.0f} s of CPU")
+
+
+def a_week_of_every_workload(served, cluster):
+    began = time.perf_counter()
+    found = served.items("availability", since="7d", limit=1000)
+    print(f"A week's availability of {len(found):,} workloads, by the API: {time.perf_counter() - began:.1f} s")
+    assert len(found) == cluster.pods // history.PODS_PER_WORKLOAD
+    assert min(each[name] for each in found for name in each if name.startswith("seconds_")) >= 0
+    print(f"Now, sorted anew for that week: {1000 * timed(served.text, link('', since='7d', sort='outages')):.0f} ms")
+    print(f"Now, as of an hour ago: {1000 * timed(served.text, link('', until='1h')):.0f} ms", flush=True)
 
 
 def restart(served):
@@ -153,7 +182,7 @@ def beside_explain(topics, served):
 def in_a_storm(topics, served, cluster):
     """Every pod fails, recovers and fails again. The server is paused until all of that is in Kafka."""
     records = -unread(served, 0)
-    began = time.time() - 10
+    began = time.time() - 35
     with served.process.paused():
         for number, templates in enumerate((history.FAILS, history.RECOVERS, history.FAILS)):
             changes = cluster.storm(templates, began + 11 * number)
@@ -168,20 +197,30 @@ def in_a_storm(topics, served, cluster):
     print(f"Peak RSS: {memory_mib(served.process.pid, 'VmHWM'):.0f} MiB (target: at most 500)", flush=True)
 
 
-def main(changes=10_000_000, pods=150_000):
+def main(changes, pods, days, only):
     cluster = history.Cluster(pods)
     with tempfile.TemporaryDirectory(prefix="pw-") as name:
         folder = Path(name)
         with Kafka(folder, java_options=()) as kafka, Services(folder) as services:
-            beside_a_compactor(kafka, services, pods // history.PODS_PER_NODE)
-            topics, large = with_history(kafka, services, cluster, changes)
-            with large.process.paused():
-                _, small = with_history(kafka, services, cluster, changes // 10)
-            at_rest(small, large, cluster)
-            small.process.kill()
-            beside_explain(topics, large)
-            in_a_storm(topics, large, cluster)
+            if "ingest" in only:
+                beside_a_compactor(kafka, services, pods // history.PODS_PER_NODE)
+            topics, large = with_history(kafka, services, cluster, changes, days)
+            a_week_of_every_workload(large, cluster)
+            if "rest" in only:
+                with large.process.paused():
+                    _, small = with_history(kafka, services, cluster, changes // 10, days and days / 10)
+                at_rest(small, large, cluster)
+                small.process.kill()
+            if "explain" in only:
+                beside_explain(topics, large)
+            if "storm" in only:
+                in_a_storm(topics, large, cluster)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("changes", nargs="?", type=int, default=10_000_000)
+    parser.add_argument("pods", nargs="?", type=int, default=150_000)
+    parser.add_argument("--days", type=float, help="Spread the changes over so many days, for a shorter run.")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    main(**vars(parser.parse_args()))

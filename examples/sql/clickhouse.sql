@@ -9,6 +9,10 @@ CREATE TABLE IF NOT EXISTS change_records (
     message Nullable(String)
 ) ENGINE = ReplacingMergeTree PARTITION BY toYYYYMM(time) ORDER BY (cluster, time, id);
 
+-- A table that an earlier release made gains these too.
+ALTER TABLE change_records
+    ADD COLUMN IF NOT EXISTS pod_uid Nullable(String), ADD COLUMN IF NOT EXISTS terminating Bool;
+
 CREATE TABLE IF NOT EXISTS summary_records (
     id String, schema LowCardinality(String), hour DateTime64(3, 'UTC'), revision Int64, addition Bool,
     cluster LowCardinality(String), node Nullable(String), namespace Nullable(String), workload Nullable(String),

@@ -7,7 +7,7 @@ SELECT DISTINCT ON (id) *
 FROM read_json('changes.jsonl', format = 'newline_delimited', columns = {
     id: 'VARCHAR', time: 'TIMESTAMP', cluster: 'VARCHAR', node: 'VARCHAR', namespace: 'VARCHAR', workload: 'VARCHAR',
     pod: 'VARCHAR', container: 'VARCHAR', probe: 'VARCHAR', kind: 'VARCHAR', cause: 'VARCHAR',
-    failure_class: 'VARCHAR', message: 'VARCHAR'
+    failure_class: 'VARCHAR', message: 'VARCHAR', pod_uid: 'VARCHAR', terminating: 'BOOLEAN'
 });
 
 -- These are the summaries that count: the highest revision of each hour, and each addition once.

@@ -31,6 +31,7 @@ def test_a_history_from_kafka(release, tmp_path):
         assert len(found) == len(wanted) > 0
         assert all(any(contains(new, old) for new in found) for old in wanted)
     assert [(each["pods"], each["reason"]) for each in served.items("problems")] == [(["web"], "readiness_probe")]
+    assert "Pod/web" in {each["workload"] for each in served.items("availability", **WHOLE)}
 
 
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -41,6 +42,11 @@ def test_a_history_from_a_kubeconfig(release, tmp_path):
     pods = served.items("clusters")[0]["pods"]
     before = served.items("changes", **WHOLE)
     assert {"Deployment/oak", "Deployment/nettle"} <= {each["workload"] for each in served.items("problems")}
+
+    while source.writer.tidy():
+        pass
+    down = {each["workload"]: each["seconds_down"] for each in served.items("availability", **WHOLE)}
+    assert (len(down), down["Deployment/cedar"]) == (16, pytest.approx(88, abs=4))
 
     source._cluster.pods({"at": later, "type": "LISTED", "items": []})
     source._follow_the_clock(later)

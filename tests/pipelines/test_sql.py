@@ -127,6 +127,14 @@ def test_minutes_unready_by_workload(rows_of, history):
     assert {row[:3]: row[3] for row in rows} == pytest.approx(expected, abs=0.051)
 
 
+def test_seconds_down_are_those_of_availability(rows_of, records):
+    last = max(each["time"] for each in pick(records, schema="change.v1", cluster="default"))
+    wanted = {each["workload"]: each["seconds_down"] for each in printed("availability", recording=DEMO, until=last)}
+    found = {row[2]: row[3] for row in rows_of((SQL / "seconds_down.sql").read_text()) if row[0] == "default"}
+    assert len(found) > 5
+    assert found == pytest.approx({name: wanted[name] for name in found}, abs=2)
+
+
 def test_restarts_by_cause(rows_of, history):
     stored = history.sql.execute("SELECT record FROM changes WHERE kind = 'restarted'")
     restarts = [Change.model_validate_json(record) for (record,) in stored]

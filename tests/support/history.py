@@ -1,19 +1,29 @@
 """A history and its answers in the test's own process."""
 
 import asyncio
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from urllib.parse import urlencode
 
 from probewatch.contracts.answers import Incident, WorkloadName
 from probewatch.contracts.records import Change, Summary
+from probewatch.contracts.states import StateKey, Update, WorkloadRecord
 from probewatch.contracts.times import HOUR, rfc3339, to_datetime
 from probewatch.core.problems.retelling import Retelling
+from probewatch.embedded.replay import read_batches
 from probewatch.history.database import Database
 from probewatch.history.retention import Retention
 from probewatch.history.writer import HistoryWriter
 from probewatch.settings import Settings
+from probewatch.sources.files.reading import Skipped
+from probewatch.web.access import Access
 from probewatch.web.answers.findings import Findings
 from probewatch.web.answers.problems import Problems
 from probewatch.web.app import make_app
+from probewatch.web.http_server import serve_http
+from probewatch.web.inputs.recording import read_recording
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.serving import Asking
 
@@ -45,6 +55,10 @@ def summary(hour=0, pod="web-1", **fields):
     return Summary(hour=to_datetime(TEN_O_CLOCK + hour * HOUR), **place | counts | rest | fields).sealed()
 
 
+def recorded(path):
+    return OfWriter(read_recording(read_batches(path, Settings(), Skipped(print)), Settings()))
+
+
 class OfWriter(Asking):
     def __init__(self, writer):
         self.writer = writer
@@ -64,6 +78,27 @@ class OfWriter(Asking):
 
         asyncio.run(self._app(scope, None, send))
         return sent[0]["status"], sent[1]["body"].decode(), {}
+
+
+@contextmanager
+def listening(make):
+    """Serves the history that `make` returns, in a thread that owns its connection. Gives its address."""
+
+    async def run(listener):
+        app = Access(served[0]._app, Settings(), "127.0.0.1")
+        serving = asyncio.create_task(serve_http(app, listener))
+        await asyncio.to_thread(stop.wait)
+        serving.cancel()
+
+    served = []
+    stop = threading.Event()
+    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(1) as thread:
+        served.append(thread.submit(make).result())
+        thread.submit(asyncio.run, run(listener))
+        try:
+            yield f"http://127.0.0.1:{listener.getsockname()[1]}/"
+        finally:
+            stop.set()
 
 
 class InProcess(OfWriter):
@@ -105,6 +140,14 @@ class InProcess(OfWriter):
                 self.states.pop(update.key, None)
                 self.states[update.key] = update
                 self.writer.update(update)
+        return self
+
+    def wants(self, second, wanted, workload="Deployment/web", **fields):
+        """Its controller says so. With None, it is deleted."""
+        record = WorkloadRecord(cluster="default", namespace="shop", workload=workload, wanted=wanted, **fields)
+        key = StateKey("default", "workload", "shop", workload)
+        self.states[key] = Update(key, None if wanted is None else record, TEN_O_CLOCK + second)
+        self.writer.update(self.states[key])
         return self
 
     def read_states_of(self, earlier):

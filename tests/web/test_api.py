@@ -13,6 +13,7 @@ import pytest
 from probewatch.core.links import link
 from probewatch.embedded.demo import CAUSES
 from probewatch.web.http_server import MAX_CONNECTIONS
+from probewatch.web.pages.words import evidence
 from tests.support.commands import DEMO, assert_one_line_error, environment, probewatch
 from tests.support.connections import idle_connections, is_closed
 from tests.support.records import event
@@ -68,7 +69,7 @@ def test_the_commands_the_api_and_the_page_agree_on_incidents(demo):
     assert len(page) > 4
     for each in incidents:
         own = html.unescape(demo.text(link("incident", id=each["incident_id"])))
-        assert all(sentence in own for sentence in each["evidence"])
+        assert all(evidence(sentence) in own for sentence in each["evidence"])
 
 
 def test_the_commands_the_api_and_the_page_agree_on_findings(demo):
@@ -77,7 +78,7 @@ def test_the_commands_the_api_and_the_page_agree_on_findings(demo):
     assert demo.items("findings", limit=2) == findings
     assert len(page) > 5
     for finding, text in zip(findings, page.values(), strict=True):
-        assert all(each in text for each in (finding["summary"], finding["backtest"], *finding["evidence"]))
+        assert all(each in text for each in (finding["summary"], finding["backtest"], *map(evidence, finding["evidence"])))
     assert "startupProbe" in from_both(demo, CAUSES, "advise", "deploy/gorse", "-n", "default", "--patch")
 
 
@@ -99,7 +100,7 @@ def test_the_command_the_api_and_the_page_agree_on_a_history_with_outages(servic
     ["limit=0", "limit=1001", "limit=many", "since=yesterday", "until=2h&since=1h", "cursor=junk", "namepsace=shop"],
 )
 def test_a_bad_parameter_is_named(demo, query):
-    for route in ("changes", "summaries", "problems", "incidents", "findings"):
+    for route in ("changes", "summaries", "problems", "incidents", "findings", "availability"):
         status, text, _ = demo.get(f"api/v1/{route}?{query}")
         assert (status, json.loads(text)["parameter"]) == (400, query.partition("=")[0]), text
 
@@ -120,7 +121,7 @@ def test_schemathesis_finds_no_fault(demo, tmp_path, outside_programs):
         [*command, *options], capture_output=True, text=True, cwd=tmp_path, env=environment(no_proxy="127.0.0.1")
     )
     assert done.returncode == 0, done.stdout[-3000:]
-    assert "Tested: 6" in done.stdout
+    assert "Tested: 7" in done.stdout
     assert "ERROR" not in demo.process.output().upper()
 
 

@@ -21,6 +21,7 @@ def every_view(demo):
     return [
         *(link(view) for view in ("", "incidents", "findings", "noisiest", "search")),
         link("search", q="e"),
+        link("", until="3m"),
         link("workload", workload="Deployment/cedar", **own),
         link("pod", pod=incident["pods"][0].partition("/")[2], **own),
         link("node", node="lab-node"),
@@ -38,9 +39,10 @@ def test_from_a_problem_to_its_patch_and_back(browser, demo):
         command = page.evaluate("navigator.clipboard.readText()")
         assert command.startswith("kubectl patch deployment/moss -n default -p '")
         assert json.loads(command.split("'")[1]) == finding["patch"]
-        assert page.locator("#hours circle").count() and page.locator("#hours line.timeout").count()
+        assert page.locator(".latency line.mean").count() and page.locator(".latency line.timeout").count()
 
         marks = page.locator(".lane .mark").count()
+        page.locator("#span").click()
         page.get_by_label("Since").fill("1m")
         page.get_by_label("Since").press("Enter")
         page.wait_for_url("**since=1m*")
@@ -61,6 +63,9 @@ def test_by_keyboard_alone(browser, demo):
         page.wait_for_url("**/search?q=Cedar")
         for key in ("Tab", "Enter", "Tab"):
             page.keyboard.press(key)
+        expect(page.locator(":focus")).to_have_text("Workload")
+        for _ in range(6):  # These are the other headings that sort the table.
+            page.keyboard.press("Tab")
         expect(page.locator(":focus")).to_have_text("default/Deployment/cedar")
         page.keyboard.press("Enter")
         page.wait_for_url("**/workload?*")
@@ -95,14 +100,16 @@ def test_hostile_text_stays_text_behind_a_token_and_a_prefix_and_a_restart_is_to
     with open_page(browser, PHONE, http_credentials={"username": "sre", "password": TOKEN}) as page:
         page.goto(f"{served.url}/pw")
         expect(page.locator("#unsure")).to_contain_text("no pod's status")
-        page.get_by_role("link", name=HOSTILE_NAME).click()
+        page.locator("#latest").get_by_role("link", name=HOSTILE_NAME).click()
         expect(page.locator("h1")).to_have_text(f"Pod {HOSTILE_NAME}")
         assert "/pw/pod?" in page.url
 
         served.process.kill()
         expect(page.get_by_role("alert")).to_contain_text("Disconnected", timeout=60_000)
+        assert page.title() == "Disconnected · probewatch"
         served.start()
         expect(page.get_by_role("alert")).to_be_hidden(timeout=60_000)
+        assert page.title().startswith("shop/")
 
         expect(page.locator(".changes .text")).to_contain_text(r"<script>alert(2)</script>{{7*7}}\x1b[2J\u202ewww")
         assert page.locator("main img, main script, #x").count() == 0

@@ -217,7 +217,7 @@ def test_a_rollout_is_the_first_pod_of_another_revision():
     found = names.rollouts_of(served.database, Selection("default", "shop", workload="Deployment/web"), 9)
     assert found == [(TEN_O_CLOCK + 100, "b"), (TEN_O_CLOCK + 200, "a")]
     page = served.view("workload", namespace="shop", workload="deploy/web")
-    assert (page.count("The first pod of revision"), page.count(">deleted<")) == (2, 3)
+    assert (page.count("The rollout of revision"), page.count(">deleted</span>")) == (2, 3)
 
 
 def test_findings_follow_new_evidence_and_come_whole_however_little_time_a_page_has(monkeypatch):

@@ -26,6 +26,7 @@ YEAR = 365 * DAY
 PAGE_BYTES = 4096
 ADDRESSES = [
     *(f"api/v1/{route}" for route in ("changes", "summaries", "problems", "incidents", "findings", "clusters")),
+    "api/v1/availability",
     *("", "noisiest", "findings", "incidents", "search?q=web", "incident?id=one", "node?node=node-a"),
     *("pod?namespace=shop&pod=web-1", "workload?namespace=shop&workload=deploy/web"),
 ]

@@ -9,7 +9,7 @@ from probewatch.contracts.records import Change
 from probewatch.contracts.times import HOUR, hour_of
 from tests.model.simulation import TEN_O_CLOCK
 from tests.servers.browser import open_page
-from tests.support.commands import assert_one_line_error, probewatch
+from tests.support.commands import assert_one_line_error, printed, probewatch
 from tests.support.history import incident, summary
 from tests.support.serving import Served
 from tests.support.storms import pod_change, unready_pods
@@ -60,6 +60,31 @@ def test_it_follows_two_clusters_and_a_kill_loses_and_repeats_nothing(topics, ag
         lambda: "catching up" not in unsure(served, "changes") and "Kafka" not in unsure(served, "changes"), "the end"
     )
     assert served.metric("probewatch_consumed_records_total", "changes") == 0
+
+
+def test_the_page_and_the_command_tell_two_clusters_apart(topics, agents, services, browser):
+    def both(kind, age):
+        return [pod_change(kind, "web", age=age, cause="readiness_probe", cluster=name) for name in ("east", "west")]
+
+    agents.report(*both("found_ready", 20), *both("pod_unready", 15), both("pod_ready", 10)[1])
+    served = Served(services, **topics.options)
+    with open_page(browser) as page:
+        page.goto(served.url)
+        expect(page.locator(".problem")).to_contain_text("east", timeout=PATIENCE)
+        rows = page.locator("#workloads tbody tr")
+        expect(rows.locator(".state")).to_have_text(["0 of 1 ready", "1 of 1 ready"], timeout=PATIENCE)
+        expect(rows.last.locator("td.down")).to_have_text("5s")
+        page.locator("#span").click()
+        page.get_by_label("Cluster").select_option("west")
+        page.get_by_role("button", name="Apply").click()
+        expect(page.locator("h1")).to_have_text("All is well", timeout=PATIENCE)
+        rows.get_by_role("link").click()
+        expect(page.locator("#heading")).to_contain_text("of cluster west")
+        expect(page.locator("#totals")).to_contain_text("5sdown, in 1 outage")
+    (direct,) = printed("availability", cluster="west", **topics.options)
+    (asked,) = served.items("availability", cluster="west")
+    assert direct["seconds_down"] == asked["seconds_down"] == pytest.approx(5, abs=0.1)
+    assert direct["seconds_unknown"] > 23 * HOUR
 
 
 def test_it_keeps_to_its_clusters_and_says_when_kafka_deleted_what_it_had_not_read(topics, agents, services):

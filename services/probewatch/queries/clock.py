@@ -38,6 +38,10 @@ class Clock(NamedTuple):
     def short(self, moment: Moment) -> str:
         return f"{self.local(moment):%d %b %H:%M:%S %Z}"
 
+    def brief(self, moment: Moment, now: Moment) -> str:
+        """A time of the same day needs no date."""
+        return f"{self.local(moment):%H:%M:%S %Z}" if self.is_one_day(moment, now) else self.short(moment)
+
     def full(self, moment: Moment) -> str:
         return f"{self.local(moment):%d %b %Y %H:%M:%S %Z}"
 

@@ -4,7 +4,7 @@ A lane shows the state that held, and not only its changes. It begins with the c
 of any span is that of the whole history, cut to the span.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -200,14 +200,24 @@ def _of_probe(changes: list[Change], of_pod: list[Change], summaries: list[Summa
         return
     deaths = [each.time.timestamp() for each in of_pod if _shows_death(each, first.container)]
     hours = [each for each in summaries if (each.container, each.probe) == (first.container, first.probe)]
-    # Only an hour's first run of failures is announced. Its summary says whether there were others.
-    noisy = {hour_of(each.hour.timestamp()): 0.0 for each in hours if each.flakes}
-    summed_up = {hour_of(each.hour.timestamp()) for each in hours}
-    for at in (each.time.timestamp() for each in changes if each.kind == "failing"):
-        if hour_of(at) not in summed_up:
-            noisy[hour_of(at)] = at
+    noisy = _noisy_hours(changes, hours)
     for stretch in _of_changes(changes, deaths):
         yield from _with_flakes(stretch, noisy) if stretch.tone == "good" else [stretch]
+
+
+def _noisy_hours(changes: list[Change], summaries: list[Summary]) -> dict[int, float]:
+    """Only an hour's first run of failures is announced. From then on it is noisy, unless its summary has no other."""
+    flakes = Counter[int]()
+    for summary in summaries:
+        flakes[hour_of(summary.hour.timestamp())] += summary.flakes
+    decided = {each.episode_id for each in changes if each.kind in ("failed", "never_ready")}
+    noisy = {}
+    for first in (each for each in changes if each.kind == "failing"):
+        at = first.time.timestamp()
+        announced = first.episode_id not in decided
+        if hour_of(at) not in flakes or flakes[hour_of(at)] > announced:
+            noisy[hour_of(at)] = at
+    return noisy
 
 
 def _shows_death(change: Change, container: str | None) -> bool:
@@ -220,7 +230,7 @@ def _shows_death(change: Change, container: str | None) -> bool:
 def _with_flakes(passing: Stretch, noisy: dict[int, float]) -> Iterator[Stretch]:
     at = passing.since
     for hour, first_flake in sorted(noisy.items()):
-        since = max(at, hour, first_flake)
+        since = max(at, first_flake)
         until = min(passing.until, hour + HOUR)
         if since < until:
             yield Stretch(at, since, "good")

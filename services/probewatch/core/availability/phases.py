@@ -62,7 +62,7 @@ class Blindness(NamedTuple):
 
 
 class Life(NamedTuple):
-    """All that is known of one workload in a span."""
+    """All that is known of one workload in a span. Its stays reach back a `REPORT_LAG` further."""
 
     name: str
     counts_from: int  # Before this it is new, and a lack of ready pods is its first start.
@@ -128,12 +128,12 @@ def phases_of(life: Life, last: Phase, since: int, until: int = NEVER) -> Iterat
             steps[max(item.began, since)].append((item, 1))
             steps[item.ended].append((item, -1))
     want_times = [each.time for each in life.wants]
-    times = {since, life.counts_from, *steps, *want_times, *(each - REPORT_LAG for each in want_times)}
+    times = {since, life.counts_from, *steps, *want_times}
     census = _Census()
     for time in sorted(each for each in times if since <= each < until):
         for item, step in steps.get(time, ()):
             census.count(item, step)
-        want = _want_at(life.wants, bisect_right(want_times, time), time, census.pods)
+        want = _want_at(life, bisect_right(want_times, time), time, census.pods)
         wanted = census.pods if want.wanted is None else want.wanted
         condition = _condition(life, time, census, want, wanted)
         if (condition, census.ready, wanted) == (last.condition, last.ready, last.wanted):
@@ -146,12 +146,16 @@ def phases_of(life: Life, last: Phase, since: int, until: int = NEVER) -> Iterat
         yield last
 
 
-def _want_at(wants: Sequence[Want], reported: int, time: int, pods: int) -> Want:
+def _want_at(life: Life, reported: int, time: int, pods: int) -> Want:
     """Pods that go just before the controller is heard to want fewer were not wanted."""
-    want = wants[reported - 1] if reported else Want()
-    for following in wants[reported : reported + 3]:
-        if want.wanted and following.time - time <= REPORT_LAG and following.controller != "unread":
-            want = want._replace(wanted=min(want.wanted, max(pods, following.wanted or 0)))
+    want = life.wants[reported - 1] if reported else Want()
+    for following in life.wants[reported : reported + 3]:
+        earliest = following.time - REPORT_LAG
+        if not want.wanted or time < earliest or following.controller == "unread":
+            break
+        fewer = max(pods, following.wanted or 0)
+        if fewer < want.wanted and pods < sum(stay.began <= earliest < stay.ended for stay in life.stays):
+            want = want._replace(wanted=fewer)
     return want
 
 

@@ -56,7 +56,7 @@ def renew_one(database: Database) -> bool:
     since = max(stale_since - REPORT_LAG, thinned_before(database))
     query = "SELECT CAST(ended AS INTEGER) FROM stays WHERE workload = ? AND ended > ? ORDER BY ended LIMIT 1 OFFSET ?"
     until = database.value(query, workload, max(since, stale_since), STAYS_AT_ONCE) or NEVER
-    stays = stays_between(database, workload, since, until)
+    stays = stays_between(database, workload, since - REPORT_LAG, until)
     blindness = _blindness(database, cluster, {each.pod.node for each in stays}, since)
     life = Life(
         name, NEVER if counts_from is None else counts_from, stays, _wants(database, workload, since), blindness

@@ -36,7 +36,8 @@ class Asking(NamedTuple):
 
     def address(self, **changed: object) -> str:
         kept = self.filters.model_dump(exclude_defaults=True) | {"cursor": None, "skip": None, "row": None}
-        return link(self.view, **kept | changed)
+        span = {name: kept.pop(name, None) for name in ("since", "until")}  # They read best together, at the end.
+        return link(self.view, **kept | span | changed)
 
 
 def in_address(seconds: float) -> str:

@@ -159,7 +159,8 @@ def _runs(changes: list[Change], end: float) -> Iterator[tuple[float, float, int
         if before and before.episode_id == change.episode_id:
             yield before.time.timestamp(), at, max(0, (change.failures or 0) - (before.failures or 0))
         elif change.failures and change.kind != "passed":
-            yield at, at, change.failures
+            settings = (change.probes or {}).get(change.probe or "")
+            yield at - (change.failures - 1) * (settings.period_seconds if settings else 0), at, change.failures
         is_kill = change.kind == "failed" and change.probe != "readiness"
         if not (is_kill or change.kind in ("passed", "recovered") or change.evidence == ("Event",)):
             going_on[change.pod_uid] = change

@@ -4,13 +4,14 @@ import re
 from typing import NamedTuple
 
 from probewatch.contracts.answers import Incident, Problem
+from probewatch.contracts.faults import BY_REASON
 from probewatch.core.availability.phases import Phase, is_job
 from probewatch.queries import wording
 from probewatch.queries.axis import Axis
 from probewatch.queries.lanes import Owner
 
 MOST_NAMES_IN_A_TITLE = 3
-_IDENTIFIER = re.compile(r"\b[a-z]+(?:_[a-z0-9]+)+\b")
+_IDENTIFIER = re.compile(rf"(?<![\w/.-])(?:{'|'.join(BY_REASON)}|http_\d\w\w|grpc_\w+)(?![\w/-])")
 _SCOPES = {"node": "Node incident", "rollout": "Bad rollout", "shared": "Shared outage", "workload": "Workload down"}
 _TONES = {"down": "bad", "degraded": "doubtful", "unknown": "unsure", "up": "good"}
 _CONDITIONS = {"unknown": "not seen", "absent": "does not exist", "idle": "wants no pods"}
@@ -47,7 +48,7 @@ def title(incident: Incident) -> str:
 
 
 def evidence(sentence: str) -> str:
-    """An incident's sentences name a reason and a class of failure by their identifiers."""
+    """The sentences of evidence name a reason and a class of failure by their identifiers."""
     return _IDENTIFIER.sub(lambda found: found[0].replace("http_", "HTTP ").replace("_", " "), sentence)
 
 

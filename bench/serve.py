@@ -131,7 +131,9 @@ def a_week_of_every_workload(served, cluster):
     print(f"A week's availability of {len(found):,} workloads, by the API: {time.perf_counter() - began:.1f} s")
     assert len(found) == cluster.pods // history.PODS_PER_WORKLOAD
     assert min(each[name] for each in found for name in each if name.startswith("seconds_")) >= 0
-    print(f"Now, sorted anew for that week: {1000 * timed(served.text, link('', since='7d', sort='outages')):.0f} ms")
+    by_outages = link("", since="7d", sort="outages")
+    waited = timed(until, lambda: "being sorted" not in served.text(by_outages), "a sort", 600, 1)
+    print(f"Now has them in a new order after {waited:.1f} s")
     print(f"Now, as of an hour ago: {1000 * timed(served.text, link('', until='1h')):.0f} ms", flush=True)
 
 
@@ -162,7 +164,10 @@ def at_rest(small, large, cluster):
             ask_all(served, cluster, draw, own)
     for name in seconds[0]:
         times = (1000 * median(each[name]) for each in reversed(seconds))
-        compare(f"Ten times the history, {name}", *times, "ms", "at most 2x")
+        if "week" in name:  # The small history has no week, so it has far less to show.
+            print(f"At rest, {name}: {next(times):.0f} ms")
+        else:
+            compare(f"Ten times the history, {name}", *times, "ms", "at most 2x")
 
 
 def beside_explain(topics, served):

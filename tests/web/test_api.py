@@ -78,7 +78,9 @@ def test_the_commands_the_api_and_the_page_agree_on_findings(demo):
     assert demo.items("findings", limit=2) == findings
     assert len(page) > 5
     for finding, text in zip(findings, page.values(), strict=True):
-        assert all(each in text for each in (finding["summary"], finding["backtest"], *map(evidence, finding["evidence"])))
+        assert all(
+            each in text for each in (finding["summary"], finding["backtest"], *map(evidence, finding["evidence"]))
+        )
     assert "startupProbe" in from_both(demo, CAUSES, "advise", "deploy/gorse", "-n", "default", "--patch")
 
 

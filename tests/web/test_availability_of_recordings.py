@@ -14,6 +14,7 @@ import pytest
 from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.embedded.demo import CAUSES
 from probewatch.web.pages import subjects
+from tests.servers.large_api_server import LargeApiServer
 from tests.support.commands import DEMO, ROOT, printed, probewatch
 from tests.support.history import recorded
 
@@ -159,3 +160,12 @@ def test_the_command_prints_what_the_server_has_and_compares_revisions(demo):
     assert (text.count("worse: degraded"), text.count("much the same")) == (1, 1)
     mistyped = probewatch("availability", "-n", "mistyped", server=demo.url)
     assert (mistyped.returncode, "Check the names" in mistyped.stdout) == (3, True)
+
+
+def test_one_look_at_a_cluster_knows_a_workload_since_its_pods_last_changed():
+    with LargeApiServer(1, 2) as api:
+        found = printed("availability", "--since", "9000d", api_server=api.url)
+    assert found
+    for each in found:
+        assert (each["availability"], each["seconds_down"]) == (1, 0)
+        assert 0 < each["seconds_unknown"] < 9000 * 86400

@@ -1,6 +1,7 @@
 """State over time, told as timelines: what counts as down, what is unknown, and what is kept."""
 
 import random
+import re
 from itertools import pairwise
 from zoneinfo import ZoneInfo
 
@@ -13,9 +14,11 @@ from probewatch.history.timelines import phases, reports
 from probewatch.queries.clock import Clock
 from probewatch.web.pages import workloads
 from tests.model.simulation import TEN_O_CLOCK
-from tests.support.history import InProcess, incident, summary, time_at
+from tests.support.history import InProcess, incident, listening, time_at
 from tests.support.records import change
+from tests.support.serving import get
 from tests.support.states import Tracking
+from tests.support.waiting import until
 
 DAY = 24 * HOUR
 UNREADY = {"cause": "readiness_probe"}
@@ -200,15 +203,25 @@ def test_an_incident_of_several_workloads_stands_for_their_problems():
     assert page.index("2 problems</summary>") < page.index('id="problem/default/shop/Deployment/a')
 
 
-def test_a_large_table_is_sorted_and_paged(monkeypatch):
-    monkeypatch.setattr(workloads, "FEW", 10)
-    served = InProcess().add(summary())
-    for number in range(60):
-        own = {"pod": f"p{number}", "workload": f"Deployment/w{number:02}"}
-        served.add(change("found_ready", **own), *outage(10, 11 + number, **own))
-    served.at(HOUR)
-    pages = [served.view("search", **query) for query in ({}, {"row": 50}, {"sort": "name"})]
-    assert [page.split('<tr id="workload/')[1].partition('"')[0][-3:] for page in pages] == ["w59", "w09", "w00"]
+def test_a_large_table_is_sorted_in_the_background_and_paged(monkeypatch):
+    for name, value in (("FEW", 10), ("AT_ONCE", 20), ("TIME_TO_SORT", 0)):
+        monkeypatch.setattr(workloads, name, value)
+
+    def many():
+        served = InProcess()
+        for number in range(60):
+            own = {"pod": f"p{number}", "workload": f"Deployment/w{number:02}"}
+            served.add(change("found_ready", **own), *outage(10, 11 + number, **own))
+        served.at(HOUR)
+        return served
+
+    with listening(many) as url:
+
+        def first_row(query):
+            return until(lambda: re.search(r'<tr id="workload/[^"]*/(\w+)"', get(f"{url}search?{query}")[1]))[1]
+
+        assert "being sorted" in get(f"{url}search")[1]
+        assert [first_row(each) for each in ("", "row=50", "sort=name")] == ["w59", "w09", "w00"]
 
 
 def test_the_metric_counts_only_time_down_that_was_seen():

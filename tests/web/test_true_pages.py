@@ -119,6 +119,8 @@ def test_noisiest_has_the_running_hour_and_every_row_and_a_mistyped_name_is_no_a
         expect(page.locator(".pager")).to_contain_text("1 to 50 of 62")
         page.get_by_role("link", name="The next ones").click()
         expect(page.locator("tr[id*='/deleted/']")).to_contain_text("≥3")
+        page.goto(troubled + link("noisiest", namespace="shop", skip=50))
+        expect(page.locator("tr[id*='/deleted/']")).to_contain_text("≥3")
         for view in ("", "noisiest", "incidents", "findings"):
             page.goto(troubled + link(view, namespace="shpo"))
             expect(page.locator("#unsure")).to_contain_text("Check the name")

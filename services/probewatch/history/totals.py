@@ -86,18 +86,23 @@ def noisiest_between(database: Database, selection: Selection, most: int) -> lis
 def noise_of_the_running_hour(database: Database, selection: Selection, now: float) -> list[Noise]:
     """An hour has its summaries only once it has ended. Until then, the latest changes give a lower bound."""
     since = milliseconds(max(hour_of(now - SUMMED_UP_WITHIN), selection.since or 0))
+    first_hour = since - since % HOUR_MS
+    of_namespace = f"hour IN ({first_hour}, {first_hour + HOUR_MS}) AND namespace = ?4"  # An index begins with these.
     rows = database.sql.execute(
         f"""SELECT {_PROBE}, total(failures), 0, 0, 0, true FROM (
-            SELECT cluster, namespace, coalesce(json_extract(record, '$.workload'), 'Pod/' || pod) AS owner,
+            SELECT cluster, namespace, coalesce(nullif(json_extract(record, '$.workload'), ''), 'Pod/' || pod) AS owner,
                 coalesce(json_extract(record, '$.container'), '') AS container,
                 coalesce(json_extract(record, '$.probe'), '') AS probe,
                 max(json_extract(record, '$.failures')) AS failures
             FROM (
                 SELECT hour, cluster, namespace, pod, kind, CAST(record AS TEXT) AS record FROM changes
-                WHERE time >= ?1 AND time <= ?2 AND coalesce(cluster = ?3, true) AND coalesce(namespace = ?4, true)
+                INDEXED BY changes_by_{"namespace" if selection.namespace else "time"}
+                WHERE time >= ?1 AND time <= ?2 AND coalesce(cluster = ?3, true)
+                AND {of_namespace if selection.namespace else "?4 IS NULL"}
                 ORDER BY time DESC LIMIT ?5
             ) AS latest
-            WHERE kind IN ('failing', 'failed', 'never_ready', 'passed', 'recovered') AND NOT EXISTS (
+            WHERE kind IN ('failing', 'failed', 'never_ready', 'passed', 'recovered')
+            AND pod IS NOT NULL AND NOT EXISTS (
                 SELECT 1 FROM summaries INDEXED BY summaries_by_pod
                 WHERE (hour, pod, namespace, cluster) = (latest.hour, latest.pod, latest.namespace, latest.cluster)
             )

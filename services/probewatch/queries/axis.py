@@ -17,6 +17,12 @@ class Span(NamedTuple):
     tone: str
 
 
+class Tick(NamedTuple):
+    left: int
+    label: str
+    is_minor: bool = False  # A narrow chart leaves its label out.
+
+
 class Axis(NamedTuple):
     since: float
     until: float
@@ -38,7 +44,7 @@ class Axis(NamedTuple):
             return None
         return Span(self.place(since), self.place(until) - self.place(since), tone)
 
-    def ticks(self) -> list[tuple[int, str]]:
+    def ticks(self) -> list[Tick]:
         fitting = (step for step in _STEPS if self.length / step <= MOST_TICKS)
         step = next(fitting, int(self.length / MOST_TICKS / DAY + 1) * DAY)
         pattern = "%H:%M:%S" if step < 60 else "%H:%M"
@@ -46,8 +52,12 @@ class Axis(NamedTuple):
             pattern += " %Z"
         day = "%b %Y" if step > 60 * DAY else "%d %b"
         ticks = []
+        days = set()
         for at in self.clock.ticks(self.since, self.until, step):
             local = self.clock.local(at)
             is_midnight = not (local.hour or local.minute or local.second)
-            ticks.append((self.place(at), local.strftime(day if is_midnight or step >= DAY else pattern)))
-        return ticks
+            if is_midnight:
+                days.add(len(ticks))
+            ticks.append(Tick(self.place(at), local.strftime(day if is_midnight or step >= DAY else pattern)))
+        kept = min(days, default=1) % 2  # Every other label is kept, and a date says more than a time of day.
+        return [each._replace(is_minor=len(ticks) > 4 and number % 2 != kept) for number, each in enumerate(ticks)]

@@ -32,7 +32,9 @@ class Watched(NamedTuple):
     until: int
 
 
-def workloads(database: Database, selection: Selection, after: tuple[str, str, str] = ("", "", "")) -> list[Workload]:
+def workloads(
+    database: Database, selection: Selection, after: tuple[str, str, str] = ("", "", ""), most: int = -1
+) -> list[Workload]:
     """Those that had not ended when the span began, by name. The kind of a workload is not compared."""
     given = {"cluster": selection.cluster, "namespace": selection.namespace}
     given["substr(name, instr(name, '/') + 1)"] = selection.workload and split_workload(selection.workload).name
@@ -40,8 +42,8 @@ def workloads(database: Database, selection: Selection, after: tuple[str, str, s
     where = "".join(f" AND {column} = ?" for column in given)
     rows = database.sql.execute(
         f"""SELECT {_WORKLOAD} FROM workloads WHERE coalesce(ended > ?, true) {where}
-        AND (+cluster, +namespace, +name) > (?, ?, ?) ORDER BY cluster, namespace, name""",
-        (milliseconds(selection.since or 0), *given.values(), *after),
+        AND (+cluster, +namespace, +name) > (?, ?, ?) ORDER BY cluster, namespace, name LIMIT ?""",
+        (milliseconds(selection.since or 0), *given.values(), *after, most),
     )
     return list(map(Workload._make, rows))
 

@@ -23,6 +23,7 @@ from probewatch.web.parameters import from_cursor, to_cursor
 
 TIME_TO_CATCH_UP = 0.05
 BEHIND = "Availability is still being worked out from the changes, so its figures may change."
+_ALL_UP = Totals()
 
 
 class _Place(NamedTuple):
@@ -84,10 +85,11 @@ class Meter:
         known = self._known.get(workload.cluster, Watched(0, 0))
         return known if workload.known_since is None else known._replace(since=workload.known_since)
 
-    def workloads(self, after: tuple[str, str, str] = ("", "", "")) -> list[Workload]:
-        """Some of them may have come into being only after the span."""
+    def workloads(self, after: tuple[str, str, str] = ("", "", ""), enough: int = -1) -> list[Workload]:
+        """Some of them may have come into being only after the span. It may stop once it has `enough`."""
         selection = self.selection
-        found = reading.workloads(self._database, selection, after)
+        is_sifted = selection.labels or selection.workload or selection.node or selection.pod
+        found = reading.workloads(self._database, selection, after, -1 if is_sifted else enough)
         presents = self._writer.presents_of(selection.cluster)
         if selection.labels or selection.workload:
             scopes = {each.cluster: selection.scope.within(each.health) for each in presents}
@@ -108,6 +110,9 @@ class Meter:
         for index, (since, until) in enumerate(pairwise(inner)):
             first = phases[index]
             last = phases[index + 1]
+            if first is last and first.condition == "up" and (since, until) == (edges[index], edges[index + 1]):
+                yield _ALL_UP  # Most cells of most strips are like this.
+                continue
             totals = between(first, since, last, until) if since < until else Totals()
             if totals.down and self._outage_ends_at(workload, first, since):
                 totals = totals._replace(outages=totals.outages - 1)
@@ -202,7 +207,7 @@ def availability_page(
 ) -> Reply[Availability]:
     meter = Meter(writer, selection)
     reply = Reply[Availability](items=[], basis=joined_basis(writer, selection.cluster))
-    workloads = meter.workloads(from_cursor(cursor, _Place) or ("", "", ""))
+    workloads = meter.workloads(from_cursor(cursor, _Place) or ("", "", ""), -1 if most is None else most + 1)
     for workload in workloads[:most]:
         totals = meter.totals(workload)
         if meter.existed(workload, totals):

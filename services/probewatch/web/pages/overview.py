@@ -95,7 +95,7 @@ def overview(
             context["table"] = workloads.table(asking, meter)
         basis.unsure += writer.doubts_about_span(at or writer.now, at)
     except (HistoryError, TooSlowError) as error:  # The problems come from memory, and are still worth showing.
-        basis.unsure.append(f"Incidents, availability and the latest changes cannot be shown: {error}")
+        basis.unsure.append(f"Incidents, availability or the latest changes may be missing: {error}")
     groups = _grouped(ranks, past.with_the_labels(writer, selection, lasting[:MOST_LASTING]))
     shown = groups[asking.filters.skip : asking.filters.skip + PAGE_SIZE]
     outages = [Outage(incident, problems_of(own[:MOST_MEMBERS]), len(own)) for incident, own in shown]
@@ -117,14 +117,16 @@ def _grouped(ranks: list[Rank], lasting: list[Incident]) -> list[tuple[Incident 
     groups: list[tuple[Incident | None, list[Rank]]] = []
     members: dict[int, list[Rank]] = {}
     for rank in ranks:
-        numbers = incidents_of.get((rank.cluster, rank.namespace, rank.workload), ())
-        # Where a workload is in two incidents, its node's takes the problem that the node causes.
-        fitting = sorted(numbers, key=lambda each: (lasting[each].scope == "node") != (rank.reason == "node"))
-        if not fitting or rank.is_warning:
+        numbers = incidents_of.get((rank.cluster, rank.namespace, rank.workload))
+        if not numbers or rank.is_warning:
             groups.append((None, [rank]))
-        elif fitting[0] in members:
-            members[fitting[0]].append(rank)
-        else:
-            members[fitting[0]] = [rank]
-            groups.append((lasting[fitting[0]], members[fitting[0]]))
+            continue
+        # Where a workload is in two incidents, its node's takes the problem that the node causes.
+        number = min(numbers, key=lambda each: (lasting[each].scope == "node") != (rank.reason == "node"))
+        if number not in members:
+            members[number] = []
+            groups.append((lasting[number], members[number]))
+        members[number].append(rank)
+    # It cannot hold the problems of the workloads that it does not name, and must not be lost among them.
+    groups.sort(key=lambda group: not (group[0] and group[0].workloads_affected > len(group[0].workloads)))
     return groups + [(incident, []) for number, incident in enumerate(lasting) if number not in members]

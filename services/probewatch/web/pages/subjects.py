@@ -165,6 +165,7 @@ def about_subject(writer: HistoryWriter, asking: Asking, meter: Meter, axis: Axi
         "subject": selection,
         "timeline": timeline._replace(older=asking.filters.pinned(timeline.older, writer)),
         "workloads": story.workloads,
+        "is_behind": bool(meter.doubts),
         "is_known": bool(pods or story.workloads or found.records or story.history.earlier),
         "summaries": story.history.summaries,
         "pods": heapq.nsmallest(MAX_PODS, pods, key=_worst_pod_first),

@@ -1,7 +1,7 @@
 """The table of all workloads, each with a strip of its availability.
 
 To sort 15,000 takes too long for each request. So a large table's order is remembered, and renewed in the background.
-The figures in its rows are always read anew.
+Its strips are kept as long, and the figures in its rows are always read anew.
 """
 
 import asyncio
@@ -29,6 +29,7 @@ CELLS = 60
 FEW = 500  # A table of no more than these is sorted for each request.
 AT_ONCE = 300
 MAX_ORDERS = 16
+TIME_TO_SORT = 0.1  # The rest is done in the background, and the page asks again by itself.
 RENEW_AFTER = 10.0
 FORGET_AFTER = 900.0
 
@@ -59,7 +60,9 @@ class Row(NamedTuple):
 @dataclass
 class _Sorted:
     ids: "array[int]" = field(default_factory=lambda: array("q"))
+    is_whole: bool = False
     had_time_down: int = 0
+    strips: dict[int, list[Cell]] = field(default_factory=dict)
     made_at: float = field(default_factory=time.monotonic)
     renewal: "asyncio.Task[None] | None" = None
 
@@ -69,6 +72,7 @@ class Table(NamedTuple):
     total: int
     had_time_down: int
     first: int
+    is_sorted: bool
     size: int = ROWS
 
 
@@ -101,10 +105,10 @@ def _tone(totals: Totals, length: int) -> str:
     return "absent" if totals.absent >= length else "up"
 
 
-def row_of(meter: Meter, workload: Workload) -> Row:
+def row_of(meter: Meter, workload: Workload, strip: list[Cell] | None = None) -> Row:
     totals = meter.totals(workload)
     share = share_up(totals, meter.until - meter.since)
-    return Row(workload, totals, share, meter.last_phase(workload), strip_of(meter, workload))
+    return Row(workload, totals, share, meter.last_phase(workload), strip or strip_of(meter, workload))
 
 
 def is_named(workload: Workload, text: str) -> bool:
@@ -126,7 +130,9 @@ class Workloads:
         found = self._order_for(asking, meter)
         ids = found.ids[filters.row : filters.row + ROWS]
         workloads = filter(None, (reading.workload_by_id(self._writer.database, each) for each in ids))
-        return Table([row_of(meter, each) for each in workloads], len(found.ids), found.had_time_down, filters.row)
+        rows = [row_of(meter, each, found.strips.get(each.id)) for each in workloads]
+        found.strips = {row.workload.id: row.strip for row in rows}
+        return Table(rows, len(found.ids), found.had_time_down, filters.row, found.is_whole)
 
     def _order_for(self, asking: Asking, meter: Meter) -> _Sorted:
         filters = asking.filters
@@ -134,36 +140,40 @@ class Workloads:
         known = self._sorted.pop(key, None)
         if known is None or time.monotonic() - known.made_at > FORGET_AFTER:
             known = _Sorted()
-            for _ in _sort(known, asking, meter):
-                pass
-        elif time.monotonic() - known.made_at > RENEW_AFTER and known.renewal is None:
-            known.renewal = asyncio.create_task(self._renew(known, asking, meter))
-        if len(known.ids) > FEW:
+            steps = _sort(known, asking, meter)
+            deadline = time.monotonic() + TIME_TO_SORT
+            if any(done > FEW and time.monotonic() > deadline for done in steps):
+                known.renewal = asyncio.create_task(self._go_on(known, steps))
+        elif not (known.renewal or (known.is_whole and self._may_stay(known))):
+            known.renewal = asyncio.create_task(self._go_on(known, _sort(known, asking, meter)))
+        if known.renewal or len(known.ids) > FEW:
             self._sorted[key] = known
         if len(self._sorted) > MAX_ORDERS:
             del self._sorted[next(iter(self._sorted))]
         return known
 
-    async def _renew(self, known: _Sorted, asking: Asking, meter: Meter) -> None:
-        steps = _sort(known, asking, meter)
+    def _may_stay(self, known: _Sorted) -> bool:
+        return self._writer.is_catching_up or time.monotonic() - known.made_at < RENEW_AFTER
+
+    async def _go_on(self, known: _Sorted, steps: Iterator[int]) -> None:
         has_more = True
-        with suppress(ProbewatchError):  # The next request meets the same error, and shows it.
+        with suppress(ProbewatchError):  # The next request begins again.
             while has_more:
                 await asyncio.sleep(0.02)
                 with self._writer.database.time_limit():
-                    has_more = next(steps, False)
+                    has_more = next(steps, None) is not None
         known.renewal = None
 
 
-def _sort(into: _Sorted, asking: Asking, meter: Meter) -> Iterator[bool]:
-    """It pauses after every few workloads."""
+def _sort(into: _Sorted, asking: Asking, meter: Meter) -> Iterator[int]:
+    """It pauses after every few workloads, and says how many it has done."""
     text = (asking.filters.q or "").lower()
     weight_of = _WEIGHTS[asking.filters.sort]
     weighed = []
     had_time_down = 0
     for number, workload in enumerate(meter.workloads()):
         if number % AT_ONCE == 0:
-            yield True
+            yield number
         if not text or is_named(workload, text):
             totals = meter.totals(workload)
             if meter.existed(workload, totals):
@@ -172,4 +182,6 @@ def _sort(into: _Sorted, asking: Asking, meter: Meter) -> Iterator[bool]:
     weighed.sort(key=lambda pair: pair[0], reverse=True)
     into.ids = array("q", (workload for _, workload in weighed))
     into.had_time_down = had_time_down
+    into.strips = {}
+    into.is_whole = True
     into.made_at = time.monotonic()

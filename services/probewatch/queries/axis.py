@@ -51,7 +51,7 @@ class Axis(NamedTuple):
         if self.clock.local(self.since).utcoffset() != self.clock.local(self.until).utcoffset():
             pattern += " %Z"
         day = "%b %Y" if step > 60 * DAY else "%d %b"
-        ticks = []
+        ticks: list[Tick] = []
         days = set()
         for at in self.clock.ticks(self.since, self.until, step):
             local = self.clock.local(at)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from probewatch.adapters.kafka import connection
+from probewatch.errors import UnavailableError
 from probewatch.runtime import metrics
 from probewatch.settings import Settings
 
@@ -128,7 +129,10 @@ class Reader:
             self._heard_at = time.monotonic()
             metrics.CONSUMED.labels(self._label).inc(len(records))
         elif time.monotonic() - self._heard_at > IDLE_CHECK:
-            await self.ends(partitions)  # aiokafka's consumer raises no error when its broker is gone.
+            # aiokafka's consumer raises no error when its broker is gone, or when the end that it waits for is.
+            actual_ends = await self.ends(partitions)
+            if ends and any(end < ends[partition] for partition, end in actual_ends.items()):
+                raise UnavailableError(f"{self.topic} was created anew or cut while it was being read")
             self._heard_at = time.monotonic()
         return records
 

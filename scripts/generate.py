@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from probewatch.contracts.answers import Finding, Incident, Problem
+from probewatch.contracts.answers import Finding, Incident, Problem, Rollout
 from probewatch.contracts.availability import Availability
 from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.bundles import ChangeBundle, StateBundle
@@ -21,7 +21,7 @@ ROOT = Path(__file__).parents[1]
 _OF_TOPICS = (Batch, Tick, Change, Summary, NodeSummary, Snapshot, DeadLetter)
 MODELS = {
     model.model_fields["schema_name"].default: model
-    for model in (*_OF_TOPICS, Problem, Incident, Finding, Availability)
+    for model in (*_OF_TOPICS, Problem, Incident, Finding, Availability, Rollout)
 }
 STRUCTS = {
     str(struct.__struct_config__.tag): struct

@@ -123,7 +123,7 @@ def test_schemathesis_finds_no_fault(demo, tmp_path, outside_programs):
         [*command, *options], capture_output=True, text=True, cwd=tmp_path, env=environment(no_proxy="127.0.0.1")
     )
     assert done.returncode == 0, done.stdout[-3000:]
-    assert "Tested: 7" in done.stdout
+    assert "Tested: 8" in done.stdout
     assert "ERROR" not in demo.process.output().upper()
 
 

@@ -29,7 +29,7 @@ def incidents_reply(assessment: Assessment, scope: Scope, since: float) -> Reply
     scope = scope.within(assessment.health)
     incidents = [each for each in assessment.incidents(since) if scope.has_incident(each)]
     basis = basis_of(assessment, assessment.reasons_to_be_unsure())
-    if scope.labels and not scope.labelled:
+    if not incidents and scope.in_words and not scope.among(assessment.health.workloads.values()):
         basis.unsure.append(none_found(scope))
     return Reply[Incident](items=incidents, basis=basis)
 

@@ -72,9 +72,10 @@ class AlertChaos:
         at = time.time() + error
         name = f"odd-{number}"
         kill = Transition(kind="failed", time=at, pod_uid=name, container="app", probe="liveness")
+        back = Transition(kind="pod_ready", time=at, pod_uid=name)
         sender = {"cluster": self.cluster.name, "node": ODD_NODE, "source": "collector", "epoch": name, "sequence": 1}
         pods = {name: PodName(namespace="default", name=name)}
-        self.topics.send("transitions", Batch(**sender, watermark=at, pods=pods, transitions=[kill]))
+        self.topics.send("transitions", Batch(**sender, watermark=at, pods=pods, transitions=[kill, back]))
         self.odd_kills.append(name)
 
     def send_poison(self):

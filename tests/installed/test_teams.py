@@ -34,7 +34,7 @@ def test_two_teams_get_their_own_outages_and_a_third_is_silenced(cluster, releas
         config = {"labels": ["owner"], "routes": routes, "rules": {"PodUnready": {"for": "3s"}}}
         hooks = with_webhooks(cluster, *(f"{receiver.url}/{path}" for path in ("a", "b", "rest")))
         release.install(topics.values, hooks, {"config": config})
-        cart, pay, mail = (workloads.deployment(name, readiness={}) for name in ("cart", "pay", "mail"))
+        cart, pay, mail = (workloads.deployment(name, node=None, readiness={}) for name in ("cart", "pay", "mail"))
         silence = {"probewatch/silence-until": "2999-01-01T00:00:00Z"}
         cluster.apply(owned_by("a", cart), owned_by("b", pay), owned_by("c", mail, **silence))
         topics.wait_for("pod_ready", namespace="default", count=3)

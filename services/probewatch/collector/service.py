@@ -125,7 +125,7 @@ class Collector:
                 log_skipped(describe(error))
 
         assert self._workload_watches is not None
-        await self._workload_watches.follow(receive)
+        await self._workload_watches.follow(receive, RefusedError)
 
     async def follow_pods_that_do_not_run(self, api: Api) -> None:
         async for line in self._vouch_for(watch_pods_that_do_not_run(api)).lines(fatal=(RefusedError,)):

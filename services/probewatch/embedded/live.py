@@ -88,7 +88,7 @@ async def follow(settings: Settings, namespace: str | None, kubelet_log: LiveLog
             keep_ticking(workloads),
         ]
         if workloads:
-            work.append(workloads.follow(sink.workloads))
+            work.append(workloads.follow(sink.workloads, RefusedError, UnavailableError))
         if settings.kubelet_url:
             kubelet = Api(kubelet_credentials(settings, credentials, settings.kubelet_url), "the kubelet")
             scraper = Scraper(await stack.enter_async_context(kubelet))

@@ -75,13 +75,14 @@ class WorkloadWatches:
             self._unreadable.add(kind)
             return []
 
-    async def follow(self, receive: Callable[[Json], None]) -> None:
-        await together(*(self._follow(kind, receive) for kind in KINDS))
+    async def follow(self, receive: Callable[[Json], None], *fatal: type[Exception]) -> None:
+        """`fatal` is that of `Watch.lines`."""
+        await together(*(self._follow(kind, receive, fatal) for kind in KINDS))
 
-    async def _follow(self, kind: str, receive: Callable[[Json], None]) -> None:
+    async def _follow(self, kind: str, receive: Callable[[Json], None], fatal: tuple[type[Exception], ...]) -> None:
         watch = self._watches[kind]
         while True:
-            async for line in watch.lines(gives_up=_is_unreadable):
+            async for line in watch.lines(fatal=fatal, gives_up=_is_unreadable):
                 self._unreadable.discard(kind)
                 receive(line | {"kind": kind})
             if kind not in self._unreadable:  # What was known of them can no longer be kept true.

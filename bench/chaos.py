@@ -207,7 +207,7 @@ class Chaos:
     def told_flips(self):
         flips = defaultdict(list)
         for change in self.topics.changes("failed", "passed"):
-            if change["node"] == chaos_alerts.ODD_NODE:
+            if change["node"].startswith(chaos_alerts.ODD_NODE):
                 continue
             kinds = flips[change["cluster"], change["pod_uid"], change["probe"]]
             # A pod that begins while the API server hangs has no spec, so its first pass is only presumed.

@@ -73,7 +73,8 @@ class AlertChaos:
         name = f"odd-{number}"
         kill = Transition(kind="failed", time=at, pod_uid=name, container="app", probe="liveness")
         back = Transition(kind="pod_ready", time=at, pod_uid=name)
-        sender = {"cluster": self.cluster.name, "node": ODD_NODE, "source": "collector", "epoch": name, "sequence": 1}
+        sender = {"cluster": self.cluster.name, "node": f"{ODD_NODE}-{number}", "source": "collector"}
+        sender |= {"epoch": name, "sequence": 1}
         pods = {name: PodName(namespace="default", name=name)}
         self.topics.send("transitions", Batch(**sender, watermark=at, pods=pods, transitions=[kill, back]))
         self.odd_kills.append(name)

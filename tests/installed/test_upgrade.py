@@ -157,7 +157,9 @@ def test_an_alert_fires_once_across_an_upgrade_and_the_history_is_whole(
 
     once = {name: ["firing", "resolved"] for name in failing}
     assert on_call.alerts("/paged") == on_call.alerts("/hook") == {name: on_call.chat(name) for name in failing} == once
-    assert [each for each in history_before if each not in history_after] == []
+    after = {each["id"]: each for each in history_after}
+    # A record that this release serves also has its new fields.
+    assert [each for each in history_before if not each.items() <= after.get(each["id"], {}).items()] == []
     stories = {name: readiness_story(history_after, name) for name in (*failing, "steady")}
     assert stories == {name: ["pod_unready", "pod_ready"] for name in failing} | {"steady": []}
     assert not release.restarted_pods()

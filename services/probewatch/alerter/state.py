@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from msgspec import Struct, field, msgpack
+from msgspec import UNSET, Struct, UnsetType, field, msgpack
 
 from probewatch.contracts.records import digest
 from probewatch.contracts.vocabulary import Scope
@@ -148,8 +148,9 @@ class NoticeState(Struct):
 class AlertState(Struct):
     problems: dict[str, list[SavedProblem]] = {}  # Only an earlier release's has any. They come from `states`.
     alerts: dict[str, Alert] = {}
-    cluster_view: bytes = b""
-    notices_of_0_2: NoticeState | None = field(default=None, name="notices")  # All receivers shared these.
+    cluster_view: bytes = field(default=b"", name="view")
+    cluster_view_of_0_2: bytes = field(default=b"", name="cluster_view")  # It holds the pods too.
+    notices_of_0_2: NoticeState | UnsetType = field(default=UNSET, name="notices")  # All receivers shared these.
     channels: dict[str, NoticeState] = {}  # The key is a chat receiver's id.
     read_until: float | None = None  # It had seen all that reached Kafka before this.
 

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator
 from functools import lru_cache, partial
 from typing import NamedTuple
 
-from msgspec import msgpack
+from msgspec import UNSET, msgpack
 
 from probewatch.alerter import problems_of_0_2, wording
 from probewatch.alerter.alert_table import AlertTable
@@ -85,7 +85,8 @@ class AlertTracker:
         self._state = state
         self._clock = -math.inf
         self._problems = ProblemTable(started_at if state.read_until is None else state.read_until)
-        self._cluster = ClusterView(state.cluster_view)
+        self._cluster = ClusterView(state.cluster_view or state.cluster_view_of_0_2)
+        state.cluster_view_of_0_2 = b""
         outages = Outages(self._cluster, self._rules, self._flap_seconds)
         self._describing = Describing(self._cluster, self._rules, outages, self._runbook_url, self._page_url)
         self._alerts = AlertTable(state.alerts, self._describing, self._flap_seconds)
@@ -108,7 +109,7 @@ class AlertTracker:
         """Each chat receiver's notices. They are saved with the alerts, so that the two always agree."""
         state = self._state
         state.channels = {receiver: state.channel_of(receiver) for receiver in receivers}
-        state.notices_of_0_2 = None
+        state.notices_of_0_2 = UNSET
         return state.channels
 
     @property

@@ -1,6 +1,6 @@
 """What is remembered of a cluster's incidents. It is saved as MessagePack, so a new field needs a default."""
 
-from msgspec import Struct, field, structs
+from msgspec import UNSET, Struct, UnsetType, field, structs
 
 from probewatch.contracts.vocabulary import Scope
 from probewatch.core.problems.health_of_0_2 import OldHealth
@@ -66,12 +66,12 @@ class CorrelationState(Struct):
     reviewed_at: float = 0
     watched_since: float | None = None
     lone_failures: list[LoneFailure] = []
-    health_of_0_2: OldHealth | None = field(default=None, name="health")
+    health_of_0_2: OldHealth | UnsetType = field(default=UNSET, name="health")
 
     def __post_init__(self) -> None:
         if self.health_of_0_2:
             self.health = self.health_of_0_2.converted(self.cluster)
-            self.health_of_0_2 = None
+            self.health_of_0_2 = UNSET
 
     def without_health(self) -> "CorrelationState":
         """For a reader that gets the states anew when it starts. It has then to look at each outage again."""

@@ -149,7 +149,7 @@ class AlertChaos:
             kubelet.pods[uid].name
             for kubelet in self.kubelets
             for _, uid, _, _, kind in kubelet.flips
-            if kind == "failed"
+            if kind == "failed" and uid in kubelet.pods  # Pods that were replaced have alerts of their workloads.
         }
         possible = self.due_alerts() | {(UNREADY, name) for name in unready_pods} | {("ProbewatchBlind", None)}
         possible |= {(alert, f"StatefulSet/{team}") for alert in (UNREADY, "PodNeverReady") for team in TEAMS}

@@ -13,8 +13,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from probewatch.alerter.cluster_view import WIDE_SCOPES, facts_of
-from probewatch.alerter.state import Alert, Mention, Notice, NoticeState
+from probewatch.alerter.cluster_view import facts_of
+from probewatch.alerter.state import WIDE_SCOPES, Alert, Mention, Notice, NoticeState
 from probewatch.alerter.tracker import AlertTracker
 from probewatch.contracts.records import digest
 from probewatch.contracts.times import HOUR
@@ -153,13 +153,13 @@ class Channel:
         state = self._state
         due = list(takewhile(lambda each: _has_passed(GATHER_FOR, each.opened_at, now), state.gathering.values()))
         self._find_incidents(due)
-        if any(_spans_workloads(each) for each in due):  # Its message should count the alerts that are not yet due too.
+        if any(each.spans_workloads for each in due):  # Its message should count the alerts that are not yet due too.
             self._find_incidents(list(state.gathering.values()))
         state.announced_at = [at for at in state.announced_at if not _has_passed(BEGINNINGS_SPAN, at, now)]
         for notice in sorted(due, key=lambda each: not is_urgent(each.lead)):
             if state.gathering.pop(notice.id, None) is None:
                 continue
-            if _spans_workloads(notice):
+            if notice.spans_workloads:
                 self._announce(notice, now)
             elif len(state.announced_at) < MOST_BEGINNINGS:
                 state.announced_at.append(now)
@@ -241,10 +241,6 @@ class Channel:
             if not owed or len(self._ended) > MAX_ENDED or now - (notice.ended_at or now) >= ENDED_LIFE:
                 del self._ended[notice.id], self._state.announced[notice.id]
                 self._dropped["undelivered_message"] += owed
-
-
-def _spans_workloads(notice: Notice) -> bool:
-    return notice.incident is not None and notice.incident.scope in WIDE_SCOPES
 
 
 def _importance(alert: Alert) -> tuple[bool, bool, int, bool]:

@@ -4,7 +4,6 @@ from typing import Literal, NamedTuple
 
 from probewatch.alerter.channel import is_urgent
 from probewatch.alerter.chat_text import harmless, harmless_command
-from probewatch.alerter.cluster_view import WIDE_SCOPES
 from probewatch.alerter.state import Alert, Notice
 from probewatch.alerter.wording import link_to_view
 from probewatch.contracts.times import spoken_duration, to_datetime
@@ -121,8 +120,7 @@ def _kind_of(notice: Notice) -> Kind:
 
 
 def _is_about_many(notice: Notice) -> bool:
-    spans_workloads = notice.incident is not None and notice.incident.scope in WIDE_SCOPES
-    return notice.is_overflow or spans_workloads or len(notice.mentions) > 1
+    return notice.is_overflow or notice.spans_workloads or len(notice.mentions) > 1
 
 
 def _first_names(notice: Notice) -> str:
@@ -144,7 +142,7 @@ def _headline(notice: Notice) -> str:
     incident = notice.incident
     if notice.is_overflow:
         return f"{_subject_of(notice)}: {counted(sum(notice.counts.values()), 'alert')}, too fast for a message each"
-    if incident and incident.scope in WIDE_SCOPES:
+    if incident and notice.spans_workloads:
         size = f"{counted(incident.workloads, 'workload')} and {counted(incident.pods, 'pod')}"
         if incident.scope == "shared":
             others = " with others" if incident.workloads > len(notice.mentions) + len(notice.unmentioned) else ""

@@ -11,7 +11,7 @@ from msgspec import Struct, msgpack, structs
 
 from probewatch.alerter.problem_table import Problem
 from probewatch.alerter.standing import Standing, standing_of, standing_of_node, was_drained
-from probewatch.alerter.state import IncidentFacts, Subject
+from probewatch.alerter.state import WIDE_SCOPES, IncidentFacts, Subject
 from probewatch.alerter.timing import DOWN_WAIT
 from probewatch.contracts.faults import WARNINGS
 from probewatch.contracts.records import Change
@@ -21,7 +21,7 @@ from probewatch.contracts.wording import change_in_words, counted, rollback_in_w
 from probewatch.core.advice.advisor import AdviceState, Advisor, Bounds
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState, OpenIncident
-from probewatch.core.problems.cluster import workload_key, workload_name
+from probewatch.core.problems.cluster import workload_name
 from probewatch.core.problems.last_change import last_change_of
 from probewatch.core.problems.state import WorkloadHealth
 from probewatch.core.problems.workloads import leaves_with_its_node, own_troubles, problem_in, wanted_of
@@ -30,7 +30,6 @@ from probewatch.core.problems.workloads import leaves_with_its_node, own_trouble
 ADVICE_BOUNDS = Bounds(workloads=2000, facts_per_container=100)
 WORKLOADS_NAMED = 20
 NAMED_IN_CHAT = 3
-WIDE_SCOPES = ("node", "shared")  # An incident of these can span workloads.
 
 
 class _State(Struct):
@@ -73,7 +72,7 @@ class ClusterView:
         return incident.id if incident and incident.scope in WIDE_SCOPES else None
 
     def open_incident_of(self, problem: Problem) -> OpenIncident | None:
-        return self._correlation.incident_of(_key_of(problem) if problem.subject.namespace else None, problem.node)
+        return self._correlation.incident_of(problem.subject.workload_key, problem.node)
 
     def open_incident(self, incident_id: str) -> OpenIncident | None:
         return self._correlation.state.incidents.get(incident_id)
@@ -144,7 +143,7 @@ class ClusterView:
 
     def has_ready_pod(self, problem: Problem) -> bool:
         """Whether the workload has one on a node that is ready."""
-        return _key_of(problem) in self._standings and self.standing_of(problem.subject).impact != "down"
+        return problem.subject.workload_key in self._standings and self.standing_of(problem.subject).impact != "down"
 
     def _has_ready_pod(self, key: str) -> bool:
         workload = self.health.workloads.get(key)
@@ -158,10 +157,11 @@ class ClusterView:
                 "workloads": some_of(keys, most=WORKLOADS_NAMED),
                 "workloads_down": some_of(down, most=WORKLOADS_NAMED),
             }
-        findings = self._advisor.findings(_key_of(problem), self._now)
+        key = problem.subject.workload_key or ""
+        findings = self._advisor.findings(key, self._now)
         container = problem.subject.container
         texts = {"finding": next((each.summary for each in findings if container in (None, each.container)), "")}
-        if change := last_change_of(self.health.workloads.get(_key_of(problem)), problem.trouble.since):
+        if change := last_change_of(self.health.workloads.get(key), problem.trouble.since):
             texts["last_change"] = change_in_words(change, problem.trouble.since)
             texts["rollback"] = rollback_in_words(change)
         return texts
@@ -173,7 +173,3 @@ def facts_of(incident: OpenIncident) -> IncidentFacts:
     pods = sum(incident.workloads.values())
     evidence = next(iter(incident.evidence), "")
     return IncidentFacts(incident.id, incident.scope, names, len(incident.workloads), pods, evidence, incident.presumed)
-
-
-def _key_of(problem: Problem) -> str:
-    return workload_key(problem.subject.namespace, problem.subject.workload, problem.pod)

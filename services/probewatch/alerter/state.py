@@ -9,6 +9,7 @@ from probewatch.contracts.vocabulary import Scope
 from probewatch.core.problems.cluster import workload_key
 
 INCIDENT_LABEL = "probewatch_incident"
+WIDE_SCOPES = ("node", "shared")  # An incident of these can span workloads.
 
 
 class Subject(NamedTuple):
@@ -136,6 +137,10 @@ class Notice(Struct):
     mentioned_at: float = 0
     follows: str | None = None  # It only says that the notice with this id has grown, and has no message for its end.
     is_silenced: bool = False
+
+    @property
+    def spans_workloads(self) -> bool:
+        return self.incident is not None and self.incident.scope in WIDE_SCOPES
 
 
 class NoticeState(Struct):

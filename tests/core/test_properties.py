@@ -21,11 +21,13 @@ HARD_SEEDS += (10949, 10956, 12495, 12826, 12969)
 HARD_VARIED_SEEDS = (300685, 301153, 301889, 302069, 302453, 302489, 302617, 302965, 303617, 307348)
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
+HARD_ENDING_SEEDS = (30,)
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]
 ALL_FAULTS = [*PLAIN_FAULTS, *LOG_FAULTS, "restart all", "roll out", "crash in an outage", "slow status"]
 DOUBTS = ("guessed", "presumed", "untold", "dated roughly", "dated vaguely", "inexact", "uncounted")
+LONGEST_ENDING = 660  # Flapping and loops are over only after 10 quiet minutes.
 UNTOLD_AT_THE_END = 40  # A change this close to the end may still be waiting for its evidence.
 
 
@@ -79,6 +81,17 @@ def test_whatever_is_lost_nothing_false_is_told_and_the_state_converges(seed):
         cut(simulation.run(5), 20, "api_up", "counters_up")
         judge.assert_converged(simulation)
     assert_nothing_false_was_told(simulation)
+
+
+@pytest.mark.parametrize("seed", [*SEEDS[::4], *HARD_ENDING_SEEDS])
+def test_whatever_is_lost_everything_that_begins_also_ends(seed):
+    chance, simulation = begin(seed, verbosity=2 if seed == 30 else seed // 4 % 4, varied=True)
+    run_faults(simulation, chance, ALL_FAULTS)
+    for pod in simulation.kubelet.pods.values():
+        for probe in (probe for container in pod.containers for probe in container.probes):
+            probe.plan = itertools.repeat(True)
+    simulation.run(75).step = 2  # Nothing changes any more, so the rest can go in longer steps.
+    judge.assert_everything_has_ended(simulation.run(LONGEST_ENDING))
 
 
 @pytest.mark.parametrize("seed", [*SEEDS[::4], *HARD_OUTAGE_SEEDS])

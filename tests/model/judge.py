@@ -4,6 +4,7 @@ from collections import Counter
 
 from probewatch.core.node import answers
 from tests.model.simulation import latest, seconds
+from tests.support.commands import pick
 
 DATING = 3.0  # A record's time may be this far off, beyond the error that it states.
 LEASE = answers.Patience().lease
@@ -85,6 +86,45 @@ def _has_grounds(kubelet, change):
         return any(each[1:3] == place and _is_near(change, each[0]) for each in kubelet.restarts)
     result = (*place, change["probe"], change["kind"] == "passed")
     return any(each[1:] == result and _is_near(change, each[0]) for each in kubelet.results)
+
+
+def still_open(simulation):
+    """What a consumer of `changes` has seen begin and not end, as (pod, container, probe, what)."""
+    begun = set()
+    for change in pick(simulation.records, schema="change.v1"):
+        kind = change["kind"]
+        pod = change["pod_uid"]
+        place = (pod, change["container"], change["probe"])
+        if kind in ("failing", "errored", "stalled", "flapping"):
+            begun.add((*place, kind))
+        elif kind == "recovered":
+            begun.discard((*place, change["cause"]))
+        elif kind == "settled":
+            begun.discard((*place, "flapping"))
+        elif kind in ("failed", "never_ready", "passed"):
+            begun -= {(*place, "failing"), (*place, "not passing")}
+            if kind != "passed" and change["probe"] != "liveness":
+                begun.add((*place, "not passing"))
+        elif kind in ("pod_unready", "found_unready"):
+            begun.add((pod, None, None, "not passing"))
+        elif kind in ("pod_ready", "found_ready"):
+            begun = {each for each in begun if (each[0], each[3]) != (pod, "not passing")}
+        elif kind == "blocked":
+            begun.add((pod, None, None, change["cause"]))
+        elif kind == "unblocked":
+            begun.discard((pod, None, None, change["cause"]))
+        elif kind in ("gone", "finished"):
+            begun = {each for each in begun if each[0] != pod}
+    return begun
+
+
+def assert_everything_has_ended(simulation):
+    """Every probe has long been passing, so neither the changes nor the states may hold a trouble."""
+    assert not (left := still_open(simulation)), left
+    for ledger in simulation.fold.ledgers.values():
+        for uid, pod in ledger.pods.items():
+            troubles = pod.status.troubles if pod.status else ()
+            assert all(each.ended_at is not None for each in troubles), (uid, troubles)
 
 
 def current_answers(simulation):

@@ -44,10 +44,12 @@ def begin_run(probe: ProbeState, time: float, episode_id: str | None, *, from_ev
         return False
     is_first_of_hour = probe.announced_hour != hour_of(time)
     probe.in_run = True
-    probe.episode_id = episode_id
+    # A run that was announced and whose end was lost is taken to go on, so that this one's end closes it.
+    if is_first_of_hour or not probe.announced:
+        probe.episode_id = episode_id
     probe.began_at = time
     probe.from_events = from_events
-    probe.announced = is_first_of_hour
+    probe.announced |= is_first_of_hour
     probe.announced_hour = hour_of(time)
     probe.warned_at = None
     return is_first_of_hour

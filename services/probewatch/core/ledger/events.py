@@ -139,7 +139,7 @@ def _announce_news(ledger: Ledger, pod: PodState, probe: ProbeState, report: Eve
         case "errored":
             if _is_new_error(pod, probe, report):
                 probe.errored_at = at
-                ledger.state.has_probes_without_results = True
+                ledger.state.awaits_ends = True
                 _announce(ledger, report, "errored", at, episode_id=episode_id)
         case "failed":
             if agent_counted or not _is_new_run(pod, probe, report, at):

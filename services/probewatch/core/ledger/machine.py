@@ -11,7 +11,7 @@ from probewatch.core.ledger import (
     blockages,
     events,
     hours,
-    no_results,
+    lost_ends,
     presence,
     restarts,
     sequences,
@@ -55,8 +55,8 @@ def _apply_new_batch(ledger: Ledger, batch: Batch, broker_time: float) -> None:
         if not presence.is_duplicate(ledger, batch, transition, broker_time):
             _apply(ledger, batch, transition)
     hours.add_counts(ledger, batch)
-    if state.has_probes_without_results and batch.source == "agent":
-        no_results.end_if_counted(ledger, batch)
+    if state.awaits_ends and batch.source == "agent":
+        lost_ends.end_if_counted(ledger, batch)
     for report in batch.events:
         events.receive(ledger, state.pods[report.pod_uid], report)
     for report in batch.setup_events:
@@ -211,14 +211,14 @@ def _advance(ledger: Ledger, *, revise: bool) -> None:
     state.reviewed_at = state.clock
     has_agent = state.agent_heard_at is not None and not state.silent
     known_until = state.agent_watermark if has_agent else state.collector_watermark
-    state.has_probes_without_results = False
+    state.awaits_ends = False
     for uid, pod in state.pods.items():
         if pod.gone_at is None and pod.probes:
             for key, probe in pod.probes.items():
                 if probe.flapping_since is not None:
                     announcements.settle(ledger, uid, key, probe, known_until)
-                if probe.errored_at is not None or probe.stalled_at is not None:
-                    state.has_probes_without_results = True
+                if lost_ends.awaits_an_end(probe):
+                    state.awaits_ends = True
             if pod.event_at:
                 events.end_quiet_problems(ledger, uid, pod)
     presence.forget_pods(ledger)

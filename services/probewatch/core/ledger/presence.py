@@ -116,7 +116,7 @@ def found(ledger: Ledger, pod: PodState, transition: Transition) -> None:
         ledger.pass_on(transition, kind="found_ready")
     if pod.ready and not was_ready:
         for probe in pod.probes.values():
-            probe.in_run = probe.announced = False
+            probe.in_run = False
 
 
 def restate(ledger: Ledger, pod: PodState, transition: Transition) -> None:

@@ -3,12 +3,14 @@
 The kubelet ignores an error, so neither changes a verdict.
 """
 
+import math
 from typing import Literal
 
 from probewatch.contracts.records import digest
 from probewatch.core.node.context import Node, ProbeRef
 from probewatch.core.node.state import Pod, ProbeState
 from probewatch.core.node.tallies import accrue, urgent_tally_at
+from probewatch.core.pods import ProbeSpec
 
 MISSED_PERIODS = 3
 STALL_SLACK = 10.0
@@ -41,8 +43,27 @@ def review(node: Node, pod: Pod) -> None:
     recently = node.state.now - STALL_SLACK
     for container in pod.containers.values():
         for probe in container.probes.values():
-            if probe.counted.success_at < recently and probe.stalled_at is None:
+            if probe.kind == "startup" and probe.verdict.state is ProbeState.PASSING:
+                _review_finished_startup_probe(ProbeRef(node, pod, container, probe))
+            elif probe.counted.success_at < recently and probe.stalled_at is None:
                 _review_probe(ProbeRef(node, pod, container, probe))
+
+
+def _review_finished_startup_probe(ref: ProbeRef) -> None:
+    """It is not called again, so no later result will show that it can run. Its pass is that result."""
+    probe = ref.probe
+    if probe.errored_at is None and probe.stalled_at is None:
+        return
+    passed = probe.verdict.changed
+    if passed.latest >= probe.last_error_at:
+        saw_result(ref, math.inf, max(passed.at, probe.last_error_at, probe.stalled_at or 0))
+    elif probe.spec and ref.node.state.now - probe.last_error_at > _patience(probe.spec):
+        # A restarted kubelet ran it again, and its errors have stopped.
+        saw_result(ref, math.inf, probe.last_error_at + probe.spec.period)
+
+
+def _patience(spec: ProbeSpec) -> float:
+    return MISSED_PERIODS * spec.period + ATTEMPTS * spec.timeout + STALL_SLACK
 
 
 def _review_probe(ref: ProbeRef) -> None:
@@ -51,7 +72,7 @@ def _review_probe(ref: ProbeRef) -> None:
     spec = probe.spec
     if spec is None:
         return
-    patience = MISSED_PERIODS * spec.period + ATTEMPTS * spec.timeout + STALL_SLACK
+    patience = _patience(spec)
     last_result_at = max(probe.counted.result_at, probe.logged.result_at)
     if node.state.now - last_result_at <= patience or not _should_be_called(ref):
         return

@@ -82,7 +82,7 @@ class LedgerState(Struct):
     hours: dict[int, Hour] = {}
     packed_hours: dict[int, PackedHour] = {}
     reviewed_at: float = 0
-    has_probes_without_results: bool = False  # Some probe is errored or stalled. Few nodes have one.
+    awaits_ends: bool = field(default=False, name="has_probes_without_results")  # Few nodes have such a probe.
 
     # The node's own state, and how far its pods have been seen. These are in broker time.
     troubles: tuple[Trouble, ...] = ()

@@ -10,12 +10,13 @@ from datetime import UTC, datetime, timedelta, timezone
 import pytest
 
 from probewatch.core import observations as seen
+from probewatch.sources.kubelet_log import journal_waker
 from probewatch.sources.kubelet_log.file import LogFile
 from probewatch.sources.kubelet_log.journal import Journal
 from probewatch.sources.kubelet_log.klog import EntryJoiner
 from probewatch.sources.kubelet_log.lines import parse_line
 from tests.servers.programs import program, run
-from tests.support.waiting import throughout, until
+from tests.support.waiting import until
 
 FIELDS = '"Probe failed" probeType="Readiness" pod="shop/web" podUID="u" containerName="app" probeResult="failure"'
 
@@ -151,7 +152,7 @@ def test_lines_that_journald_suppressed_are_a_known_loss(tmp_path, write):
 
 
 @pytest.mark.parametrize("place", ["", "1" * 32], ids=["the folder itself", "a machine's folder"])
-def test_entries_that_journald_has_not_announced_come_when_they_are_asked_for(tmp_path, write, place):
+def test_entries_that_journald_has_not_announced_come_at_once(tmp_path, write, place):
     write(line("old"))
     before = Journal("kubelet.service", tmp_path, None)
     until(lambda: isinstance(drain(before)[-1], seen.LogRead), "the journal's end")
@@ -167,10 +168,15 @@ def test_entries_that_journald_has_not_announced_come_when_they_are_asked_for(tm
     # journald writes through a map too, and inotify does not report that.
     with followed.open("r+b") as file, mmap.mmap(file.fileno(), 0) as mapped:
         mapped[:] = (tmp_path / "kubelet.journal").read_bytes()
-    throughout(lambda: not messages(source), "nothing comes by itself", 0.5)
-    source.hurry()
     assert until(lambda: messages(source), "the entry") == ["new"]
     source.close()
+
+
+def test_a_journal_that_is_written_all_the_time_gets_only_its_ration_of_wake_ups():
+    ration = journal_waker.Ration()
+    looks = [100 + each * 0.004 for each in range(2500)]
+    assert sum(map(ration.take, looks)) == pytest.approx(100 + 10 * 20, abs=1)
+    assert sum(ration.take(3600) for _ in range(1000)) == 100
 
 
 def test_a_journalctl_that_hangs_does_not_hold_the_reader(tmp_path, monkeypatch):

@@ -64,8 +64,6 @@ class Agent:
         except MALFORMED as error:
             return log_skipped(describe(error))
         self._pods_received.set()
-        if self.log and isinstance(observation, seen.PodSeen):
-            self.log.hurry()  # A change in status waits for the line that caused it.
         if self._early is None or len(self._early) > MAX_EARLY:
             return self._observe_after_log(observation)
         self._early.append(observation)

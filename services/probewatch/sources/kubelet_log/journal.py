@@ -17,6 +17,7 @@ from typing import NamedTuple
 from probewatch.core import observations as seen
 from probewatch.settings.names import log_access_remedy, named
 from probewatch.sources.kubelet_log.journal_links import JournalLinks
+from probewatch.sources.kubelet_log.journal_waker import JournalWaker
 from probewatch.sources.kubelet_log.klog import EntryJoiner
 from probewatch.sources.kubelet_log.live import MAX_LINE_BYTES, LiveLog, Position
 from probewatch.sources.values import MALFORMED
@@ -40,6 +41,7 @@ class Journal(LiveLog):
         super().__init__(position)
         self._command = ["journalctl", f"--unit={unit}", "--output=json", "--output-fields=MESSAGE", "--all", "--quiet"]
         self._links = JournalLinks(folder) if folder else None
+        self._waker: JournalWaker | None = None
         if self._links:
             self._command.append(f"--directory={self._links.folder}")
         self._process: subprocess.Popen[bytes] | None = None
@@ -58,12 +60,10 @@ class Journal(LiveLog):
     def close(self) -> None:
         self._stop()
         self._stderr.close()
+        if self._waker:
+            self._waker.close()
         if self._links:
             self._links.close()
-
-    def hurry(self) -> None:
-        if self._links:
-            self._links.wake_reader()
 
     def read(self) -> list[seen.Observation]:
         now = time.time()
@@ -110,6 +110,7 @@ class Journal(LiveLog):
         self._stderr.seek(0)
         if self._links:
             self._links.renew()
+            self._waker = self._waker or JournalWaker(self._links.folder)
         self._run(f"--lines={1 if self.position.mark else HISTORY_LINES}")
 
     def _add_to_history(self, entries: list[JournalEntry], now: float) -> None:

@@ -1,14 +1,10 @@
-"""Lets a `journalctl --follow` be woken, so that it prints new entries at once.
+"""Gives `journalctl` a folder of links to the journal's own.
 
-journald writes an entry at once, but tells its readers up to half a second later, to spare them wake-ups. Any change in
-a folder that `journalctl` follows makes it look. The journal's own folder is read-only, so it is given a folder of
-links to that one.
+`JournalWaker` wakes it by touching the folder that it follows, and the journal's own folder is read-only.
 """
 
-import os
 import re
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
 # `journalctl` reads a folder's own files, and those of each folder in it that is named like a machine's ID.
@@ -31,10 +27,6 @@ class JournalLinks:
             link.unlink()
         for name, target in targets.items():
             (self.folder / name).symlink_to(target)
-
-    def wake_reader(self) -> None:
-        with suppress(OSError):  # The entries then come when journald tells of them.
-            os.utime(self.folder)
 
     def close(self) -> None:
         self._temporary.cleanup()

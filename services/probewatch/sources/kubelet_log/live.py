@@ -49,9 +49,6 @@ class LiveLog(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
-    def hurry(self) -> None:  # noqa: B027 - a file's lines are never held back
-        """Asks for lines that have been written and not yet announced. They then come as any others do."""
-
     def _parse(self, line: str, now: float, written_at: float | None) -> list[seen.Observation]:
         """Text lines are in the kubelet's local time. A line whose time of writing is known reveals the zone."""
         found: list[seen.Observation] = []

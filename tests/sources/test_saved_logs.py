@@ -19,6 +19,7 @@ from tests.sources.saved_forms import (
     prefixed,
     replayed,
 )
+from tests.support.commands import probewatch
 
 TOLD = [
     ("failing", "2024-05-06 07:08:19", "first\nsecond"),
@@ -132,3 +133,37 @@ def test_a_log_by_itself_tells_each_kill_however_long_it_was_quiet_before(read):
     records, _ = read(prefixed("", entries=[ENTRIES[0], *kills]))
     failed = [each for each in records if getattr(each, "kind", None) == "failed"]
     assert [((each.time - BEGIN).total_seconds(), each.failures) for each in failed] == [(510, 3), (1110, 3), (9030, 3)]
+
+
+@pytest.mark.parametrize(
+    ("cut", "message", "failure_class"),
+    [
+        ("HTTP probe failed with statuscode: 503>", "HTTP probe failed with statuscode: 503…", "http_503"),
+        ("HTTP probe failed with statuscode: 50>", "HTTP probe failed with statuscode: 50…", "other"),
+        (
+            "dial tcp 10.1.2.3:80: connect: connection refused>",
+            "dial tcp 10.1.2.3:80: connect: connection refused…",
+            "refused",
+        ),
+        (r"Get \"http://10.1.2.3:8080/heal>", 'Get "http://10.1.2.3:8080/heal…', "other"),
+        (r"Get \"http://10.1.2.3:8080/healthz\>", 'Get "http://10.1.2.3:8080/healthz…', "other"),
+        ("unhealthy>", "unhealthy…", "other"),
+        ("cannot reach postgres://shop:hunter>", "cannot reach…", "other"),
+        (r"Get \"http://shop:hunter>", "Get…", "other"),
+        ("bad token eyJhbGciOiJIUzI1NiJ9.eyJzdWIi>", "bad token…", "other"),
+    ],
+)
+def test_an_output_that_a_pager_cut_keeps_what_is_there_and_cannot_be_half_a_secret(read, cut, message, failure_class):
+    call = " ".join(f'{key}="{value}"' for key, value in CALL.items())
+    records, _ = read(f'I0506 07:08:19.000000 1 prober.go:107] "Probe failed" {call} output="{cut}\n')
+    (failing,) = [each for each in records if getattr(each, "kind", None) == "failing"]
+    assert (failing.message, failing.failure_class) == (message, failure_class)
+
+
+def test_a_log_from_before_structured_logging_is_told_its_age(tmp_path):
+    entry = 'I0506 07:08:19.000000 1 prober.go:117] Readiness probe for "web_default(1b2c):app" failed (failure): 503'
+    (tmp_path / "old.log").write_text(f"{entry}\n")
+    done = probewatch("replay", tmp_path / "old.log")
+    assert done.returncode == 2
+    assert "old.log is from a kubelet older than 1.21" in done.stderr
+    assert "no entry" not in done.stderr

@@ -34,7 +34,8 @@ _JSON_ENTRY = re.compile(r'\bts\\*"?: ?1[\d.]{9}')
 _KUBELETS_OWN = re.compile(r"SyncLoop|\b(?:prober|kubelet\w*)\.go:\d")
 _CONTAINERS = key_pattern("containers")
 _LOG_NAME = re.compile(r"kubelet.*\.log")
-# The prober's message has been cut or shortened, has lost its quotes, or is from before structured logging.
+_OLD_PROBE_LINE = re.compile(r'\] (?:Readiness|Liveness|Startup) probe for "')
+# The prober's message has been cut or shortened, or has lost its quotes.
 _UNKNOWN_PROBE_LINE = re.compile(r'prober\.go:\d+\] (?!"(?:[^"….]|\.(?!\.))*")|\] \W{0,8}Probe failed(?!" )')
 _DATE = re.compile(
     r"(?<!\d)(?:(\d{4})[-/](\d\d)[-/](\d\d)[T ](\d\d:\d\d:\d\d)(?:[.,]\d+)? ?(Z|UTC|GMT|[+-]\d\d(?::?\d\d)?)?"
@@ -75,7 +76,7 @@ class SavedLog:
         self._kept_at = 0.0
         self._last_kept: tuple[float, bool, int | None] | None = None
         self._without_output = self._first_without_output = 0
-        self._has_date = self.lacks_year = False
+        self._has_date = self.lacks_year = self._is_too_old = False
         # The lines are sorted in a temporary database, because a log can be larger than memory.
         self._sorter = sqlite3.connect("")
         self._sorter.execute("CREATE TABLE lines (at, is_local, offset, line)")
@@ -134,6 +135,9 @@ class SavedLog:
         line = parse_line(found.entry, dated.at if dated else self._near, self._zone or UTC)
         if line is None:
             raise ValueError("it is no entry of the kubelet's log")
+        if type(line) is seen.LogLine and _OLD_PROBE_LINE.search(found.entry):
+            self._is_too_old = True
+            raise ValueError("it is in the form of a kubelet from before 1.21")
         if type(line) is seen.LogLine and _UNKNOWN_PROBE_LINE.search(found.entry):
             raise ValueError("it is about a probe, but is cut short or in a form that is not known")
         offset = dated.offset if dated else None
@@ -170,6 +174,11 @@ class SavedLog:
             )
         if self._level > LogLevel.QUIET:
             self._skipped.shown_by.add("log")
+        elif self._is_too_old:
+            self._skipped.report(
+                f"{self.label} is from a kubelet older than 1.21, which logs probes in a form that cannot be read. "
+                "Give the node's Events or pods instead, as `kubectl get events,pods -A -o json` saves them."
+            )
         elif self._tally[True]:
             self._skipped.report(
                 f"{self.label} has no line about a probe's results. The kubelet logs those only at --v=1 or higher."

@@ -16,6 +16,10 @@ _MESSAGE = re.compile(_QUOTED)
 PAIR = re.compile(rf'\s(\w+)=({_QUOTED}|"[^\n]*|<\n(?:\t[^\n]*\n)*+ >|&?[\w.]*\{{[^}}]*\}}|\[[^\]]*\]|\S*)')
 _WHOLE_OUTPUT = re.compile(rf" output=(?:{_QUOTED}|<\n\t)")
 _FREE_TEXT = ("output", "err")
+# A plain word, a small number, an IP address, or a URL that is past the place for a login.
+_HARMLESS_WORD = re.compile(
+    r"""[(\\"]*(?:[A-Z]?[a-z]{1,16}|\d{1,5}|\d{1,3}\.[\d.:]{0,18}|https?://[\w.:\[\]-]+/[a-z/._-]{0,40})[)\\":,.]*"""
+)
 _GO_ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8}|.)")
 _SIMPLE_ESCAPES = {"a": "\a", "b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "v": "\v"}
 
@@ -117,8 +121,10 @@ def _uncut(key: str, raw: str) -> str:
         return raw
     if key not in _FREE_TEXT:
         raise ValueError("it is cut short, as a pager does it. Save the log with `journalctl --no-pager`")
-    # The last word is dropped, because half a password would not be redacted.
-    return '"' + raw[1:].rpartition(" ")[0] + '…"'
+    kept = raw[1:].rstrip(">…\\")
+    whole_words, _, last_word = kept.rpartition(" ")
+    # Half a password or a token would not be redacted, so the word that was cut stays only if it cannot be one.
+    return '"' + (kept if _HARMLESS_WORD.fullmatch(last_word) else whole_words) + '…"'
 
 
 def value_of(raw: str) -> object:

@@ -4,6 +4,8 @@ import pytest
 import redis
 
 from tests.servers.cluster import NODES
+from tests.servers.programs import Process
+from tests.servers.upstream import go_example
 from tests.support.answers import watching_answers
 from tests.support.commands import ROOT
 from tests.support.release import AGENTS_ONLY, TESTED_VERSION
@@ -71,7 +73,7 @@ def test_the_old_agent_stays_until_the_new_one_itself_is_up(release):
     throughout(old_one_stays, "the old agent works and the new one is not ready", 20, every=1)
 
 
-def test_a_consumer_needs_no_cluster_name_and_is_told_of_a_wrong_one(cluster, release, workloads):
+def test_a_consumer_needs_no_cluster_name_and_is_told_of_a_wrong_one(cluster, release, workloads, tmp_path):
     release.install(AGENTS_ONLY, {"cluster": "production"})
     consumer = {"name": "router", "image": f"probewatch:{TESTED_VERSION}", "command": ["sleep", "inf"]}
     consumer["volumeMounts"] = [{"name": "probewatch", "mountPath": "/run/probewatch", "readOnly": True}]
@@ -87,8 +89,18 @@ def test_a_consumer_needs_no_cluster_name_and_is_told_of_a_wrong_one(cluster, re
         return cluster.kubectl("exec", "-i", "router", "--", "python", "-", socket, address, input=example)
 
     until(lambda: advice() == "route\n", "the example to route to the pod", 30, every=1)
-    workloads.fail("web")
-    until(lambda: advice() == "avoid\n", "the example to avoid the pod", 30, every=1)
+    in_go = Process(
+        [go_example(), release.redis_url("node-b").removeprefix("unix://"), "node-b", address], tmp_path / "go.log"
+    )
+    with in_go:
+        until(lambda: f"{address} is ready" in in_go.output(), "the example in Go to look the pod up")
+        workloads.fail("web")
+        until(lambda: advice() == "avoid\n", "the example to avoid the pod", 30, every=1)
+        until(lambda: f"{address} is not ready" in in_go.output(), "the example in Go to look again")
+        until(lambda: "default/web changed to not ready" in in_go.output(), "the example in Go to hear of it")
+    with redis.Redis.from_url(release.redis_url("node-b"), client_name="router") as plain:
+        assert plain.execute_command("SELECT", 0)
+        assert plain.hget("probewatch:production:pod:default/web", "state") == b"not ready"
     with pytest.raises(AssertionError, match=r"exited 3(?s:.*)nothing of the cluster staging, only of production"):
         cluster.kubectl(
             "exec", "router", "--", "probewatch", "ready", "default/web", f"--redis={socket}", "--cluster=staging"

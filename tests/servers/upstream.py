@@ -23,6 +23,10 @@ def build(source=SOURCE, flags=()):
     return binary
 
 
+def go_example():
+    return build(Path(__file__).parents[2] / "examples/go")
+
+
 def ask(socket, *words):
     """Returns the gRPC status code and the pods."""
     done = subprocess.run([build(), socket, *words], capture_output=True, text=True, timeout=30)

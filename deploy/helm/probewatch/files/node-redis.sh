@@ -30,13 +30,16 @@ take_over() {
 }
 take_over &
 
+# Client libraries send these as they connect, and some give up if one is refused.
+greetings='+select +client|setname +client|getname +client|id +echo'
 exec redis-server - <<END
 port 0
+databases 1
 unixsocket /run/probewatch/$own
 unixsocketperm 660
 save ""
 maxmemory 32mb
 client-output-buffer-limit pubsub 2mb 1mb 30
-user default on nopass resetchannels ~probewatch:* &probewatch:* -@all +hget +hmget +hgetall +pttl +subscribe +unsubscribe +ping +hello
-user agent on #$hash ~probewatch:* &probewatch:* -@all +@hash +del +pexpireat +publish +evalsha +script|load +ping +hello
+user default on nopass resetchannels ~probewatch:* &probewatch:* -@all +hget +hmget +hgetall +pttl +subscribe +unsubscribe +ping +hello $greetings
+user agent on #$hash ~probewatch:* &probewatch:* -@all +@hash +del +pexpireat +publish +evalsha +script|load +ping +hello $greetings
 END

@@ -127,7 +127,8 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
             return math.inf
         return crosscheck.may_have_changed_since or node.sources.counters.scraped_at or verdict.changed.latest
     if is_disputed and (node.sources.status.live or not (crosscheck.claims_due or log_would_show_it)):
-        since = max(verdict.changed.latest, crosscheck.confirmed_at)
+        # A verdict that is dated only roughly is known to have held at just one moment, which may be the earliest.
+        since = max(verdict.changed.earliest, crosscheck.confirmed_at)
         if log_would_show_it:
             return max(since, node.sources.status.settles_at, node.sources.status.flicker.latest)
         if node.sources.counters.live and crosscheck.may_have_changed_since is None:

@@ -7,6 +7,7 @@ from probewatch.contracts.batches import Count, PodName, Transition
 from probewatch.contracts.vocabulary import ProbeKind, TransitionKind
 from probewatch.contracts.wording import BAD, DOUBTFUL
 from probewatch.core.node.state import Container, LogState, NodeState, Pod, Probe
+from probewatch.core.node.timing import USUAL_VERDICT_DELAY
 from probewatch.core.observations import LogLevel
 
 T = TypeVar("T")
@@ -84,6 +85,8 @@ class Node:
             holder = self.pod_named(f"{namespace}/{name}")
             if holder is None or holder.view is None or holder.gone_at is not None:
                 state.uid_by_name[f"{namespace}/{name}"] = uid
+            if holder and holder.gone_at is not None:  # A verdict names only the pod, and its namesake's may yet come.
+                state.pods[uid].log_overtaken_at = holder.gone_at + USUAL_VERDICT_DELAY
         return state.pods[uid]
 
     def pod_named(self, name: str) -> Pod | None:

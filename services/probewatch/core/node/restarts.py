@@ -86,8 +86,10 @@ def report(node: Node, pod: Pod, container: Container, view: PodView, status: Co
         **cause._asdict(),
     )
     container.logged_starts = [start for start in container.logged_starts if start.earliest > started_at + 2 * ROUNDING]
+    # A run of failures goes on across a crash, so the replacement can be condemned in its very first second.
+    started_by = min(started_at + 1, container.changed.latest) if container.id == status.id else started_at + 1
     container.kills = [
-        kill for kill in container.kills if kill.when.at > started_at + 1 and kill.when.earliest > life.died.latest
+        kill for kill in container.kills if kill.when.at > started_by and kill.when.earliest > life.died.latest
     ]
 
 
@@ -157,8 +159,8 @@ def _log_saw_the_end(node: Node, container: Container, life: Lifetime) -> bool:
     log = node.sources.log
     if not node.log_is_live or log.level is not LogLevel.CONTAINERS or not life.death_is_logged:
         return False
-    if any(probe.logged.failures_ahead < 0 for probe in _killers(container)):
-        return False
+    if any(_may_have_reached_its_threshold(probe, life) for probe in _killers(container)):
+        return False  # The lines of the verdict and the kill may have been lost.
     return log.complete_since < max(life.born_at, life.died.earliest - LONGEST_GRACE)
 
 
@@ -169,13 +171,18 @@ def _no_probe_can_have_killed(node: Node, container: Container, life: Lifetime) 
         lead_up = life.died.earliest - LONGEST_GRACE - probe.spec.threshold * probe.spec.period
         if node.sources.uncounted_since is not None or probe.covered_from > max(life.born_at, lead_up):
             return False
-        if probe.long_run_at > life.born_at or probe.logged.failures_ahead < 0:
-            return False
-        if probe.run and probe.run.failures >= probe.spec.threshold:
+        if probe.long_run_at > life.born_at or _may_have_reached_its_threshold(probe, life):
             return False
         if not node.sources.counters.live and (not node.log_is_live or node.sources.log.line_at < life.died.earliest):
             return False  # A silent log may be a late one.
     return True
+
+
+def _may_have_reached_its_threshold(probe: Probe, life: Lifetime) -> bool:
+    assert probe.spec is not None
+    run = probe.run
+    has_a_long_run = run is not None and run.failures >= probe.spec.threshold and run.began_at <= life.died.latest
+    return has_a_long_run or probe.logged.failures_ahead < 0
 
 
 def _killers(container: Container) -> list[Probe]:

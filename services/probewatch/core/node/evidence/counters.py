@@ -98,7 +98,8 @@ def _cut_streak_at_kill(ref: ProbeRef, threshold: int) -> None:
     streak = ref.probe.counted.failure_streak
     if counted.streak_cut_at < ref.probe.verdict.condemned_at:
         streak.at_least = 0
-        streak.at_most = max(0, streak.at_most - threshold)
+        if streak.at_most >= threshold:  # A shorter one began after the kill, or that was wrongly presumed.
+            streak.at_most -= threshold
     elif counted.streak_cut_at < ref.container.stopped_at and streak.at_most >= threshold:
         streak.at_least = 0
         streak.at_most = threshold - 1

@@ -18,8 +18,8 @@ from bench.simulated_cluster import SimulatedCluster
 from probewatch.client import Client
 from probewatch.contracts.batches import Batch, decode_input
 from probewatch.contracts.times import rfc3339, to_datetime
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from tests.model.pods import Container, Pod, Probe
 from tests.model.random_pods import random_plan
 from tests.model.simulation import latest
@@ -277,6 +277,7 @@ def run(seed, faults):
         rounds = (chaos.chance.sample(FAULTS, len(FAULTS)) for _ in range(faults // len(FAULTS) + 1))
         for fault in [fault for each in rounds for fault in each][:faults]:
             chaos.pass_time(chaos.chance.uniform(0.5, 4))
+            print(rfc3339(to_datetime(time.time())), fault, flush=True)
             chaos.inflict(fault)
         chaos.calm()
         return chaos.check() | {"seed": seed, "faults": faults}

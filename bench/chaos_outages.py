@@ -54,8 +54,9 @@ class OutageChaos:
         until(are_named, "each outage to be named to its team", NAMED_WITHIN)
         for index, team in enumerate(TEAMS):
             messages = self._messages_about(team)
-            assert {each["type"] for each in messages.pop(index)} == {"failure"}
-            assert not any(messages)
+            own = messages.pop(index)
+            assert {each["type"] for each in own} == {"failure"}, own
+            assert not any(messages), messages
             until(lambda: pass_time(1) or alerts.has_paged_for(f"StatefulSet/{team}"), "its other receivers")  # noqa: B023
             alerts.check_never_resolved(f"StatefulSet/{team}")
         for pod in self.pods.values():

@@ -3,8 +3,8 @@
 import time
 
 from probewatch.adapters.kafka.producer import Message, Producer
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from tests.model.pods import Probe, plan
 from tests.model.simulation import Simulation
 

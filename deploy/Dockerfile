@@ -25,6 +25,6 @@ RUN apt-get update \
 COPY --from=build /opt/probewatch /opt/probewatch
 ENV PATH=/opt/probewatch/bin:$PATH PYTHONUNBUFFERED=1 MALLOC_ARENA_MAX=2
 # The base image has no bytecode. This compiles what a service imports of the standard library, so that it starts sooner.
-RUN python -c 'import probewatch.cli.main, probewatch.agent.service, probewatch.compactor.service, probewatch.doctor.examination'
+RUN python -c 'import probewatch.cli.main, probewatch.cli.commands.services, probewatch.agent.service, probewatch.compactor.service, probewatch.doctor.examination'
 USER 65532:65532
 ENTRYPOINT ["probewatch"]

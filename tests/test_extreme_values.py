@@ -18,8 +18,8 @@ from probewatch.client import Client
 from probewatch.contracts.batches import Tick, decode_input
 from probewatch.contracts.readiness import Answer
 from probewatch.contracts.records import Change, decode_record
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.ledger.sequences import TooOldError
 from probewatch.core.selection import Selection
 from probewatch.embedded.replay import fold, read_batches

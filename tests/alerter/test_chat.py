@@ -289,7 +289,7 @@ def test_config_show_hides_the_urls():
 
 def test_apprise_is_not_imported_without_a_url():
     program = (
-        "import sys, probewatch.cli.main; from probewatch.alerter import service;"
+        "import sys, probewatch.cli.commands.services; from probewatch.alerter import service;"
         "service.chat_services(service.Settings()); sys.exit('apprise' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)

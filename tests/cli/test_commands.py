@@ -74,7 +74,7 @@ def test_version_and_completion():
     assert probewatch(env=asked).stdout == "plain,replay\n"
 
 
-@pytest.mark.parametrize("module", ["probewatch.client", "probewatch.cli.main, probewatch.agent.service"])
+@pytest.mark.parametrize("module", ["probewatch.client", "probewatch.cli.commands.services, probewatch.agent.service"])
 def test_the_client_and_the_agent_load_neither_faust_nor_kubernetes(module):
     script = f"import sys, {module}; print({{'faust', 'kubernetes', 'rich', 'grpclib'}} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "set()\n"

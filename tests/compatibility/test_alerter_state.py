@@ -2,12 +2,11 @@
 
 import pickle
 import subprocess
-import sys
 
 from probewatch.alerter.rules import load_rules
 from probewatch.publisher.pending import PendingEvents
 from tests.model.simulation import TEN_O_CLOCK as T
-from tests.servers.images import release_checkout
+from tests.servers.releases import python_of
 from tests.support.commands import environment
 from tests.support.records import change
 from tests.support.states import Tracking
@@ -31,9 +30,8 @@ pickle.dump(([service.dump() for service in services], alerts, events), sys.stdo
 
 
 def in_0_1(changes, now):
-    variables = environment(PYTHONPATH=release_checkout("0.1.0") / "services")
     given = pickle.dumps(([each.encode() for each in changes], now))
-    return pickle.loads(subprocess.check_output([sys.executable, "-c", IN_0_1], input=given, env=variables))
+    return pickle.loads(subprocess.check_output([python_of("0.1.0"), "-c", IN_0_1], input=given, env=environment()))
 
 
 def test_alerts_go_on_firing_through_an_upgrade():

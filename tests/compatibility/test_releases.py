@@ -21,7 +21,7 @@ from probewatch.client import Client
 from probewatch.compactor.ledgers import Ledgers
 from probewatch.contracts.batches import Tick, decode_input
 from probewatch.contracts.states import Update
-from probewatch.core.ledger.context import Policy
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.problems.cluster import problem_of
 from probewatch.correlator.service import Clusters
 from probewatch.publisher.pending import PendingEvents

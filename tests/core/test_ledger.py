@@ -6,8 +6,8 @@ import pytest
 
 from probewatch.contracts.batches import Count, EventReport, Tick, Transition
 from probewatch.core.event_batches import EventBatcher
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.ledger.sequences import MAX_MISSING_RANGES
 from probewatch.errors import ProbewatchError
 from tests.model.simulation import TEN_O_CLOCK as T

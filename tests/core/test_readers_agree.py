@@ -18,8 +18,8 @@ from probewatch.compactor import states_topic
 from probewatch.contracts.batches import Batch
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from probewatch.settings import Settings
 from tests.core.test_properties import PLAIN_FAULTS, let_every_probe_settle, run_faults
 from tests.model.faults import begin

@@ -9,8 +9,8 @@ from probewatch.contracts.batches import Tick, Transition
 from probewatch.contracts.records import Change
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.problems.freshness import Freshness, blindness
 from probewatch.embedded.pipeline import Pipeline
 from probewatch.settings import Settings

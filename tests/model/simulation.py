@@ -7,8 +7,8 @@ from msgspec import msgpack
 
 from probewatch.contracts.batches import Tick, decode_input
 from probewatch.core import observations as seen
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.node import answers
 from probewatch.core.node.machine import NodeMachine
 from probewatch.core.node.state import NodeState

@@ -8,7 +8,7 @@ from collections import Counter
 import pytest
 import yaml
 
-from probewatch.core.ledger.context import Policy
+from probewatch.core.ledger.policy import Policy
 from probewatch.embedded.replay import fold, read_batches
 from probewatch.errors import ProbewatchError
 from probewatch.settings import Settings

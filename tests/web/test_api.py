@@ -182,6 +182,6 @@ def test_mistakes_are_refused_in_one_line(demo, events):
 
 
 def test_the_agent_loads_neither_the_web_framework_nor_chat():
-    code = "import sys, probewatch.cli.main, probewatch.agent.service; print(*sys.modules)"
+    code = "import sys, probewatch.cli.commands.services, probewatch.agent.service; print(*sys.modules)"
     loaded = set(subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.split())
     assert loaded & {"aiokafka", "fastapi", "starlette", "uvicorn", "apprise"} == {"aiokafka"}

@@ -7,9 +7,9 @@ from probewatch.adapters.kafka.producer import Message
 from probewatch.adapters.kafka.stage.definition import Loss, OnError
 from probewatch.contracts.batches import MAX_BATCH_BYTES, decode_input
 from probewatch.contracts.cloud_events import change_headers, summary_headers
-from probewatch.core.ledger.context import Policy
 from probewatch.core.ledger.drafts import ChangeDraft, Draft
 from probewatch.core.ledger.fold import Fold
+from probewatch.core.ledger.policy import Policy
 
 MAX_OUTPUT_BYTES = 900_000
 

@@ -84,7 +84,7 @@ class Count:
     state: str = "passing"
     classes: dict[str, Natural] | None = None
     counted_since: Seconds | None = None
-    timing: Timing | None = None
+    timing: Annotated[Timing | None, Field(description="With failures and none, the last one still holds.")] = None
 
 
 class EventReport(Model):

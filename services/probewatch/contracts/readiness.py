@@ -1,16 +1,15 @@
 """The readiness view: its answers, its Redis keys and the records of `readiness`."""
 
-import re
 import socket
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Literal
-from urllib.parse import quote
 
 from pydantic import Field
 
 from probewatch.contracts.records import Model
 from probewatch.contracts.status import Status
+from probewatch.contracts.text import percent_encoded
 from probewatch.contracts.times import Seconds, Timestamp
 
 State = Literal["ready", "not ready", "unknown"]
@@ -99,14 +98,6 @@ def live_clusters(fields: dict[bytes, bytes], now: float) -> tuple[set[str], set
     return by_agents, by_view
 
 
-_NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9._~-]*")
-
-
-def _escape(name: str) -> str:
-    """Kubernetes' own names need none, and `view` makes keys for every pod of a cluster in each round."""
-    return name if _NEEDS_NO_ESCAPE.fullmatch(name) else quote(name, safe="")
-
-
 def _short_form(address: str) -> str:
     """Kubernetes gives addresses in that form. The C library confirms that far faster than `ipaddress` can."""
     family = socket.AF_INET6 if ":" in address else socket.AF_INET
@@ -121,22 +112,22 @@ class Keys:
     """Names are percent-encoded, so none can reach into another's keys or act as a pattern."""
 
     def __init__(self, cluster: str) -> None:
-        self.prefix = f"probewatch:{_escape(cluster)}:"
+        self.prefix = f"probewatch:{percent_encoded(cluster)}:"
 
     def pod(self, namespace: str, name: str) -> str:
-        return f"{self.prefix}pod:{_escape(namespace)}/{_escape(name)}"
+        return f"{self.prefix}pod:{percent_encoded(namespace)}/{percent_encoded(name)}"
 
     def uid(self, uid: str) -> str:
-        return f"{self.prefix}uid:{_escape(uid)}"
+        return f"{self.prefix}uid:{percent_encoded(uid)}"
 
     def ip(self, address: str) -> str:
         return f"{self.prefix}ip:{_short_form(address)}"
 
     def node(self, node: str) -> str:
-        return f"{self.prefix}node:{_escape(node)}"
+        return f"{self.prefix}node:{percent_encoded(node)}"
 
     def claim(self, node: str) -> str:
-        return f"{self.prefix}claim:{_escape(node)}"
+        return f"{self.prefix}claim:{percent_encoded(node)}"
 
     def channel(self, node: str) -> str:
-        return f"{self.prefix}changes:{_escape(node)}"
+        return f"{self.prefix}changes:{percent_encoded(node)}"

@@ -87,7 +87,9 @@ class ProbeSettings(Model):
 class Declared(Model):
     """What else the pod's spec says that advice on the container's probes depends on."""
 
-    ports: dict[str, Whole] = Field(default={}, description="Its TCP ports, by name or else by their number as text.")
+    ports: dict[str, Whole] = Field(
+        default_factory=dict, description="Its TCP ports, by name or else by their number as text."
+    )
     other_ports: tuple[Whole, ...] = Field(default=(), description="Those of the pod's other containers.")
     probes_with_host: tuple[str, ...] = Field(default=(), description="These call another address than the pod's.")
     cpu_request: str | None = None

@@ -6,10 +6,11 @@ out. They are msgspec structs, because a reader decodes one for every pod of a c
 
 from hashlib import blake2b
 from typing import Annotated, NamedTuple
-from urllib.parse import quote, unquote
+from urllib.parse import unquote
 
 from msgspec import Meta, Struct, json
 
+from probewatch.contracts.text import percent_encoded
 from probewatch.contracts.times import LATEST_TIME
 
 Time = Annotated[float, Meta(ge=0, le=LATEST_TIME)]
@@ -158,7 +159,7 @@ class StateKey(NamedTuple):
     replay: str = ""
 
     def encode(self) -> bytes:
-        return "/".join([quote(part, safe="") for part in self]).rstrip("/").encode()
+        return "/".join(map(percent_encoded, self)).rstrip("/").encode()
 
     @classmethod
     def decode(cls, key: bytes) -> "StateKey":

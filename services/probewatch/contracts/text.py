@@ -1,6 +1,7 @@
 """Makes text from a probe safe to store and to show."""
 
 import re
+from urllib.parse import quote
 
 from probewatch.contracts.secrets import redact
 
@@ -25,3 +26,11 @@ def clean_message(text: str) -> str:
 def printable(text: str) -> str:
     """One line, with control and direction characters written as escapes."""
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+_NEEDS_NO_ESCAPE = re.compile(r"[A-Za-z0-9._~-]*")
+
+
+def percent_encoded(name: str) -> str:
+    """Kubernetes' own names need no escape, and finding that out is far quicker than `quote` is."""
+    return name if _NEEDS_NO_ESCAPE.fullmatch(name) else quote(name, safe="")

@@ -1,18 +1,21 @@
 """Gives the three answers about one cluster from its states and records: problems, incidents and findings."""
 
 import math
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.records import Change, Output, Summary
 from probewatch.contracts.times import DEFAULT_SPAN
-from probewatch.core.advice.advisor import Advisor, Bounds, Doubt
 from probewatch.core.incidents.correlation import Correlation
 from probewatch.core.incidents.state import CorrelationState
 from probewatch.core.problems.cluster import MAX_PODS
 from probewatch.core.problems.freshness import Freshness, doubts_about_sources
 from probewatch.core.problems.report import problems_of
 
-BOUNDS = Bounds(workloads=50_000, facts_per_container=5000)
+if TYPE_CHECKING:
+    from probewatch.core.advice.advisor import Advisor, Doubt
+
 MAX_INCIDENTS = 50_000
 
 
@@ -31,13 +34,18 @@ class Assessment:
         self.advice_since = advice_since
         self._correlation = Correlation(state)
         self.health = self._correlation.health
-        self.advisor = Advisor(state.cluster, self.health, BOUNDS)
         self.now = 0.0
         self.seen_until = math.inf  # A live source that knows it says how far its senders have reported.
         self.limits_of_advice: list[str] = []
         self.limits: list[str] = []  # These say what this kind of source can never show.
         self.faults: list[str] = []  # These say why the source may not show the present.
         self._incidents: dict[str, Incident] = {}
+
+    @cached_property
+    def advisor(self) -> "Advisor":
+        from probewatch.core.advice.advisor import BOUNDS, Advisor  # `status` starts sooner without it.
+
+        return Advisor(self.cluster, self.health, BOUNDS)
 
     def add_evidence(self, record: Output) -> None:
         if self.advice_since is None:
@@ -89,7 +97,7 @@ class Assessment:
         keys = sorted(self.advisor.state.workloads)
         return [each for key in keys for each in self.advisor.findings(key, self.now, self.advice_since or 0)]
 
-    def doubts(self) -> list[Doubt]:
+    def doubts(self) -> "list[Doubt]":
         keys = sorted(self.advisor.state.workloads)
         return [each for key in keys for each in self.advisor.doubts(key, self.now, self.advice_since or 0)]
 

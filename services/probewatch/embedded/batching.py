@@ -1,6 +1,6 @@
 """Does the agents' and the collector's work for a stream of inputs, recorded or live."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -15,7 +15,7 @@ from probewatch.core.workloads.views import ControllersSeen
 from probewatch.sources.api_server.events import KubeletStart, PodEvent
 from probewatch.sources.api_server.nodes import NodesSeen
 from probewatch.sources.api_server.watch_lines import EventsSeen
-from probewatch.sources.files.recording import Input
+from probewatch.sources.inputs import Input
 
 
 class Batching:
@@ -55,6 +55,12 @@ class Batching:
         """The next list of pods is then also about these nodes, even if they have no pod left."""
         for node in nodes:
             self._machine(node, at)
+
+    def note_well_pods(self, pods: Sequence[PodView], at: float) -> None:
+        """They need no node machine, but their nodes are seen, and their workloads have got pods."""
+        self.follow({pod.node: None for pod in pods}, at)
+        for pod in pods:
+            self._cluster_wide.observe(seen.PodSeen(at, pod))
 
     def forget(self, node: str) -> None:
         """A process that runs for months would otherwise keep every node that an autoscaler has removed."""

@@ -15,8 +15,7 @@ from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.nodes import nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, pod_observation
 from probewatch.sources.api_server.workloads import workloads_seen
-from probewatch.sources.files.recording import Input
-from probewatch.sources.files.saved_cluster import Lists
+from probewatch.sources.inputs import Input, Lists
 from probewatch.sources.values import Json, OnBad, probe_kind
 
 LIMIT = (

@@ -3,23 +3,29 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from probewatch.adapters.kubernetes.api import Api, find_credentials
 from probewatch.contracts.batches import Batch
 from probewatch.contracts.records import Output
+from probewatch.contracts.states import StateKey, Update
 from probewatch.core.assessment import Assessment
 from probewatch.core.incidents.state import CorrelationState
+from probewatch.core.observations import PodsListed
 from probewatch.embedded.batching import Batching
 from probewatch.embedded.look import UNMEASURED, Look
 from probewatch.embedded.pipeline import Listener, Pipeline
-from probewatch.embedded.replay import Replay
 from probewatch.errors import RefusedError
 from probewatch.settings import Settings
 from probewatch.sources.api_server.watch_lines import log_skipped
-from probewatch.sources.api_server.watching import Watch, watch_events, watch_nodes, watch_pods
+from probewatch.sources.api_server.watching import Listing, Watch, watch_events, watch_nodes, watch_pods
+from probewatch.sources.api_server.well_pods import WellPod, WellPods
 from probewatch.sources.api_server.workload_watches import WorkloadWatches
-from probewatch.sources.files.saved_cluster import Lists
+from probewatch.sources.inputs import Lists
 from probewatch.sources.values import Json
+
+if TYPE_CHECKING:
+    from probewatch.embedded.replay import Replay
 
 Show = Callable[[Output], None]
 RECORDING_SOURCE = "the recording"
@@ -27,7 +33,7 @@ API_SOURCE = "pod status and Events"
 
 
 def assess_recording(
-    batches: Replay, settings: Settings, advice_since: float | None, show: Show | None = None
+    batches: "Replay", settings: Settings, advice_since: float | None, show: Show | None = None
 ) -> Assessment:
     assessment = Assessment(CorrelationState(settings.cluster), RECORDING_SOURCE, advice_since)
     fill_from_recording(batches, settings, assessment, show)
@@ -35,7 +41,7 @@ def assess_recording(
 
 
 def fill_from_recording(
-    batches: Replay, settings: Settings, assessment: Assessment, show: Show | None, *listeners: Listener
+    batches: "Replay", settings: Settings, assessment: Assessment, show: Show | None, *listeners: Listener
 ) -> None:
     has_counts = False
 
@@ -68,16 +74,33 @@ async def assess_cluster(
             "events": await _list_if_allowed(watch_events(api, namespace), assessment.faults, "Events"),
             "nodes": await _list_if_allowed(watch_nodes(api), assessment.limits, "Nodes"),
             "workloads": await workloads.list_all(),
-            "pods": await watch_pods(api, None, namespace).list_all(),
         }
+        well = WellPods(items["events"], settings.labels, time.time())
+        needs_every_record = show is not None or advice_since is not None
+        listing = Listing if needs_every_record else well.listing
+        items["pods"] = await watch_pods(api, None, namespace, new_listing=listing).list_all()
     assessment.limits += filter(None, [workloads.limit])
     look = Look(Lists(time.time(), items), settings.labels, log_skipped)
     del items
+    fill_from_look(look, well.found, settings, assessment, show)
+    return assessment
+
+
+def fill_from_look(
+    look: Look, well_pods: list[WellPod], settings: Settings, assessment: Assessment, show: Show | None = None
+) -> None:
+    """`well_pods` are those that the look was not given."""
+    for pod in well_pods:
+        key = StateKey(settings.cluster, "pod", pod.view.node, pod.view.uid)
+        assessment.health.update(Update(key, pod.record(settings.cluster), look.at))
     batching = Batching(settings.cluster, uuid.uuid4().hex[:16], None)
-    batches = [batch for item in look.inputs for batch in batching.feed(item)]
+    batches = []
+    for item in look.inputs:
+        if isinstance(item, PodsListed):
+            batching.note_well_pods([pod.view for pod in well_pods], look.at)
+        batches += batching.feed(item)
     Pipeline(settings, assessment).run([*batches, *batching.finish()], show)
     look.complete(assessment)
-    return assessment
 
 
 async def _list_if_allowed(watch: Watch, remarks: list[str], what: str) -> list[Json]:

@@ -27,7 +27,7 @@ from probewatch.settings import Settings
 from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
 from probewatch.sources.api_server.watch_lines import events_seen, log_skipped, pod_observation
 from probewatch.sources.api_server.workloads import workloads_seen
-from probewatch.sources.files.recording import Input
+from probewatch.sources.inputs import Input
 from probewatch.sources.kubelet_log.following import open_log
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
 from probewatch.sources.kubelet_metrics.scraping import Page

@@ -15,8 +15,8 @@ from msgspec import Struct, field
 from probewatch.contracts.answers import Problem
 from probewatch.contracts.records import Change, Summary
 from probewatch.contracts.times import HOUR
-from probewatch.core.advice.advisor import AdviceState, Advisor, shows_trouble
-from probewatch.core.assessment import BOUNDS, Assessment
+from probewatch.core.advice.advisor import BOUNDS, AdviceState, Advisor, shows_trouble
+from probewatch.core.assessment import Assessment
 from probewatch.core.pods import PodView
 from probewatch.core.problems.blockage import FIRST_MINUTE
 from probewatch.core.problems.cluster import workload_key

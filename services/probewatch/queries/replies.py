@@ -2,18 +2,21 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from probewatch.contracts.answers import Finding, Incident, Problem
 from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.times import to_datetime
 from probewatch.contracts.wording import counted
-from probewatch.core.advice.advisor import Doubt
 from probewatch.core.assessment import Assessment
 from probewatch.core.problems.state import WorkloadHealth
 from probewatch.core.problems.workloads import remarks_on, starting_pods
 from probewatch.core.selection import Scope
 from probewatch.embedded.look import UNMEASURED, is_from_one_look
 from probewatch.queries.wording import name_of
+
+if TYPE_CHECKING:
+    from probewatch.core.advice.advisor import Doubt
 
 STILL_STARTING = "still starting."
 DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left out. Narrow it with -n."
@@ -99,5 +102,5 @@ def none_found(scope: Scope) -> str:
     return f"No pod was found{scope.in_words}. Check the names, and --cluster or --context.{of_labels}"
 
 
-def in_words(doubt: Doubt) -> str:
+def in_words(doubt: "Doubt") -> str:
     return f"{doubt.namespace}/{doubt.workload}: {doubt.sentence}"

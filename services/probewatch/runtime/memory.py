@@ -1,8 +1,6 @@
 """Tunes the C library's allocator and Python's garbage collector for a service whose state is large."""
 
-import ctypes
 import gc
-import platform
 
 _M_MMAP_THRESHOLD = -3  # This is its number in glibc's malloc.h.
 LARGE_BYTES = 1024 * 1024
@@ -10,6 +8,9 @@ LARGE_BYTES = 1024 * 1024
 
 def return_large_buffers() -> None:
     """Otherwise glibc learns to put buffers of up to 32 MiB on its heap, which stays that large once they are freed."""
+    import ctypes
+    import platform
+
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, LARGE_BYTES)
 

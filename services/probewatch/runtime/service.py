@@ -11,7 +11,6 @@ from typing import Any
 
 from probewatch.contracts.text import printable
 from probewatch.contracts.times import rfc3339, to_datetime
-from probewatch.runtime.health import serving_health
 from probewatch.settings import Settings
 
 log = logging.getLogger("probewatch")
@@ -79,6 +78,8 @@ async def until_signalled(work: Coroutine[Any, Any, object]) -> None:
 
 
 def _monitoring_port(service: str, settings: Settings) -> AbstractAsyncContextManager[None]:
+    from probewatch.runtime.health import serving_health  # A command that only asks needs no HTTP server.
+
     if service == "agent":  # It shares the node's ports with the one that it replaces, so it chooses when to listen.
         return nullcontext()
     if service == "serve":  # Its `listen` is the page's.

@@ -3,9 +3,7 @@
 `Settings` combines them into one flat set of names. Each name is also a flag and a `PROBEWATCH_*` variable.
 """
 
-from typing import Any
-
-from pydantic_settings import BaseSettings, PydanticBaseSettingsSource, SettingsConfigDict
+from pydantic import ConfigDict
 
 from probewatch.contracts.own_secrets import without_secrets
 from probewatch.settings.agent import AgentSettings
@@ -45,13 +43,5 @@ class Settings(
     RedisSettings,
     KafkaSettings,
     IdentitySettings,
-    BaseSettings,
 ):
-    model_config = SettingsConfigDict(env_prefix=ENV_PREFIX, env_ignore_empty=True, extra="forbid")
-
-    @classmethod
-    def settings_customise_sources(
-        cls, settings_cls: type[BaseSettings], init_settings: PydanticBaseSettingsSource, *_: Any, **__: Any
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # `configuration.load` merges the layers itself, so that it knows where each value came from.
-        return (init_settings,)
+    model_config = ConfigDict(extra="forbid", validate_default=True)

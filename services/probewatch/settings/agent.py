@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, PositiveFloat
+from pydantic import PositiveFloat
 
-from probewatch.settings.fields import setting
+from probewatch.settings.fields import Concern, setting
 
 
-class AgentSettings(BaseModel):
+class AgentSettings(Concern):
     state_dir: Path = setting(Path("/var/lib/probewatch"), "Holds the agent's state and spool.")
     heartbeat_file: Path | None = setting(
         None, "The agent touches it each second, for probes that only its own pod answers."

@@ -4,10 +4,9 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, PositiveInt, SecretStr
-from pydantic_settings import NoDecode
+from pydantic import BeforeValidator, PositiveInt, SecretStr
 
-from probewatch.settings.fields import SecretUrl, Urls, setting
+from probewatch.settings.fields import Concern, SecretUrl, Urls, setting
 
 MAX_CHAT_URLS = 20
 
@@ -19,10 +18,10 @@ def _split_before_schemes(value: object) -> object:
     return [url for url in re.split(r"[\s,]+(?=[a-zA-Z0-9]+://)", value.strip(", \t\r\n")) if url]
 
 
-ChatUrls = Annotated[list[SecretStr], NoDecode, BeforeValidator(_split_before_schemes)]
+ChatUrls = Annotated[list[SecretStr], BeforeValidator(_split_before_schemes)]
 
 
-class AlertSettings(BaseModel):
+class AlertSettings(Concern):
     alertmanagers: Urls = setting([], "The URL of every Alertmanager replica.")
     webhooks: Urls = setting([], "URLs that get each alert when it fires and when it resolves.")
     notify: ChatUrls = setting(

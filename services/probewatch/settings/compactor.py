@@ -1,14 +1,14 @@
 """The ledger's thresholds, and the timing of ticks, snapshots and rebalances."""
 
-from pydantic import BaseModel, PositiveFloat
+from pydantic import PositiveFloat
 
-from probewatch.core.ledger.context import Policy
-from probewatch.settings.fields import setting
+from probewatch.core.ledger.policy import Policy
+from probewatch.settings.fields import Concern, setting
 
 LONGEST_TICK_INTERVAL = 5.0  # Ticks are the readers' proof that the compactor works, and answers go stale without them.
 
 
-class CompactorSettings(BaseModel):
+class CompactorSettings(Concern):
     flap_changes: int = setting(6, "Readiness changes that make `flapping`.", ge=2, le=100)
     flap_seconds: PositiveFloat = setting(600.0, "The span for those changes, and the quiet that makes `settled`.")
     silent_seconds: float = setting(180.0, "Silence of an agent that makes `node_silent`.", ge=90)

@@ -4,6 +4,7 @@ It records where each value came from, so that an error names the place to fix. 
 """
 
 import difflib
+import json
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,7 +13,6 @@ from typing import Any, NamedTuple
 
 import yaml
 from pydantic import ValidationError
-from pydantic_settings import EnvSettingsSource, SettingsError
 
 from probewatch.errors import ProbewatchError
 from probewatch.settings import ENV_PREFIX, Settings
@@ -20,6 +20,7 @@ from probewatch.settings.names import HELM_RELEASE_VARIABLE
 
 DEFAULT_FILE = Path("/etc/probewatch/config.yaml")
 MAX_FILE_BYTES = 1024 * 1024
+_GIVEN_AS_JSON = ("rules", "routes", "topic_config")
 # Kubernetes sets these for every Service whose name starts with probewatch.
 _SERVICE_LINK = re.compile(r"(?:^|_)(?:SERVICE_(?:HOST|PORT)|PORT$|PORT_\d+_)")
 
@@ -79,9 +80,10 @@ def _variables() -> dict[str, Any]:
     for name in os.environ:
         if name.startswith(ENV_PREFIX) and name not in known and not _SERVICE_LINK.search(name):
             raise unknown_key("the environment", name, known)
+    given = {key: text for key in Settings.model_fields if (text := os.environ.get(ENV_PREFIX + key.upper()))}
     try:
-        return EnvSettingsSource(Settings)()
-    except SettingsError as error:
+        return {key: json.loads(text) if key in _GIVEN_AS_JSON else text for key, text in given.items()}
+    except (ValueError, RecursionError) as error:
         raise ProbewatchError(
             f"{ENV_PREFIX}RULES and {ENV_PREFIX}TOPIC_CONFIG must be JSON objects, and {ENV_PREFIX}ROUTES a JSON array"
         ) from error

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from probewatch.settings.fields import Url, setting
+from probewatch.settings.fields import Concern, Url, setting
 
 
-class ExporterSettings(BaseModel):
+class ExporterSettings(Concern):
     otlp_endpoint: Url | None = setting(None, "The OTLP/HTTP receiver. `/v1/logs` is added unless its path ends so.")
     otlp_token_file: Path | None = setting(None, "A file with a bearer token for it. It is read for each request.")
     otlp_headers_file: Path | None = setting(None, "A file with headers for it, one `Name: value` on each line.")

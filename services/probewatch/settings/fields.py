@@ -4,10 +4,15 @@ import re
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
-from pydantic import AfterValidator, BeforeValidator, Field, SecretStr
-from pydantic_settings import NoDecode
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, SecretStr
 
 from probewatch.contracts.own_secrets import ESCAPING, has_host_and_port
+
+
+class Concern(BaseModel):
+    """A group of settings. Only all of them together are ever validated, so no group needs a validator of its own."""
+
+    model_config = ConfigDict(defer_build=True)
 
 
 def _split(value: object) -> object:
@@ -44,10 +49,10 @@ def _secret_url(secret: SecretStr) -> SecretStr:
 
 Address = Annotated[str, AfterValidator(_address)]
 Addresses = Annotated[str, AfterValidator(_addresses)]
-Words = Annotated[list[str], NoDecode, BeforeValidator(_split)]
+Words = Annotated[list[str], BeforeValidator(_split)]
 Url = Annotated[str, AfterValidator(_http_url)]
 SecretUrl = Annotated[SecretStr, AfterValidator(_secret_url)]
-Urls = Annotated[list[Url], NoDecode, BeforeValidator(_split)]
+Urls = Annotated[list[Url], BeforeValidator(_split)]
 
 
 def setting(default: Any, description: str, **limits: Any) -> Any:

@@ -1,11 +1,9 @@
 """The names and labels that identify a record."""
 
-from pydantic import BaseModel
-
-from probewatch.settings.fields import Words, setting
+from probewatch.settings.fields import Concern, Words, setting
 
 
-class IdentitySettings(BaseModel):
+class IdentitySettings(Concern):
     cluster: str = setting(
         "default", "The cluster's name, part of every key, id and alert.", pattern=r"^[a-zA-Z0-9_.:@-]{1,128}$"
     )

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, BeforeValidator, PositiveInt, SecretStr
+from pydantic import BeforeValidator, PositiveInt, SecretStr
 
-from probewatch.settings.fields import Addresses, Url, setting
+from probewatch.settings.fields import Addresses, Concern, Url, setting
 
 
 def _as_kafka_writes_it(value: object) -> object:
@@ -22,7 +22,7 @@ Mechanism = Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER", "A
 TopicSetting = Annotated[str, BeforeValidator(_as_kafka_writes_it)]
 
 
-class KafkaSettings(BaseModel):
+class KafkaSettings(Concern):
     kafka: Addresses | None = setting(None, "Brokers, as HOST:PORT,HOST:PORT.")
     topic_prefix: str = setting("probewatch.", "Put before each topic's name.", pattern=r"^[a-zA-Z0-9._-]{0,200}$")
     group_prefix: str = setting(

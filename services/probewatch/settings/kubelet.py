@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from probewatch.settings.fields import Url, setting
+from probewatch.settings.fields import Concern, Url, setting
 
 
-class KubeletSettings(BaseModel):
+class KubeletSettings(Concern):
     kubelet_url: Url | None = setting(None, "The kubelet's URL. The agent's default is https://127.0.0.1:10250.")
     kubelet_ca: Path | None = setting(None, "CA bundle for the kubelet's certificate; the cluster's by default.")
     kubelet_server_name: str | None = setting(None, "The name in that certificate, if it is not the URL's.")

@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel
-
-from probewatch.settings.fields import Url, setting
+from probewatch.settings.fields import Concern, Url, setting
 
 
-class KubernetesSettings(BaseModel):
+class KubernetesSettings(Concern):
     kubeconfig: Path | None = setting(None, "By default the pod's service account, then $KUBECONFIG or ~/.kube/config.")
     context: str | None = setting(None, "The kubeconfig's context.")
     api_server: Url | None = setting(None, "The API server's URL, for a pod that cannot use its Service IP.")

@@ -2,12 +2,10 @@
 
 from typing import Literal
 
-from pydantic import BaseModel
-
-from probewatch.settings.fields import Address, setting
+from probewatch.settings.fields import Address, Concern, setting
 
 
-class MonitoringSettings(BaseModel):
+class MonitoringSettings(Concern):
     listen: Address | None = setting(None, "HOST:PORT for /metrics, /healthz, /readyz and /status.")
     monitoring_listen: Address | None = setting(
         None, "HOST:PORT for those routes of `serve`. The page's port then has no /metrics and no /status."

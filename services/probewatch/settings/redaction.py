@@ -3,10 +3,9 @@
 import re
 from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator
-from pydantic_settings import NoDecode
+from pydantic import AfterValidator, BeforeValidator
 
-from probewatch.settings.fields import setting
+from probewatch.settings.fields import Concern, setting
 
 
 def _one_to_a_line(value: object) -> object:
@@ -24,9 +23,9 @@ def _compiles(patterns: list[str]) -> list[str]:
     return patterns
 
 
-Patterns = Annotated[list[str], NoDecode, BeforeValidator(_one_to_a_line), AfterValidator(_compiles)]
+Patterns = Annotated[list[str], BeforeValidator(_one_to_a_line), AfterValidator(_compiles)]
 
 
-class RedactionSettings(BaseModel):
+class RedactionSettings(Concern):
     redact: Patterns = setting([], "More regular expressions to redact, one to a line.", max_length=100)
     drop_probe_output: bool = setting(False, "Keep only the class of a probe's output.")

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
 
-from probewatch.settings.fields import setting
+from probewatch.settings.fields import Concern, setting
 
 
-class RedisSettings(BaseModel):
+class RedisSettings(Concern):
     redis: str | None = setting(
         None,
         "redis://, rediss:// or unix:// URL, or redis+sentinel://HOST:PORT,HOST:PORT/NAME.",

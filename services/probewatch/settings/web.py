@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from pydantic import BaseModel, SecretStr
+from pydantic import SecretStr
 
-from probewatch.settings.fields import Url, Words, setting
+from probewatch.settings.fields import Concern, Url, Words, setting
 
 
-class WebSettings(BaseModel):
+class WebSettings(Concern):
     history_file: Path | None = setting(None, "The history's database. By default it is under ~/.local/state.")
     history_days: float = setting(14.0, "Days for which the history keeps a record.", gt=0, le=400)
     history_bytes: int = setting(8 * 1024**3, "The history's bound. Past it, the oldest records go.", ge=1024**2)

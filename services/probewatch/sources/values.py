@@ -40,6 +40,8 @@ def text(value: object) -> str:
 
 def name(value: object) -> str:
     """Kubernetes names are short. Cutting a longer one keeps tables and keys bounded."""
+    if type(value) is str and value.isascii():  # Nearly all are, and a list of a cluster has millions.
+        return value[:NAME_LIMIT]
     return text(value)[:NAME_LIMIT].encode(errors="replace").decode()
 
 

@@ -96,6 +96,9 @@ def slowest_bound(latency: Latency) -> float | None:
     return min((float(each) for each in bounds if re.fullmatch(r"\d+(\.\d+)?", each)), default=None)
 
 
+BOUNDS = Bounds(workloads=50_000, facts_per_container=5000)
+
+
 class Advisor:
     """`health` says which pods exist now."""
 

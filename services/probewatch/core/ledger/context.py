@@ -3,33 +3,21 @@
 Every change is made here, so each carries the identity of its node and pod, and each moves their state.
 """
 
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from probewatch.contracts.batches import Transition
 from probewatch.contracts.records import Change, Details
 from probewatch.contracts.states import StateKey
-from probewatch.contracts.times import HOUR, rfc3339, to_datetime
+from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.contracts.vocabulary import ChangeKind
 from probewatch.core.ledger.drafts import BLANK_CHANGE, ChangeDraft, Draft
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.ledger.state.node import LedgerState
 from probewatch.core.ledger.state.pods import PodIdentity, PodState, ProbeState
 from probewatch.core.problems import conditions, troubles
 
 _DETAILS = frozenset(Details.model_fields) | {"kind", "pod_uid", "container", "probe"}
 MAX_PROBES_PER_POD = 512
-
-
-class Policy(NamedTuple):
-    """The ledger's thresholds. Its spans of time are in seconds."""
-
-    flap_changes: int = 6
-    flap_seconds: float = 600
-    silent_seconds: float = 180
-    close_after: float = 300  # An hour waits this long after its end for the last counts.
-    revise_for: float = 6 * HOUR  # A closed hour can be revised for this long.
-    evidence_wait: float = 30  # A restart waits this long for an Event that gives its cause.
-    most_nodes: int = 20_000
-    awaits_every_node: bool = True  # A Node whose pods nobody reports is unseen.
 
 
 class Ledger:

@@ -13,8 +13,9 @@ from probewatch.contracts.batches import Batch, Tick
 from probewatch.contracts.records import Output
 from probewatch.contracts.states import StateKey, StateRecord, Update
 from probewatch.core.ledger import machine, presence, present, sight, states_for_0_2
-from probewatch.core.ledger.context import Ledger, Policy
+from probewatch.core.ledger.context import Ledger
 from probewatch.core.ledger.drafts import Draft
+from probewatch.core.ledger.policy import Policy
 from probewatch.core.ledger.state.node import LedgerState
 from probewatch.core.problems.state import HealthState
 from probewatch.errors import ProbewatchError

@@ -90,6 +90,9 @@ def _with_counts(epochs: tuple[EpochCounts, ...], new: EpochCounts) -> tuple[Epo
             return epochs  # `new` was resent from dead letters, and later counts have superseded it.
         if old.complete or not same_sender:
             kept.append(old)
+        elif new.timing is None and new.failures:  # It has not changed, so the sender has left it out.
+            new.timing = old.timing
+            new.is_slow = old.is_slow
     return (*kept, new)
 
 

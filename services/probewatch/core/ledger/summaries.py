@@ -5,6 +5,7 @@ node's summary. A summary is published again only if its figures have changed.
 """
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 from msgspec.structs import asdict
@@ -141,7 +142,13 @@ def _failure_details(row: Row, figures: Figures) -> dict[str, Any]:
 def _timing(row: Row) -> dict[str, Any]:
     """It is that of the last sender. Only an hour in which an agent lost its state has several."""
     encoded = next((counts.timing for counts in reversed(row.epochs) if counts.timing), None)
-    return Timing.model_validate_json(encoded).model_dump(exclude={"is_slow"}) if encoded else {}
+    return _decoded_timing(encoded) if encoded else {}
+
+
+@lru_cache(maxsize=256)
+def _decoded_timing(encoded: bytes) -> dict[str, Any]:
+    """The pods of a workload often have the same."""
+    return {name: value for name, value in Timing.model_validate_json(encoded) if name != "is_slow"}
 
 
 def _is_notable(figures: Figures) -> bool:

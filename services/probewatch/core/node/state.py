@@ -82,6 +82,7 @@ class Tally(Struct):
     cpu_periods: int = 0  # These are the container's, around the calls that may have timed out.
     throttled_periods: int = 0
     throttling_is_announced: bool = False
+    reported_timing: int = 0  # This is a checksum of the last.
 
 
 class Streak(Struct, gc=False, array_like=True):

@@ -1,5 +1,7 @@
 """Each probe's totals by hour. A total is exact only if no failure of its hour can have been missed."""
 
+import zlib
+
 from probewatch.contracts.batches import Count, Timing
 from probewatch.contracts.records import Latency
 from probewatch.contracts.times import HOUR, hour_of
@@ -115,13 +117,22 @@ def report(ref: ProbeRef, *, everything: bool, pod_has_ended: bool = False) -> N
                 unready_seconds=round(tally.unready_seconds, 3),
                 observed_seconds=round(tally.observed_seconds, 3),
                 state="gone" if pod.gone_at is not None and hour + HOUR > pod.gone_at else tally.state,
-                classes=tally.classes or None,
+                classes=dict(tally.classes) or None,
                 counted_since=tally.counted_since,
-                timing=_timing(ref, tally),
+                timing=_timing_if_due(ref, tally, even_unchanged=complete or everything),
             )
         )
         if complete:
             del probe.tallies[hour]
+
+
+def _timing_if_due(ref: ProbeRef, tally: Tally, *, even_unchanged: bool) -> Timing | None:
+    """It is most of a count's size, so that of a probe with failures is left out until it changes."""
+    timing = _timing(ref, tally)
+    reported_before = tally.reported_timing
+    tally.reported_timing = zlib.crc32(timing.encode()) if timing else 0
+    is_known = tally.failures > 0 and tally.reported_timing == reported_before
+    return None if is_known and not even_unchanged else timing
 
 
 def _timing(ref: ProbeRef, tally: Tally) -> Timing | None:

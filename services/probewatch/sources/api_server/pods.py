@@ -24,12 +24,30 @@ MAX_PORTS = 32
 HANDLERS = ("httpGet", "tcpSocket", "grpc", "exec")
 
 
+def identity_of(pod: Json, label_keys: Sequence[str]) -> PodView:
+    """Which pod it is, where, and its phase."""
+    metadata = pod["metadata"]
+    annotations = metadata.get("annotations") or {}
+    labels = metadata.get("labels") or {}
+    return PodView(
+        uid=name(annotations.get(MIRROR) or metadata["uid"]),
+        namespace=name(metadata["namespace"]),
+        name=name(metadata["name"]),
+        node=name((pod.get("spec") or {}).get("nodeName") or ""),
+        workload=_workload(metadata, labels),
+        labels={key: name(labels[key]) for key in label_keys if key in labels},
+        static=MIRROR in annotations or annotations.get("kubernetes.io/config.source") in ("file", "http"),
+        created_at=parse_time(metadata.get("creationTimestamp")) or 0,
+        phase=name((pod.get("status") or {}).get("phase") or "Pending"),
+        revision=next((name(labels[key]) for key in _REVISION_LABELS if key in labels), None),
+        annotations=own_annotations(metadata),
+    )
+
+
 def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
     metadata = pod["metadata"]
     spec = pod.get("spec") or {}
     status = pod.get("status") or {}
-    annotations = metadata.get("annotations") or {}
-    labels = metadata.get("labels") or {}
     conditions = {name(each["type"]): each for each in status.get("conditions") or ()}
     reported = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     statuses = {each["name"]: each for each in reported}
@@ -44,18 +62,9 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
     )
     deadline = parse_time(metadata.get("deletionTimestamp"))
     addresses = [each["ip"] for each in status.get("podIPs") or ()] or filter(None, [status.get("podIP")])
-    static = MIRROR in annotations or annotations.get("kubernetes.io/config.source") in ("file", "http")
-    return PodView(
-        uid=name(annotations.get(MIRROR) or metadata["uid"]),
-        namespace=name(metadata["namespace"]),
-        name=name(metadata["name"]),
-        node=name(spec.get("nodeName") or ""),
-        workload=_workload(metadata, labels),
-        labels={key: name(labels[key]) for key in label_keys if key in labels},
-        static=static,
-        created_at=parse_time(metadata.get("creationTimestamp")) or 0,
+    return replace(
+        identity_of(pod, label_keys),
         deleted_at=deadline and max(0, deadline - natural(metadata.get("deletionGracePeriodSeconds") or 0)),
-        phase=name(status.get("phase") or "Pending"),
         host_network=bool(spec.get("hostNetwork")),
         ips=tuple(MASKED if MASKED in name(each) else str(ip_address(each)) for each in addresses),
         gates=tuple(name(gate["conditionType"]) for gate in spec.get("readinessGates") or ()),
@@ -74,7 +83,6 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
             for index, each in enumerate(serving)
         ),
         undecided="Kubelet is initializing pod containers" in (conditions.get("Ready", {}).get("message") or ""),
-        revision=next((name(labels[key]) for key in _REVISION_LABELS if key in labels), None),
         restart_policy=name(spec.get("restartPolicy") or "Always"),
         init_containers=tuple(each for each in init_containers if not (each.exit and each.exit.code == 0)),
         unschedulable=_unschedulable(conditions.get("PodScheduled") or {}),
@@ -84,7 +92,6 @@ def parse_pod(pod: Json, label_keys: Sequence[str] = ()) -> PodView:
         deletion_deadline=deadline,
         finalizer=next(map(name, metadata.get("finalizers") or ()), None),
         ending=None if deadline else _ending(pod, conditions, reported),
-        annotations=own_annotations(metadata),
     )
 
 

@@ -13,10 +13,11 @@ from probewatch.sources.api_server.events import PodEvent
 from probewatch.sources.api_server.watch_lines import EventsSeen
 from probewatch.sources.files.bundle import Bundle
 from probewatch.sources.files.reading import MAX_REPORTED, Skipped, open_text
-from probewatch.sources.files.recording import EVENTS, LOG, PODS, PROBES, Input, Recording, files_of
+from probewatch.sources.files.recording import EVENTS, LOG, PODS, PROBES, Recording, files_of
 from probewatch.sources.files.saved_cluster import SavedCluster
 from probewatch.sources.files.saved_events import NoEventsError, in_order, no_events_in, read_saved_events
 from probewatch.sources.files.saved_log import is_kubelet_log, log_by_itself
+from probewatch.sources.inputs import Input
 
 EVENTS_AT_ONCE = 500
 DAMAGED = "Part of it could not be read, so pods may be missing."

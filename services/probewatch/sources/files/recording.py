@@ -11,14 +11,14 @@ from typing import TypeVar
 
 from probewatch.contracts.wording import some_of
 from probewatch.core.observations import Observation, PodSeen, PodsListed, Scrape
-from probewatch.core.workloads.views import ControllersSeen
 from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.events import PodEvent
-from probewatch.sources.api_server.nodes import NodesSeen, nodes_seen
+from probewatch.sources.api_server.nodes import nodes_seen
 from probewatch.sources.api_server.watch_lines import EventsSeen, events_seen, pod_observation
 from probewatch.sources.api_server.workloads import workloads_seen
 from probewatch.sources.files.reading import Skipped, open_text
 from probewatch.sources.files.saved_log import SavedLog, log_by_itself
+from probewatch.sources.inputs import Input
 from probewatch.sources.kubelet_log.klog import zone_offset
 from probewatch.sources.kubelet_metrics.counters import parse_scrape
 from probewatch.sources.kubelet_metrics.slow_calls import Pace, parse_latencies, parse_throttling
@@ -34,7 +34,6 @@ CADVISOR = "cadvisor.jsonl"
 WORKLOADS = "workloads.jsonl"
 ZONE_FIT = 120.0
 
-Input = Observation | EventsSeen | NodesSeen | ControllersSeen
 T = TypeVar("T")
 
 

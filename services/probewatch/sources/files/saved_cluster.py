@@ -9,6 +9,7 @@ from probewatch.errors import ProbewatchError
 from probewatch.sources.api_server.pods import parse_pod
 from probewatch.sources.api_server.workloads import slim_controller
 from probewatch.sources.files.objects import kind_of, latest_time, without_secrets
+from probewatch.sources.inputs import Lists
 from probewatch.sources.values import MASKED, Json, name
 
 MAX_OBJECTS = 500_000
@@ -19,11 +20,6 @@ STREAM_OF_KIND = {
     "ControllerRevision": "workloads",
     "Namespace": "workloads",
 }
-
-
-class Lists(NamedTuple):
-    at: float
-    items: dict[str, list[Json]]  # The keys are streams: `events`, and those of `STREAM_OF_KIND`.
 
 
 class _Version(NamedTuple):

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from probewatch.contracts.answers import Finding
 from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.wording import counted
-from probewatch.core.advice.advisor import EVIDENCE_KINDS, Advisor
-from probewatch.core.assessment import BOUNDS, evidence_since
+from probewatch.core.advice.advisor import BOUNDS, EVIDENCE_KINDS, Advisor
+from probewatch.core.assessment import evidence_since
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.selection import Selection
 from probewatch.history import records

@@ -38,7 +38,7 @@ def send(agents, pods, kinds):
 
 
 def wait_until_written(topics, changes):
-    until(lambda: finish(written(topics.settings)) >= changes, "the compactor", 600, every=1)
+    until(lambda: finish(written(topics.settings, "changes")) >= changes, "the compactor", 600, every=1)
 
 
 def time_status(topics, when):

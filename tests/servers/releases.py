@@ -4,7 +4,7 @@ import fcntl
 import sys
 
 from tests.servers.images import release_checkout
-from tests.servers.programs import CACHE, run
+from tests.servers.programs import CACHE, uv
 
 
 def python_of(version):
@@ -14,6 +14,7 @@ def python_of(version):
     with (CACHE / f"installed-{version}.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not (folder / "bin/probewatch").exists():
-            run(sys.executable, "-m", "venv", "--clear", folder)
-            run(folder / "bin/pip", "install", "--quiet", "--constraint", checkout / "constraints.txt", checkout)
+            uv("venv", "--clear", f"--python={sys.executable}", folder)
+            constraints = f"--constraint={checkout}/constraints.txt"
+            uv("pip", "install", "--compile-bytecode", f"--python={folder}/bin/python", constraints, checkout)
     return folder / "bin/python"

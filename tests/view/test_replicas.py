@@ -59,7 +59,7 @@ def test_two_replicas_write_each_snapshot_once(topics, redis, services):
         until(lambda: all(client.pod("shop", f"web-{node}").ready for node in nodes), "every snapshot")
         redis.client().echo("end")
         commands = iter(lambda: monitor.next_command()["command"], "ECHO end")
-        writes = [each for each in commands if re.match(r"EVALSHA \w+ 1 \S+:node:node-", each)]
+        writes = [each for each in commands if re.match(r'EVALSHA \w+ 1 \S+:node:node-.*"pods":\[\[', each)]
     # A replica that is held up for longer than its claim lasts is helped out, so a few may be written twice.
     assert len(nodes) <= len(writes) < 1.5 * len(nodes)
 

@@ -1,9 +1,11 @@
 """The view in a real Redis: its writer, its service and its clients."""
 
+import random
 import time
 
 import pytest
 
+from probewatch.adapters.redis.updates import read_snapshot
 from probewatch.adapters.redis.view import ViewWriter
 from probewatch.client import AsyncClient, Client
 from probewatch.settings import Settings
@@ -152,3 +154,38 @@ def test_the_service_cannot_revive_a_dead_node_and_refills_redis(topics, redis, 
     topics.send("readiness", snapshot(2, time.time(), entry("web", time.time())))
     redis.start()
     until(lambda: client.pod("shop", "web").ready, "the view to be refilled")
+
+
+@pytest.mark.parametrize("seed", range(4))
+async def test_renewing_what_has_not_changed_gives_what_writing_all_of_it_gives(redis, seed):
+    chance = random.Random(seed)
+    writer = ViewWriter(Settings(redis=redis.url), 60)
+    plain = redis.client()
+
+    def contents(cluster):
+        keys = (key for kind in ("pod", "uid", "ip") for key in plain.keys(f"probewatch:{cluster}:{kind}:*"))
+        answers = {key.split(":", 2)[2]: (plain.hgetall(key), plain.pexpiretime(key)) for key in keys}
+        return answers, [plain.hget(f"probewatch:{cluster}:node:{node}", "sequence") for node in "ab"]
+
+    for version in range(1, 60):
+        node = chance.choice("ab")
+        now = time.time()
+        # The two nodes' pods contend for names and addresses, and now and then one's answer has expired.
+        entries = [
+            entry(
+                f"web-{number}",
+                now - chance.choice([0, 0, 0, 5, 70]),
+                chance.choice(["ready"] * 4 + ["not ready"]),
+                uid=f"{node}-{number}",
+                created=(number + ord(node)) % 2,
+                ip=f"10.0.0.{number % 3}",
+                node=node,
+            )
+            for number in range(3)
+            if chance.random() < 0.85
+        ]
+        whole = snapshot(version, now, *entries, node=node)
+        await writer.write(whole.model_copy(update={"cluster": "written"}))
+        await writer.copy(read_snapshot(whole.model_copy(update={"cluster": "copied"}).encode()), 0)
+        assert contents("copied") == contents("written")
+    await writer.aclose()

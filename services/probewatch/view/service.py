@@ -12,10 +12,11 @@ from probewatch.adapters.kafka.dead_letters import dead_letter, reason_for
 from probewatch.adapters.kafka.follower import Follower
 from probewatch.adapters.kafka.producer import Producer
 from probewatch.adapters.kafka.reader import Stored
+from probewatch.adapters.redis.updates import read_snapshot
 from probewatch.adapters.redis.view import ViewWriter
-from probewatch.contracts.readiness import Snapshot
 from probewatch.runtime import metrics
 from probewatch.runtime.dependency import Dependency
+from probewatch.runtime.memory import collect_garbage_rarely
 from probewatch.runtime.service import together
 from probewatch.settings import Settings
 from probewatch.view.backlog import Backlog, Place, Waiting
@@ -92,13 +93,14 @@ class View:
                 return
 
     async def _copy(self, record: Stored) -> None:
-        snapshot = Snapshot.model_validate_json(record.value or b"")
+        snapshot = read_snapshot(record.value or b"")
         ahead_by = max(0, snapshot.sent - record.time)
         if snapshot.sent - ahead_by + self._settings.cluster_lease > time.time():
-            await self._redis.retry(lambda: self._writer.write(snapshot, ahead_by=ahead_by))
+            await self._redis.retry(lambda: self._writer.copy(snapshot, ahead_by))
 
 
 async def run(settings: Settings) -> None:
+    collect_garbage_rarely()
     writer = ViewWriter(settings, settings.cluster_lease)
     try:
         async with Producer(settings) as producer:

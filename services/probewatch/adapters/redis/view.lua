@@ -14,6 +14,34 @@ end
 if not before.version and not update.whole then
   return 'empty'
 end
+
+-- An answer that is as it was last time is not sent again. It comes as its fingerprint, and is read from its own key.
+local by_fingerprint = {}
+for field, value in pairs(#update.renewed > 0 and before or {}) do
+  if string.sub(field, 1, 4) == 'pod:' then
+    local stored = cjson.decode(value)
+    stored.uid = string.sub(field, 5)
+    by_fingerprint[stored.fingerprint or ''] = stored
+  end
+end
+local renewed = {}
+local missing = {}
+for _, renewal in ipairs(update.renewed) do
+  local fingerprint, confirmed_at, expires = unpack(renewal)
+  local pod = by_fingerprint[fingerprint]
+  local held = pod and redis.call('HMGET', pod.keys[1], 'answer', 'state', 'created')
+  if held and held[1] then
+    pod.answer = string.sub(held[1], 1, -#confirmed_at - 3) .. confirmed_at .. '"}'
+    pod.state, pod.created, pod.expires = held[2], held[3], expires
+    renewed[#renewed + 1] = pod
+  else
+    missing[#missing + 1] = fingerprint
+  end
+end
+if #missing > 0 then
+  return missing
+end
+
 local stream = before.version and before.stream or update.version
 local sequence = before.version and tonumber(before.sequence) or 0
 
@@ -52,6 +80,9 @@ if update.whole then
   for _, pod in ipairs(update.pods) do
     present['pod:' .. pod[1]] = true
   end
+  for _, pod in ipairs(renewed) do
+    present['pod:' .. pod.uid] = true
+  end
   for index = 1, #fields, 2 do
     if not present[fields[index]] and string.sub(fields[index], 1, 4) == 'pod:' then
       drop(string.sub(fields[index], 5))
@@ -59,27 +90,41 @@ if update.whole then
   end
 end
 
--- A name or an address belongs to the newest pod that has it.
-local function may_take(key, uid, created)
-  local holder = redis.call('HMGET', key, 'pod_uid', 'created')
-  return not holder[1] or holder[1] == uid or tonumber(holder[2]) <= tonumber(created)
-end
-
-for _, pod in ipairs(update.pods) do
-  local uid, name, keys, state, answer, digest, created, expires = unpack(pod)
-  local kept = {}
+-- The first key is the UID's. A name or an address belongs to the newest pod that has it.
+local function put(uid, keys, state, answer, created, expires, is_renewal)
   for index, key in ipairs(keys) do
-    kept[key] = true
-    if index == 1 or may_take(key, uid, created) then
-      redis.call('HSET', key, 'state', state, 'answer', answer, 'pod_uid', uid, 'created', created)
+    local holder = index == 1 and {uid} or redis.call('HMGET', key, 'pod_uid', 'created')
+    local is_own = holder[1] == uid
+    if is_own or not holder[1] or tonumber(holder[2]) <= tonumber(created) then
+      if is_own and is_renewal then
+        redis.call('HSET', key, 'answer', answer)
+      else
+        redis.call('HSET', key, 'state', state, 'answer', answer, 'pod_uid', uid, 'created', created)
+      end
       redis.call('PEXPIREAT', key, expires)
     end
   end
+end
+
+for _, pod in ipairs(renewed) do
+  put(pod.uid, pod.keys, pod.state, pod.answer, pod.created, pod.expires, true)
+end
+for _, pod in ipairs(update.pods) do
+  local uid, name, keys, state, answer, digest, created, expires, fingerprint = unpack(pod)
+  put(uid, keys, state, answer, created, expires, false)
   local field = 'pod:' .. uid
   local stored = before[field] and cjson.decode(before[field])
-  if not stored or stored.digest ~= digest then
+  local has_changed = not stored or stored.digest ~= digest
+  if has_changed or stored.fingerprint ~= fingerprint then
+    local entry = {name = name, keys = keys, digest = digest, fingerprint = fingerprint}
+    redis.call('HSET', node, field, cjson.encode(entry))
+  end
+  if has_changed then
+    local kept = {}
+    for _, key in ipairs(keys) do
+      kept[key] = true
+    end
     release(uid, stored and stored.keys or {}, kept)
-    redis.call('HSET', node, field, cjson.encode({name = name, keys = keys, digest = digest}))
     notify('change', ',"pod":' .. cjson.encode(name) .. ',"pod_uid":' .. cjson.encode(uid) ..
       ',"answer":' .. answer .. '}')
   end

@@ -2,28 +2,24 @@
 
 from collections.abc import Sequence
 from copy import copy
-from functools import lru_cache
-from hashlib import blake2b
 from importlib.resources import files
 from typing import Any, Literal
 
 import redis.asyncio
-from msgspec import Struct, json
 from redis import RedisError
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
 
-from probewatch.contracts.readiness import CLUSTERS_KEY, Entry, Keys, Snapshot
+from probewatch.adapters.redis.updates import EncodedSnapshot, Update
+from probewatch.contracts.readiness import Keys, Snapshot
 from probewatch.contracts.redis_connection import open_redis
 from probewatch.contracts.redis_errors import explain
-from probewatch.contracts.times import rfc3339, to_datetime
 from probewatch.errors import ProbewatchError, UnavailableError
 from probewatch.settings import Settings, read_secret
 from probewatch.settings.names import named
 
 _SCRIPT = (files(__package__) / "view.lua").read_text()
 _CLAIMS_SCRIPT = (files(__package__) / "view_claims.lua").read_text()
-_RENEWED = {"confirmed_at"}  # It changes with each renewal, which is no change of the answer.
 
 
 def redis_options(settings: Settings) -> dict[str, Any]:
@@ -92,27 +88,26 @@ class ViewWriter:
                 raise UnavailableError(f"waiting for the Redis's password: {error}") from error
         self._clients = self._open()
 
-    async def write(self, snapshot: Snapshot, *, gone: Sequence[str] | None = None, ahead_by: float = 0) -> str:
-        """With `gone`, the snapshot holds only the pods that changed. `ahead_by` corrects the sender's clock.
+    async def write(self, snapshot: Snapshot, *, gone: Sequence[str] | None = None) -> str:
+        """With `gone`, the snapshot holds only the pods that changed.
 
         Returns `written`, `stale` (Redis has a later one) or `empty` (Redis needs a whole one).
         """
-        keys = Keys(snapshot.cluster)
-        lease = self._lease - ahead_by
-        valid_until = min((entry.confirmed for entry in snapshot.entries), default=snapshot.sent) + lease
-        update = {
-            "version": str(snapshot.version),
-            "whole": gone is None,
-            "gone": gone or (),
-            "channel": keys.channel(snapshot.node),
-            "lease": str(self._lease),
-            "expires": str(int((snapshot.sent + lease) * 1000)),
-            "valid_until": f"{valid_until:.3f}",
-            "clusters_key": CLUSTERS_KEY,
-            "writer": f"{self._role}:{snapshot.cluster}",
-            "pods": [_stored(entry, keys, min(entry.confirmed, snapshot.sent) + lease) for entry in snapshot.entries],
-        }
-        return str((await self._run(_SCRIPT, [keys.node(snapshot.node)], [json.encode(update)])).decode())
+        update = Update(snapshot, self._lease, self._role, [each.confirmed for each in snapshot.entries], gone=gone)
+        for entry in snapshot.entries:
+            update.add(entry)
+        return str((await self._run(_SCRIPT, [update.node_key], [update.encode()])).decode())
+
+    async def copy(self, snapshot: EncodedSnapshot, ahead_by: float) -> None:
+        """Only the answers that Redis does not have are decoded and sent. `ahead_by` corrects the sender's clock."""
+        entries = {entry.fingerprint(): entry for entry in snapshot.entries}
+        confirmed = [entry.confirmed for entry in snapshot.entries]
+        update = Update(snapshot, self._lease, self._role, confirmed, ahead_by=ahead_by)
+        for fingerprint, entry in entries.items():
+            update.renew(fingerprint, entry.confirmed)
+        while isinstance(missing := await self._run(_SCRIPT, [update.node_key], [update.encode()]), list):
+            for fingerprint in dict.fromkeys(map(bytes.decode, missing)):
+                update.add(entries[fingerprint].decoded(), fingerprint)
 
     async def claim(self, snapshots: Sequence[tuple[str, str, int]], until: float) -> list[str]:
         """Each snapshot is a cluster, a node and a version. Says who is to write it: `you`, `another` or `nobody`."""
@@ -132,41 +127,3 @@ class ViewWriter:
             if clients is self._clients:  # Another write may have failed first, and already connected anew.
                 await self.aclose()
             raise explain(error, self.url) from error
-
-
-class _StoredPod(Struct, array_like=True, gc=False):
-    """One pod, as view.lua takes it."""
-
-    uid: str
-    name: str
-    keys: list[str]  # The first is its UID's.
-    state: str
-    answer: str
-    digest: str
-    created: str
-    expires: str
-
-
-def _stored(entry: Entry, keys: Keys, expires: float) -> _StoredPod:
-    answer = entry.answer
-    uid = entry.answer.pod_uid or ""
-    content = answer.__pydantic_serializer__.to_json(answer, exclude=_RENEWED).decode()
-    own_keys = [keys.uid(uid), keys.pod(answer.namespace or "", answer.pod or "")]
-    if entry.owns_ips:
-        own_keys += map(keys.ip, answer.ips)
-    return _StoredPod(
-        uid=uid,
-        name=f"{answer.namespace}/{answer.pod}",
-        keys=own_keys,
-        state=answer.state,
-        answer=f'{content[:-1]},"confirmed_at":"{_as_text(entry.confirmed)}"}}',
-        digest=blake2b(f"{content}{entry.owns_ips}".encode(), digest_size=8).hexdigest(),
-        created=str(entry.created),
-        expires=str(int(expires * 1000)),
-    )
-
-
-@lru_cache(maxsize=16)
-def _as_text(confirmed: float) -> str:
-    """Most of a node's pods were confirmed at the same moment."""
-    return rfc3339(to_datetime(confirmed))

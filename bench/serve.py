@@ -150,7 +150,7 @@ def restart(served):
 def beside_a_compactor(kafka, services, nodes):
     """It reads the very records that the compactor has written."""
     topics, cost = compactor.compactor(kafka, services, storm.one_node(), nodes)
-    records = finish(compactor.written(topics.settings))
+    records = finish(compactor.written(topics.settings, "changes", "summaries"))
     served, rate = start_and_fill(services, topics, "storm.sqlite", records)
     served.process.kill()
     compare("Ingest, to a compactor's output", rate, records / cost.cpu, "records a CPU-second", "over 1x")

@@ -8,7 +8,7 @@ proportion to what has changed. Every decision is given the time, so a recording
 import math
 from collections import Counter, OrderedDict
 from collections.abc import Iterable, Iterator
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec import UNSET, msgpack
@@ -16,23 +16,20 @@ from msgspec import UNSET, msgpack
 from probewatch.alerter import problems_of_0_2, wording
 from probewatch.alerter.alert_table import AlertTable
 from probewatch.alerter.cluster_view import ClusterView
+from probewatch.alerter.deciding import RECOVERY_TIME, Deciding
 from probewatch.alerter.describing import Describing
-from probewatch.alerter.matching import Match, Target, find_matches
+from probewatch.alerter.matching import Target
 from probewatch.alerter.outages import Outages
 from probewatch.alerter.problem_table import Problem, ProblemTable, owner_of
 from probewatch.alerter.rules import Rule
 from probewatch.alerter.state import Alert, AlertState, NoticeState, Subject, alert_key
-from probewatch.alerter.timing import Span, firing_span
 from probewatch.contracts.faults import KILLS
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import StateKey, StateRecord, Trouble, Update
 from probewatch.core.incidents.state import OpenIncident
 from probewatch.core.problems.cluster import ClusterHealth
-from probewatch.core.problems.conditions import EXPLAINED_BY
 from probewatch.core.schedule import Schedule
 
-RECOVERY_TIME = 120.0  # Once its cause is mended, a pod needs about this long to start and to become ready.
-RECHECK_EVERY = 30.0  # Whether a problem is explained also depends on other pods, whose changes do not review it.
 MAX_OWNERS = 300_000
 KILL_RESERVE = 30_000  # Kills may take this many more.
 ITSELF = "probewatch"  # This is the owner of the problem that it is blind.
@@ -47,16 +44,6 @@ class PendingAlert(NamedTuple):
 def _shared_tuple(*keys: str) -> tuple[str, ...]:
     """The pods of a workload fire the same alerts, so one tuple serves them all."""
     return keys
-
-
-def _had_recovered_from(cause: Problem, problem: Problem) -> bool:
-    """A pod that turned unready after a cause had ended was ready in between, so that cause explains nothing."""
-    ended_at = cause.trouble.ended_at
-    if problem.condition != "unready" or ended_at is None or problem.trouble.since <= ended_at:
-        return False
-    if cause.condition in KILLS:  # A kill is over at once, and only then does it make the pod unready.
-        return problem.trouble.reason == "node"
-    return True
 
 
 class AlertTracker:
@@ -75,7 +62,6 @@ class AlertTracker:
         self._page_url = page_url
         self._flap_seconds = flap_seconds
         self._keep_ended_for = max([RECOVERY_TIME, *(rule.wait + rule.hold for rule in rules.values() if rule.hold)])
-        self._matches = lru_cache(maxsize=4096)(partial(find_matches, rules))
         self._blindness: Problem | None = None
         self.dropped = Counter[str]()
         self.inherited_keys: list[StateKey] = []  # An earlier release has saved problems for these.
@@ -90,12 +76,12 @@ class AlertTracker:
         outages = Outages(self._cluster, self._rules, self._flap_seconds)
         self._describing = Describing(self._cluster, self._rules, outages, self._runbook_url, self._page_url)
         self._alerts = AlertTable(state.alerts, self._describing, self._flap_seconds)
+        self._deciding = Deciding(self._rules, self._cluster, self._problems, self._alerts)
         self._changed_owners: dict[str, None] = {}
         self._is_just_restored = True  # Which owners fire an alert is not saved, so any of them may have.
         self._reviews = Schedule()
         self._memberships: dict[str, tuple[str, ...]] = {}  # These are the keys of the alerts that each owner fires.
         self._idle_owners = OrderedDict[str, None]()  # Their problems have all ended, and fire nothing.
-        self._unseen_owners: dict[str, None] = {}  # Their waits stand still until their nodes are seen again.
 
     @property
     def health(self) -> ClusterHealth:
@@ -196,7 +182,7 @@ class AlertTracker:
         """Its pods' alerts may now be due sooner."""
         by_owner = self._problems.by_owner
         if was_unseen and not name:  # The collector sees for many nodes.
-            self._changed_owners |= {owner: None for owner in self._unseen_owners if owner in by_owner}
+            self._changed_owners |= {owner: None for owner in self._deciding.unseen_owners if owner in by_owner}
         elif was_unseen or self.health.is_down(name):
             self._changed_owners |= {uid: None for uid in self._cluster.uids_on(name) if uid in by_owner}
 
@@ -217,7 +203,7 @@ class AlertTracker:
         keys = []
         if cause:
             self._blindness = Problem(Trouble("blind", since, since, since, message=cause), Subject(cluster))
-            for match in self._matches("blind", self._blindness.subject):
+            for match in self._deciding.matches_of(self._blindness):
                 if now - since >= match.rule.wait or self._alerts.is_firing(match.usual.key):
                     keys.append(self._join(match.usual, ITSELF, self._blindness, before))
         self._set_memberships(ITSELF, before, keys)
@@ -257,19 +243,19 @@ class AlertTracker:
         next_review_at = self._expire(known, clock)
         is_unready = any(problem.condition == "unready" and problem.is_open for problem in known)
         before = self._memberships.pop(owner, ())
-        self._unseen_owners.pop(owner, None)
+        self._deciding.unseen_owners.pop(owner, None)
         keys = []
         for problem in known:
             if problem.condition == "never_ready" and is_unready:
                 continue  # One page is enough.
-            for match, target, span in self._candidates(problem):
+            for match, target, span in self._deciding.candidates(problem, clock):
                 fires_at, resolves_at = span
                 # An alert that fires stays, because to resolve it would say that the trouble is over.
                 stays = self._alerts.is_firing(target.key) and (target.key in before or self._is_just_restored)
                 if stays and problem.is_open:
                     fires_at = 0
                 elif not stays:
-                    fires_at = self._held_back_until(fires_at, match, target, owner, problem, clock)
+                    fires_at = self._deciding.held_back_until(fires_at, match, target, owner, problem, clock)
                 fires_at = max(fires_at, self._cluster.standing_of(problem.subject).silenced_until)
                 if clock < fires_at:
                     next_review_at = min(next_review_at, fires_at)
@@ -284,92 +270,11 @@ class AlertTracker:
         elif not keys and not any(problem.is_open for problem in known):
             self._idle_owners[owner] = None
 
-    def _candidates(self, problem: Problem) -> Iterator[tuple[Match, Target, Span]]:
-        """The alerts that the problem is to fire, and when, as things stand."""
-        if self._cluster.is_excused(problem):
-            return
-        standing = self._cluster.standing_of(problem.subject)
-        impact = self._cluster.impact_of(problem, standing)
-        for match in self._matches(problem.condition, problem.subject.with_labels(standing.labels)):
-            urgent_at = self._cluster.urgent_at(problem, standing) if match.waits_by_impact else math.inf
-            span = firing_span(match.rule, problem, urgent_at)
-            is_chosen = (not match.rule.impact or impact in match.rule.impact) and not self._is_old_news(problem, match)
-            # A severity only rises, and the milder alert goes on beside the other until the outage ends.
-            is_mild = match.mild is not None and impact == "minor" and not self._alerts.is_firing(match.usual.key)
-            for target in filter(None, (match.usual, match.mild)):
-                if (is_chosen and is_mild == (target is match.mild)) or self._alerts.is_firing(target.key):
-                    yield match, target, span
-
-    def _is_old_news(self, problem: Problem, match: Match) -> bool:
-        """A kill that has had its warning is not blamed for an outage that comes minutes later."""
-        ended_at = problem.trouble.ended_at
-        has_warned = match.mild is not None and self._alerts.is_firing(match.mild.key)
-        return has_warned and ended_at is not None and self._clock - ended_at > RECOVERY_TIME
-
     def _set_memberships(self, owner: str, before: tuple[str, ...], keys: list[str]) -> None:
         for key in set(before).difference(keys):
             self._alerts.leave(key, owner)
         if keys:
             self._memberships[owner] = _shared_tuple(*keys)
-
-    def _held_back_until(
-        self, fires_at: float, match: Match, target: Target, owner: str, problem: Problem, clock: float
-    ) -> float:
-        """When an alert that does not fire yet may begin, given the rest of what is known."""
-        rule = match.rule
-        with_node_at = self._fires_with_node_at(problem) if rule.unless_explained else math.inf
-        unseen_since = self._cluster.unseen_since(problem) if problem.is_open else None
-        if unseen_since is not None and unseen_since < fires_at:  # It may have recovered since.
-            self._unseen_owners[owner] = None
-            fires_at = math.inf
-        fires_at = min(fires_at, with_node_at)
-        if fires_at > clock:
-            return fires_at
-        if self._would_add_nothing(match, target, problem):
-            return clock + RECHECK_EVERY
-        return self._explained_until(problem, self._problems.by_owner[owner], clock) if rule.unless_explained else 0
-
-    def _would_add_nothing(self, match: Match, target: Target, problem: Problem) -> bool:
-        """An outage pages once. Only a cause that is named, or a higher severity, is worth another alert."""
-        key = problem.subject.workload_key
-        if problem.names_no_cause and self._cluster.has_a_problem(self.health.workloads.get(key or ""), of_a_pod=True):
-            return True
-        is_vague = problem.names_no_cause or (match.rule.unless_explained and match.rule.by_impact)
-        others = self._alerts.labels_about(key)
-        if not is_vague or target.key in others:
-            return False
-        is_down = self._cluster.standing_of(problem.subject).impact == "down"
-        for other in others.values():
-            rule = self._rules.get(other["alertname"])
-            lasts_with_the_outage = rule is not None and rule.by_impact and (is_down or rule.when not in KILLS)
-            if lasts_with_the_outage and other["severity"] in (target.labels["severity"], "critical"):
-                return True
-        return False
-
-    def _fires_with_node_at(self, problem: Problem) -> float:
-        """An unready pod on a dead node waits no longer than the node does, so that one notification has both."""
-        fires_at = math.inf
-        if problem.condition != "unready" or not problem.is_open:
-            return fires_at
-        for of_node in self._problems.by_owner.get(problem.node_owner, ()):
-            if of_node.condition == "node_not_ready" and of_node.is_open and not self._cluster.unseen_since(of_node):
-                for match in self._matches(of_node.condition, of_node.subject):
-                    fires_at = min(fires_at, firing_span(match.rule, of_node).fires_at)
-        return fires_at
-
-    def _explained_until(self, problem: Problem, known: list[Problem], clock: float) -> float:
-        """Until then a more specific alert stands for this problem. The time is past if none does."""
-        causes = [each for each in known if each.condition in EXPLAINED_BY.get(problem.condition, ())]
-        causes = [each for each in causes if not _had_recovered_from(each, problem)]
-        of_node = self._problems.by_owner.get(problem.node_owner)
-        if of_node and self._cluster.has_ready_pod(problem):
-            causes += [each for each in of_node if each.condition == "node_not_ready"]
-        until = 0.0
-        for cause in causes:
-            if self._matches(cause.condition, cause.subject):
-                ended_at = math.inf if cause.trouble.ended_at is None else cause.trouble.ended_at
-                until = max(until, min(ended_at + RECOVERY_TIME, clock + RECHECK_EVERY))
-        return until
 
     def _expire(self, known: list[Problem], clock: float) -> float:
         """Forgets each ended problem once it can neither fire nor explain. Returns when the next is due."""
@@ -398,11 +303,10 @@ class AlertTracker:
         found = []
         for owner, known in self._problems.by_owner.items():
             for problem in filter(self._counts_as_open, known):
-                for match, target, span in self._candidates(problem):
-                    is_explained = match.rule.unless_explained and self._explained_until(problem, known, now) > now
-                    if is_explained or self._would_add_nothing(match, target, problem):
+                for match, target, span in self._deciding.candidates(problem, self._clock):
+                    if self._deciding.is_needless(match, target, owner, problem, now):
                         continue
-                    fires_at = self._held_back_until(span.fires_at, match, target, owner, problem, now)
+                    fires_at = self._deciding.held_back_until(span.fires_at, match, target, owner, problem, now)
                     fires_at = max(fires_at, self._cluster.standing_of(problem.subject).silenced_until)
                     if now < fires_at < math.inf and not self._alerts.is_firing(target.key):
                         alert = Alert(target.labels, {}, now)

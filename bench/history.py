@@ -18,7 +18,7 @@ PODS_PER_NODE = 30
 PODS_PER_WORKLOAD = 10
 WORKLOADS_PER_NAMESPACE = 50
 CHANGES_PER_DAY_AND_POD = 5.1  # So 150,000 pods make 10 million changes in 13 days, which is within the retention.
-OUTAGES_PER_EPISODE = 0.001
+OUTAGES_PER_EPISODE = 0.005
 EPISODE = (0, 20, 20.001, 50, 50.001)  # These are the seconds at which the changes of FAILS and RECOVERS come.
 PROBES = {"readiness": ProbeSettings(handler="httpGet", port=8080, path="/ready")}
 MESSAGE = 'Get "http://10.0.0.7:8080/ready": context deadline exceeded (Client.Timeout exceeded while awaiting headers)'
@@ -32,7 +32,7 @@ def _change(kind, **given):
     return _fields(Change, kind=kind, time=to_datetime(0), **given)
 
 
-_PROBE = {"container": "app", "probe": "readiness", "episode_id": "0" * 24}
+_PROBE = {"container": "app", "probe": "readiness"}
 _FAILURE = _PROBE | {"message": MESSAGE, "failure_class": "timeout", "probes": PROBES, "threshold": 3}
 FOUND = [_change("found_ready", probed=True, duration_seconds=3600)]
 FAILS = [
@@ -69,6 +69,7 @@ class Cluster:
 
     def __init__(self, pods):
         self.pods = pods
+        self.outages = []  # These are of the last `past`, each as one of its pods and its beginning.
         self._nodes = pods // PODS_PER_NODE
         self._workloads = pods // PODS_PER_WORKLOAD
 
@@ -87,6 +88,7 @@ class Cluster:
         place = self.place(pod)
         for template, offset in zip(templates, offsets, strict=False):
             when = at + offset
+            place["episode_id"] = f"{pod:08x}{int(at):016x}" if template["probe"] else None
             yield "changes", when, template | place | {"time": rfc3339(to_datetime(when))}
 
     def past(self, changes, until, days=None):
@@ -102,10 +104,13 @@ class Cluster:
             yield from self.changes(pod, FOUND, start, [0])
         busy_until = [start] * self.pods
         episode = 0
+        self.outages = []
         while episode < episodes:
             at = start + 1 + seconds * episode / episodes
             first = draw.randrange(self.pods)
             is_outage = draw.random() < OUTAGES_PER_EPISODE
+            if is_outage:
+                self.outages.append((first, at + EPISODE[2]))
             for pod in range(first % self._workloads, self.pods, self._workloads) if is_outage else [first]:
                 episode += 1
                 if busy_until[pod] < at:

@@ -23,7 +23,6 @@ from tests.support.waiting import until
 PARTITIONS = 12
 ROUNDS = 20
 PARTS = ("ingest", "rest", "explain", "storm")
-INCIDENTS_PER_CHANGE = 0.001
 
 
 def addresses(cluster, draw):
@@ -62,18 +61,16 @@ def ask_all(served, cluster, draw, seconds):
         seconds[name].append(timed(served.text, address))
 
 
-def incidents(cluster, count, now):
-    """They are 110 s apart, which spreads them over the days of the changes."""
-    for number in range(count):
-        place = cluster.place(number * 7 % cluster.pods)
-        began = now - 110 * (number + 2)
+def incidents(cluster):
+    for number, (pod, began) in enumerate(cluster.outages):
+        place = cluster.place(pod)
         yield Incident(
             incident_id=str(number),
             revision=2,
             cluster="default",
             scope="workload",
             began=to_datetime(began),
-            ended=to_datetime(began + 90),
+            ended=to_datetime(began + 30),
             nodes=[place["node"]],
             workloads=[WorkloadName(namespace=place["namespace"], workload=place["workload"])],
             workloads_affected=1,
@@ -102,7 +99,7 @@ def with_history(kafka, services, cluster, changes, days):
     topics.states = history.StatesWriter(topics)
     topics.states.write(cluster.storm(history.FOUND, now - 3600))
     topics.states.publish(cluster.controllers())
-    topics.send("incidents", *incidents(cluster, max(10, int(changes * INCIDENTS_PER_CHANGE)), now))
+    topics.send("incidents", *incidents(cluster))
     served, rate = start_and_fill(services, topics, f"{changes}.sqlite", records)
     work_out_availability(topics, served)
     size = served.metric("probewatch_history_bytes") / 2**20

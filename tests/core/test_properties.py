@@ -19,9 +19,11 @@ HARD_SEEDS = (553, 843, 1415, 1723, 2164, 2316, 2407, 2435, 2456, 2458, 3721, 37
 HARD_SEEDS += (10949, 10956, 12495, 12826, 12969)
 # In these, a pass that names only the pod fits several containers or instances, or a verdict's line is cut off.
 HARD_VARIED_SEEDS = (300685, 301153, 301889, 302069, 302453, 302489, 302617, 302965, 303617, 307348)
+# In these, a roughly dated verdict, a namesake, a lost line or a kill in a container's first second misleads.
+HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 406528)
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
-HARD_ENDING_SEEDS = (30,)
+HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]
@@ -85,7 +87,7 @@ def test_whatever_is_lost_nothing_false_is_told_and_the_state_converges(seed):
 
 @pytest.mark.parametrize("seed", [*SEEDS[::4], *HARD_ENDING_SEEDS])
 def test_whatever_is_lost_everything_that_begins_also_ends(seed):
-    chance, simulation = begin(seed, verbosity=2 if seed == 30 else seed // 4 % 4, varied=True)
+    chance, simulation = begin(seed, verbosity=(seed + seed // 4 + 1) % 4, varied=True)
     run_faults(simulation, chance, ALL_FAULTS)
     for pod in simulation.kubelet.pods.values():
         for probe in (probe for container in pod.containers for probe in container.probes):

@@ -149,3 +149,10 @@ def test_tail_prints_a_long_history_in_order(kafka):
     topics.send("changes", *changes)
     times = [each["time"] for each in printed("tail", "--no-follow", since="1h", **topics.options)]
     assert (len(times), times) == (count, sorted(times))
+
+
+def test_a_time_of_unreadiness_ends_with_the_next_pass_whatever_its_episode():
+    history = History(select_target("default", "deploy/web", "shop", None))
+    for kind, second in (("failed", 0), ("passed", 30), ("failed", 600), ("passed", 645), ("failed", 900)):
+        history.add(change(kind, second, probe="readiness", episode_id="same"))
+    assert re.findall(r"for (\S+):", " ".join(verdict(history))) == ["30s", "45s"]

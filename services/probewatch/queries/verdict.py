@@ -220,7 +220,7 @@ def _about_pod(changes: list[Change], times: _Times) -> Iterator[str]:
 def _about_readiness(changes: list[Change], times: _Times) -> Iterator[str]:
     departure = _departure_in(changes)
     readiness_failures = [c for c in changes if c.kind in ("failed", "never_ready") and c.probe == "readiness"]
-    passes = {change.episode_id: change for change in changes if change.kind == "passed"}
+    passes = [change for change in changes if (change.kind, change.probe) == ("passed", "readiness")]
     # A container that is being restarted fails its readiness probe too, and the restarts have been told.
     if any(change.kind == "blocked" and change.restart_count for change in changes):
         readiness_failures = [change for change in readiness_failures if change.kind == "failed"]
@@ -228,12 +228,8 @@ def _about_readiness(changes: list[Change], times: _Times) -> Iterator[str]:
         yield f"turned unready {len(readiness_failures)} times; the last {LATEST} follow."
     is_told_as_unready = False
     for failure in readiness_failures[-LATEST:]:
-        later = (
-            c
-            for c in changes
-            if (c.kind, c.probe, c.container) == ("passed", "readiness", failure.container) and c.time > failure.time
-        )
-        if end := (failure.episode_id and passes.get(failure.episode_id)) or next(later, None):
+        later = (each for each in passes if each.container == failure.container and each.time > failure.time)
+        if end := next(later, None):
             lasted = spoken_duration((end.time - failure.time).total_seconds())
             yield f"was unready at {times.at(failure)} for {lasted}: {_failures(end if end.failures else failure)}."
         elif departure:

@@ -63,9 +63,16 @@ def is_initial_value(node: Node, pod: Pod, kind: ProbeKind) -> bool:
     """Whether a container that is known to be new or stopped explains a line that is no verdict."""
     if not node.log_shows_all_of(pod):
         return node.sources.log.level is LogLevel.CONTAINERS  # The pod is in doubt already.
-    return kind != "readiness" or any(
-        ref.probe.verdict.state is not ProbeState.PASSING for ref in node.probes_of(pod, kind)
-    )
+    return kind != "readiness" or not all(map(_has_had_its_first_verdict, node.probes_of(pod, kind)))
+
+
+def _has_had_its_first_verdict(ref: ProbeRef) -> bool:
+    """The present kubelet has judged the present instance, and so logs only a change of that."""
+    verdict = ref.probe.verdict
+    if verdict.state is ProbeState.FAILING:
+        disturbed_at = ref.node.sources.kubelet.restart_noted_at + 2 * longest_wait(ref)
+        return verdict.changed.earliest > disturbed_at
+    return verdict.state is ProbeState.PASSING
 
 
 def _may_have_earned_failure(ref: ProbeRef, at: float) -> bool:

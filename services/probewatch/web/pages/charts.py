@@ -82,7 +82,8 @@ def replicas_chart(latest_first: Iterable[Phase], axis: Axis, known: tuple[float
     for since, end in ((max(axis.since, kept_from), known[0]), (known[1], axis.until)):
         if axis.place(since) < axis.place(end):
             found.append(Step(axis.place(since), axis.place(end), unknown))
-    found = [*sorted(found), *instants.values()]
+    # A short outage comes last, so that the brief degradation that led up to it cannot cover it.
+    found = sorted([*sorted(found), *instants.values()], key=lambda each: each.phase.condition == "down")
     most = max((max(each.phase.ready, each.phase.wanted) for each in found), default=0)
     drawn_from = until if until > start else kept_from
     return Replicas(found, max(1, most), axis.place(drawn_from))

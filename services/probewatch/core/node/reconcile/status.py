@@ -93,9 +93,12 @@ def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
         # The counters may have seen an earlier change of the same kind, so only their lower bound holds for this one.
         is_prompt = when.width <= STATUS_LAG and when.at <= counted.when.latest
         estimate = when.at if is_prompt else counted.when.at
-        when = Moment.between(max(when.earliest, counted.when.earliest), when.latest, estimate)
+        # One from before watching began was only assumed, and status hides a pass until the container has started.
+        is_observed = counted.when.earliest >= pod.covered_from
+        when = Moment.between(max(when.earliest, counted.when.earliest if is_observed else 0), when.latest, estimate)
     crosscheck.claim_is_ahead = True
-    _adopt_claim(ref, claim, Basis(when, STATUS))
+    may_have_been_told = when.earliest < pod.covered_from - STATUS_LAG  # That would have been by an earlier agent.
+    _adopt_claim(ref, claim, Basis(when, STATUS, presumed=may_have_been_told))
 
 
 def _adopt_claim(ref: ProbeRef, claim: Claim, basis: Basis) -> None:

@@ -205,6 +205,20 @@ def test_a_restart_keeps_alerts_firing_and_announces_none_again():
     )
 
 
+@pytest.mark.parametrize("is_replaced", [True, False])
+def test_a_restart_between_a_pod_and_its_replacement_does_not_end_the_outage(is_replaced):
+    tracker = Tracking(load_rules({}))
+    tracker.apply(change("pod_unready"), T)
+    tracker.evaluate(T + 300)
+    saved = tracker.dump()
+    tracker.apply(change("terminating", 301), T + 301)
+    restarted = Tracking(load_rules({})).go_on_from(tracker, T + 303, saved)
+    assert restarted.evaluate(T + 303) == []
+    if is_replaced:
+        restarted.apply(change("failing", 305, pod="web-9", **READINESS), T + 305)
+    assert [alert.firing for alert in restarted.evaluate(T + 400)] == ([] if is_replaced else [False])
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_reviewing_only_what_changed_gives_what_reviewing_everything_gives(seed):
     chance = random.Random(seed)

@@ -5,6 +5,7 @@ have had their time to start. Meanwhile the workload is as broken as before.
 """
 
 import math
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from probewatch.alerter.cluster_view import ClusterView
@@ -62,6 +63,13 @@ class Outages:
         if subject.workload and last_known and last_known.lost_pod_at:
             alert.replaced_by = min(last_known.lost_pod_at, alert.well_since) + REPLACED_WITHIN
         return Hold(alert.replaced_by)
+
+    def await_replacements(self, alerts: Iterable[Alert], clock: float) -> None:
+        """For restored alerts. A workload that has no pod now may have lost its last one only a moment ago."""
+        for alert in alerts:
+            subject = alert.about
+            if alert.firing and subject.workload and subject.workload_key not in self._cluster.health.workloads:
+                alert.replaced_by = max(alert.replaced_by, clock + REPLACED_WITHIN)
 
     def _is_still_wanted(self, alert: Alert, labels: tuple[tuple[str, str], ...]) -> bool:
         """The rules may have been changed in order to end it."""

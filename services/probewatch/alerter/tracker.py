@@ -73,8 +73,8 @@ class AlertTracker:
         self._problems = ProblemTable(started_at if state.read_until is None else state.read_until)
         self._cluster = ClusterView(state.cluster_view or state.cluster_view_of_0_2)
         state.cluster_view_of_0_2 = b""
-        outages = Outages(self._cluster, self._rules, self._flap_seconds)
-        self._describing = Describing(self._cluster, self._rules, outages, self._runbook_url, self._page_url)
+        self._outages = Outages(self._cluster, self._rules, self._flap_seconds)
+        self._describing = Describing(self._cluster, self._rules, self._outages, self._runbook_url, self._page_url)
         self._alerts = AlertTable(state.alerts, self._describing, self._flap_seconds)
         self._deciding = Deciding(self._rules, self._cluster, self._problems, self._alerts)
         self._changed_owners: dict[str, None] = {}
@@ -232,6 +232,7 @@ class AlertTracker:
             self._review(owner, clock)
         if self._is_just_restored:
             self._is_just_restored = False
+            self._outages.await_replacements(self.alerts.values(), clock)
             self._alerts.doubt_all()
         while most_reviews > 0 and (due := self._reviews.take_due(clock)) is not None:
             self._review(due, clock)

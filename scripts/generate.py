@@ -58,7 +58,7 @@ def _state_diagram() -> str:
 
 
 def _table_of_waits() -> str:
-    lines = ["| The word | Waits for a live log | Waits for live status |", "|---|---|---|"]
+    lines = ["| What a source reports | Waits for a live log | Waits for live status |", "|---|---|---|"]
     for word, wait in WAITS.items():
         lines.append(f"| {word} | " + " | ".join(f"{seconds:.0f} s" if seconds else "No" for seconds in wait) + " |")
     return "\n".join([*lines, ""])

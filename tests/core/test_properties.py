@@ -20,7 +20,7 @@ HARD_SEEDS += (10949, 10956, 12495, 12826, 12969)
 # In these, a pass that names only the pod fits several containers or instances, or a verdict's line is cut off.
 HARD_VARIED_SEEDS = (300685, 301153, 301889, 302069, 302453, 302489, 302617, 302965, 303617, 307348)
 # In these, a roughly dated verdict, a namesake, a lost line or a kill in a container's first second misleads.
-HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 406528)
+HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 406528, 502869)
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.

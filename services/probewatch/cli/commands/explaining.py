@@ -1,6 +1,7 @@
 """The `explain` command, which tells what happened to a pod, a workload, a node or a namespace."""
 
 import asyncio
+from copy import copy
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -64,7 +65,7 @@ def explain(
 
     It reads --recording, --server, --kafka, or else the kubeconfig's cluster.
     """
-    from probewatch.cli.reports.history import report, sentences_about
+    from probewatch.cli.reports.history import report
     from probewatch.core.selection import meanings_of
     from probewatch.queries.history import History
 
@@ -76,15 +77,21 @@ def explain(
         history, last_changes = _from_server(config, histories)
     else:
         history, last_changes = _from_records(config, recording, since, histories)
+    if html:  # It comes first, since a reader such as `head` ends the command when it has seen enough.
+        _write_page(html, history, last_changes)
     report(history, output, last_changes, _last_words(config, history) if logs else None)
-    if html:
-        from probewatch.queries.page import render
 
-        history.remarks += sentences_about(last_changes)
-        try:
-            html.write_text(render(history), encoding="utf-8")
-        except OSError as error:
-            raise ProbewatchError(f"cannot write {html}: {error.strerror}") from error
+
+def _write_page(path: Path, history: "History", last_changes: "LastChanges") -> None:
+    from probewatch.cli.reports.history import sentences_about
+    from probewatch.queries.page import render
+
+    with_changes = copy(history)
+    with_changes.remarks = [*history.remarks, *sentences_about(last_changes)]
+    try:
+        path.write_text(render(with_changes), encoding="utf-8")
+    except OSError as error:
+        raise ProbewatchError(f"cannot write {path}: {error.strerror}") from error
 
 
 def _last_words(config: Configuration, history: "History") -> list["LastWords"] | None:

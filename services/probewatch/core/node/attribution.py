@@ -194,16 +194,17 @@ def _has_skipped_a_turn(ref: ProbeRef, line: Unattributed) -> bool:
     return ref.probe.logged.result_at - line.logged_at > (failures + 0.5) * ref.probe.spec.period
 
 
-def retire_candidate(pod: Pod, name: str, kind: ProbeKind | None = None, stopped: Moment | None = None) -> None:
-    """The container has stopped, or its probe's verdict has moved on. It may still be the owner of earlier lines."""
+def retire_candidate(pod: Pod, name: str, when: Moment, kind: ProbeKind | None = None) -> None:
+    """The container has stopped, or the verdict of its `kind` of probe has moved on. It may own earlier lines."""
     for line in pod.unattributed:
         candidate = _find(line, name)
         if candidate is None or line.probe is None or kind not in (None, line.probe):
             continue
-        if stopped and line.when.earliest > stopped.latest:
+        is_later = line.when.earliest > when.latest
+        if is_later and kind is None:
             continue
-        # If it may be the replacement's, status will show that pass, so this line must not announce it too.
-        is_silent = candidate.is_silent or (stopped is not None and line.when.latest > stopped.earliest)
+        # Status will show a later pass, or one that may be the replacement's, so this line must not announce it too.
+        is_silent = candidate.is_silent or is_later or (kind is None and line.when.latest > when.earliest)
         others = (each for each in line.candidates if each != candidate)
         line.candidates = sorted({*others, Candidate(name, is_past=True, is_silent=is_silent)})
 

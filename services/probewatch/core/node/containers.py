@@ -58,7 +58,7 @@ def remember_exit(container: Container, reported: ContainerView) -> None:
 def stop(node: Node, pod: Pod, container: Container, when: Moment) -> None:
     if container.id and container.id not in pod.dead_ids:
         remember(pod.dead_ids, container.id)
-    attribution.retire_candidate(pod, container.name, stopped=when)
+    attribution.retire_candidate(pod, container.name, when)
     for probe in container.probes.values():
         ref = ProbeRef(node, pod, container, probe)
         probe.crosscheck.claim = None

@@ -11,7 +11,7 @@ from probewatch.core.node.probe import Basis
 from probewatch.core.node.reconcile.lines import give_line, take_line
 from probewatch.core.node.reconcile.precedence import (
     COUNTERS,
-    Word,
+    SourceReport,
     announce_if_never_ready,
     apply_change,
     must_wait,
@@ -100,15 +100,15 @@ def review_counted_change(ref: ProbeRef, change: CountedChange) -> None:
         if node.state.now - when.latest < USUAL_VERDICT_DELAY or take_line(ref, when):
             crosscheck.counted_change = change if probe.verdict.state is not ProbeState.PASSING else None
             return
-    word = Word.COUNTED_CHANGE
+    word = SourceReport.COUNTED_CHANGE
     if probe.kind == "readiness" and not change.passing:
-        word = Word.COUNTED_CHANGE if _status_has_it_unready(ref) else Word.COUNTED_UNREADY
+        word = SourceReport.COUNTED_CHANGE if _status_has_it_unready(ref) else SourceReport.COUNTED_UNREADY
     elif probe.kind == "readiness" and when.width > VAGUE and not probe.verdict.passes:
-        word = Word.VAGUE_COUNTED_CHANGE
+        word = SourceReport.VAGUE_COUNTED_CHANGE
     if must_wait(node, word, when.latest):
         return
     crosscheck.counted_change = None
-    if word is not Word.COUNTED_UNREADY:
+    if word is not SourceReport.COUNTED_UNREADY:
         apply_change(ref, change.passing, Basis(when, COUNTERS))
     elif container.is_condemned or not container.running:
         probe_table.forget(ref, when)

@@ -16,11 +16,11 @@ COUNTERS = "probe counters"
 STATUS = "pod status"
 
 
-class Word(StrEnum):
+class SourceReport(StrEnum):
     LOGGED_VERDICT = "The log has a verdict, and its container is known"
     NEW_CLAIM = "Status shows a change that has not been announced"
     COUNTED_CHANGE = "The counters prove a pass, or a kill"
-    VAGUE_COUNTED_CHANGE = "The counters prove that a readiness probe passed, but hardly when"
+    VAGUE_COUNTED_CHANGE = "The counters show that a readiness probe passed, but not at what time"
     COUNTED_UNREADY = "The counters prove a readiness failure, which may be a replacement container's"
     LASTING_CLAIM = "Status disagrees, but may be behind"
 
@@ -33,16 +33,16 @@ class Wait(NamedTuple):
 
 
 WAITS = {
-    Word.LOGGED_VERDICT: Wait(),
-    Word.NEW_CLAIM: Wait(for_log=LOG_DELAY),
-    Word.COUNTED_CHANGE: Wait(for_log=LOG_DELAY),
-    Word.VAGUE_COUNTED_CHANGE: Wait(for_log=LOG_DELAY, for_status=STATUS_LAG),
-    Word.COUNTED_UNREADY: Wait(for_log=LOG_DELAY, for_status=STATUS_LAG),
-    Word.LASTING_CLAIM: Wait(for_status=STATUS_LAG),
+    SourceReport.LOGGED_VERDICT: Wait(),
+    SourceReport.NEW_CLAIM: Wait(for_log=LOG_DELAY),
+    SourceReport.COUNTED_CHANGE: Wait(for_log=LOG_DELAY),
+    SourceReport.VAGUE_COUNTED_CHANGE: Wait(for_log=LOG_DELAY, for_status=STATUS_LAG),
+    SourceReport.COUNTED_UNREADY: Wait(for_log=LOG_DELAY, for_status=STATUS_LAG),
+    SourceReport.LASTING_CLAIM: Wait(for_status=STATUS_LAG),
 }
 
 
-def must_wait(node: Node, word: Word, since: float) -> bool:
+def must_wait(node: Node, word: SourceReport, since: float) -> bool:
     wait = WAITS[word]
     waited = node.state.now - since
     return (node.log_is_live and waited < wait.for_log) or (node.sources.status.live and waited < wait.for_status)
@@ -66,7 +66,7 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
     if not probe_table.apply(ref, event, basis):
         probe.crosscheck.confirmed_at = max(probe.crosscheck.confirmed_at, basis.when.earliest)
         return
-    attribution.retire_candidate(pod, container.name, probe.kind)
+    attribution.retire_candidate(pod, container.name, basis.when, probe.kind)
     crosscheck = probe.crosscheck
     if crosscheck.claim_is_ahead and crosscheck.claim and crosscheck.claim.passing == passing:
         crosscheck.claims_due = 0

@@ -10,7 +10,7 @@ from probewatch.core.node.context import ProbeRef
 from probewatch.core.node.moments import Moment
 from probewatch.core.node.probe import Basis, Event
 from probewatch.core.node.reconcile.lines import take_line
-from probewatch.core.node.reconcile.precedence import STATUS, WAITS, Word, apply_change, must_wait
+from probewatch.core.node.reconcile.precedence import STATUS, WAITS, SourceReport, apply_change, must_wait
 from probewatch.core.node.state import Claim, ProbeState
 from probewatch.core.node.timing import FLICKER, LOG_DELAY, STATUS_LAG, USUAL_VERDICT_DELAY
 
@@ -82,7 +82,7 @@ def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
     if claim.passing and take_line(ref, Moment.between(when.earliest - LOG_DELAY / 2, when.latest, when.at)):
         return
     log_has_gone_on = node.sources.log.line_at > when.latest + 2 * USUAL_VERDICT_DELAY
-    if must_wait(node, Word.NEW_CLAIM, claim.due_at) and not log_has_gone_on:
+    if must_wait(node, SourceReport.NEW_CLAIM, claim.due_at) and not log_has_gone_on:
         return
     if probe.kind == "startup" and not claim.passing:
         return
@@ -122,7 +122,7 @@ def _believed_from(ref: ProbeRef, claim: Claim) -> float:
     verdict = probe.verdict
     spec = probe.spec
     status = node.sources.status
-    lag = WAITS[Word.LASTING_CLAIM].for_status
+    lag = WAITS[SourceReport.LASTING_CLAIM].for_status
     believed_from = max(max(verdict.changed.latest, claim.changed.latest) + lag, status.flicker.latest)
     if verdict.state is ProbeState.UNKNOWN and probe.kind == "readiness" and claim.passing:
         believed_from = status.flicker.latest

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from probewatch.contracts.bundles import decode_bundle
+from probewatch.contracts.states import StateKey, Update
 from probewatch.history.database import Database
 from probewatch.settings import Settings
 from probewatch.web.inputs.cluster import ClusterInput
@@ -21,6 +23,14 @@ def copy_of(path, folder):
     return Database(Path(shutil.copy(path, folder)), "a test")
 
 
+def published_states(records):
+    """From 0.3.0 on, the present is not in the file. `serve` reads it from `states` at each start."""
+    for record in records:
+        if record["schema"] == "state-bundle.v1":
+            for each in decode_bundle(json.dumps(record).encode()).states:
+                yield Update(StateKey.decode(each.key.encode()), each.record, each.at)
+
+
 @pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 def test_a_history_from_kafka(release, tmp_path):
     served = OfWriter(KafkaInput(Settings(), copy_of(release / "history-kafka.sqlite", tmp_path)).writer)
@@ -30,6 +40,8 @@ def test_a_history_from_kafka(release, tmp_path):
         found = served.items(route, **WHOLE)
         assert len(found) == len(wanted) > 0
         assert all(any(contains(new, old) for new in found) for old in wanted)
+    for update in published_states(written):
+        served.writer.update(update)
     assert [(each["pods"], each["reason"]) for each in served.items("problems")] == [(["web"], "readiness_probe")]
     assert "Pod/web" in {each["workload"] for each in served.items("availability", **WHOLE)}
 

@@ -123,8 +123,8 @@ def test_the_correlator_goes_on_with_an_incident_that_was_open(saved):
     ((incident_id, _),) = clusters.state.clusters["test"].incidents.items()
     (workload,) = clusters.state.clusters["test"].health.workloads.values()
     keys = [key for key in clusters.fold.keys() if key.uid in workload.pods]  # noqa: SIM118
-    gone = bundle_of(1, *(Update(key, None, later) for key in keys), known_until=later + 5)
-    assert clusters.apply(fast_json.encode(bundle_of(0)), later, errors.append) == []
+    gone = bundle_of(1, *(Update(key, None, later) for key in keys), known_until=later + 5, sender="restarted")
+    assert clusters.apply(fast_json.encode(bundle_of(0, sender="restarted")), later, errors.append) == []
     (ended,) = (json.loads(each.value) for each in clusters.apply(fast_json.encode(gone), later + 5, errors.append))
     assert (ended["incident_id"], ended["revision"], ended["ended"], errors) == (
         incident_id,

@@ -7,6 +7,7 @@ import tempfile
 import time
 from base64 import b64encode
 from pathlib import Path
+from unittest import mock
 
 from msgspec import Raw, msgpack
 from msgspec import json as fast_json
@@ -95,7 +96,7 @@ def write(folder):
 
 
 def _write_histories(folder, records, incidents):
-    """One from Kafka, whose present was saved before its last records, and one from a kubeconfig."""
+    """One from Kafka, whose notes were saved before its last records, and one from a kubeconfig."""
     settings = Settings(cluster="test")
     writer = KafkaInput(settings, Database(folder / "history-kafka.sqlite", "a test")).writer
     for count, record in enumerate([*records, *map(Incident.model_validate_json, incidents)]):
@@ -103,13 +104,16 @@ def _write_histories(folder, records, incidents):
         writer.commit(with_present=count == 2)
     writer.database.sql.close()
 
-    source = ClusterInput(settings, Database(folder / "history-cluster.sqlite", "a test"), None)
-    with gzip.open(CAUSES / "pods.jsonl.gz") as lines:
-        for line in map(json.loads, lines):
+    with gzip.open(CAUSES / "pods.jsonl.gz") as text:
+        lines = [json.loads(line) for line in text]
+    with mock.patch("time.time", return_value=lines[0]["at"]) as clock:
+        source = ClusterInput(settings, Database(folder / "history-cluster.sqlite", "a test"), None)
+        for line in lines:
+            clock.return_value = line["at"]
             source._cluster.pods(line)
-    source._follow_the_clock(line["at"])
-    source._saved_alerter = AlertTracker(load_rules({})).dump()
-    source.writer.commit()
+        source._follow_the_clock(line["at"])
+        source._saved_alerter = AlertTracker(load_rules({})).dump()
+        source.writer.commit()
     source.writer.database.sql.close()
 
 

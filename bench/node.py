@@ -8,6 +8,7 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from datetime import UTC
 from pathlib import Path
 
@@ -38,11 +39,12 @@ def watch_api(node, seen):
     context.load_cert_chain(node.folder / "admin.crt", node.folder / "admin.key")
     connection = http.client.HTTPSConnection("127.0.0.1", 6443, context=context)
     connection.request("GET", "/api/v1/pods?watch=1")
-    for line in connection.getresponse():
-        at = time.time()
-        pod = json.loads(line)["object"]
-        if not pod["status"]["containerStatuses"][0]["ready"]:
-            seen.put(("api", at, pod["metadata"]["name"]))
+    with suppress(OSError, http.client.HTTPException):  # The API server is killed in the end.
+        for line in connection.getresponse():
+            at = time.time()
+            pod = json.loads(line)["object"]
+            if not pod["status"]["containerStatuses"][0]["ready"]:
+                seen.put(("api", at, pod["metadata"]["name"]))
 
 
 def kubelet_lines(node, since):
@@ -51,15 +53,15 @@ def kubelet_lines(node, since):
     return node.kubelet_log.read_text().splitlines()
 
 
-def delays(node, seen, group, rounds):
+def delays(node, seen, group, rounds, is_all_ready, observers=("redis", "api")):
     """Milliseconds from each verdict's time in the kubelet's log until each observer had it."""
-    found = {"redis": [], "api": []}
+    found = {observer: [] for observer in observers}
     page = node.controls / group
     for _ in range(rounds):
         began = time.time()
         first = {}
         page.unlink()
-        while len(first) < 2 * GROUPS[group]:
+        while len(first) < len(observers) * GROUPS[group]:
             observer, at, pod = seen.get(timeout=60)
             first.setdefault((observer, pod), at)
         for line in kubelet_lines(node, int(began)):
@@ -68,11 +70,11 @@ def delays(node, seen, group, rounds):
                 for observer, values in found.items():
                     values.append(1000 * (first[observer, verdict.pod] - verdict.at))
         page.touch()
-        until(lambda: "0/1" not in node.kubectl("get", "pods"), "the pods to be ready again", every=1)
+        until(is_all_ready, "the pods to be ready again", every=1)
         time.sleep(1.5)  # The observers need time to finish this round.
         while not seen.empty():
             seen.get()
-    return found["redis"], found["api"]
+    return list(found.values())
 
 
 def pods(node):
@@ -105,18 +107,26 @@ def main(log="file"):
         for observer, subject in ((subscribe, site.redis_url), (watch_api, node)):
             multiprocessing.get_context("fork").Process(target=observer, args=(subject, seen), daemon=True).start()
         time.sleep(10)
-        pids = (agent.pid, node.kubelet.pid)
-        before = [cpu_seconds(pid) for pid in pids]
+        followers = [int(run("pgrep", "--parent", agent.pid, "journalctl"))] if node.journal else []
+        sides = ([agent.pid, *followers], [node.kubelet.pid])
+        before = [sum(map(cpu_seconds, pids)) for pids in sides]
         time.sleep(60)
-        used = [(cpu_seconds(pid) - start) / 60 for pid, start in zip(pids, before, strict=True)]
-        compare("Agent's CPU, to the kubelet's", *used, "cores", "at most 0.25x")
-        one = delays(node, seen, "one", 15)
-        compare("One pod, median delay", *map(statistics.median, one), "ms", "at most 0.5x")
-        many = delays(node, seen, "many", 3)
+        used = [(sum(map(cpu_seconds, pids)) - start) / 60 for pids, start in zip(sides, before, strict=True)]
+        compare("Agent's CPU, to the kubelet's", *used, "cores", "at most 0.1x")
+
+        def is_all_ready():
+            return "0/1" not in node.kubectl("get", "pods")
+
+        ours, of_watch = map(statistics.median, delays(node, seen, "one", 15, is_all_ready))
+        compare("One pod, median delay", ours, of_watch, "ms", "at most 0.5x")
+        many = delays(node, seen, "many", 3, is_all_ready)
         compare("100 pods, p99 delay", *(percentile(each, 0.99) for each in many), "ms", "at most 0.25x")
-        print(f"Agent's peak RSS: {memory_mib(agent.pid, 'VmHWM'):.1f} MiB (target: at most 70)")
-        if node.journal:
-            follower = int(run("pgrep", "--parent", agent.pid, "journalctl"))
+        node.api_server.kill()
+        client = Client(site.redis_url)
+        (alone,) = delays(node, seen, "one", 15, lambda: client.pod("default", "one-0").ready, ["redis"])
+        compare("One pod with the API server away", statistics.median(alone), of_watch, "ms", "at most 0.5x")
+        print(f"Agent's peak RSS: {memory_mib(agent.pid, 'VmHWM'):.1f} MiB (target: at most 65)")
+        for follower in followers:
             peak = memory_mib(follower, "VmHWM")
             own = memory_mib(follower, "RssAnon")
             print(f"journalctl's peak RSS: {peak:.1f} MiB, of which {own:.1f} are not mapped files")

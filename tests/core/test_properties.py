@@ -21,9 +21,13 @@ HARD_SEEDS += (10949, 10956, 12495, 12826, 12969)
 HARD_VARIED_SEEDS = (300685, 301153, 301889, 302069, 302453, 302489, 302617, 302965, 303617, 307348)
 # In these, a roughly dated verdict, a namesake, a lost line or a kill in a container's first second misleads.
 HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 406528, 502869)
-HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492)
+# In these, an outage hides a replacement's startup probe or a wrong guess, or an exit has no time.
+HARD_VARIED_SEEDS += (600672, 600998, 601156)
+HARD_VARIED_SEEDS += (601355, 601919)  # A replacement's first pass is taken for another instance's or container's.
+HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
-HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
+# A startup probe errors and passes, the agent forgets a run of failures, or a call fails after its pod has stopped.
+HARD_ENDING_SEEDS = (19, 30, 59, 600772)
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]

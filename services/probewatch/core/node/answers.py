@@ -126,7 +126,9 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
         if log_would_show_it:
             return math.inf
         return crosscheck.may_have_changed_since or node.sources.counters.scraped_at or verdict.changed.latest
-    if is_disputed and (node.sources.status.live or not (crosscheck.claims_due or log_would_show_it)):
+    is_a_guessed_failure = not (verdict.is_sure or verdict.passes)  # If it is wrong, the log will never say so.
+    is_only_ahead_of_status = (crosscheck.claims_due or log_would_show_it) and not is_a_guessed_failure
+    if is_disputed and (node.sources.status.live or not is_only_ahead_of_status):
         # A verdict that is dated only roughly is known to have held at just one moment, which may be the earliest.
         since = max(verdict.changed.earliest, crosscheck.confirmed_at)
         if log_would_show_it:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from probewatch.contracts.vocabulary import ProbeKind
 from probewatch.core.node.attribution import add_past_candidate, lines_of, starts_of
 from probewatch.core.node.context import Node, ProbeRef
-from probewatch.core.node.runs import longest_call, longest_wait
+from probewatch.core.node.runs import longest_call, longest_wait, may_be_of_stopped_instance
 from probewatch.core.node.state import Life, Pod, ProbeState
 from probewatch.core.node.timing import LONGEST_VERDICT_DELAY, USUAL_VERDICT_DELAY
 from probewatch.core.observations import LogLevel
@@ -81,11 +81,9 @@ def _may_have_earned_failure(ref: ProbeRef, at: float) -> bool:
     spec = probe.spec
     if run is None or run.last_failure.at != probe.logged.result_at or container.changed.at > run.last_failure.at:
         return False
-    if container.life is Life.STOPPED:
-        # Only a replacement that has not been seen could have earned it, and not with a call of the old container.
-        if node.log_shows_all_of(pod) and not starts_of(pod, container.name):
-            return False
-        if run.last_failure.at <= container.stopped_at + longest_call(ref):
+    if container.life is Life.STOPPED:  # Only a replacement that has not been seen could have earned it.
+        has_no_replacement = node.log_shows_all_of(pod) and not starts_of(pod, container.name)
+        if has_no_replacement or may_be_of_stopped_instance(ref, run):
             return False
     if probe.kind == "readiness" and probe.verdict.state not in (ProbeState.PASSING, ProbeState.UNKNOWN):
         if not _may_have_passed_unnoticed(ref):

@@ -1,6 +1,6 @@
 """A kubelet restart is announced once, whichever source shows it first, and changes no verdict by itself."""
 
-from probewatch.core.node import source_health
+from probewatch.core.node import attribution, source_health
 from probewatch.core.node.context import Node
 from probewatch.core.node.evidence import log as log_evidence
 from probewatch.core.node.reconcile import waiting as reconcile_waiting
@@ -41,6 +41,7 @@ def note(node: Node, at: float, evidence: str) -> None:
     suspect(node, at)
     for ref in node.all_probes():
         log_evidence.begin_anew(ref)
+        attribution.add_past_candidate(ref)  # The new kubelet logs each container's pass again.
         if run := ref.probe.run:
             run.streak = 0
             run.before_restart = run.failures

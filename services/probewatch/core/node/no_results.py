@@ -115,9 +115,9 @@ def _should_be_called(ref: ProbeRef) -> bool:
         return False  # It may have condemned the container, which then has its grace period.
     if probe.kind == "startup":
         return probe.verdict.state is ProbeState.WAITING
-    # Through 1.34 a restarted kubelet runs the startup probe again, and the others wait for it.
+    # The others wait for the startup probe. It may be running again, for a replacement or a restarted kubelet.
     startup = container.probes.get("startup")
-    return startup is None or startup.verdict.state is ProbeState.PASSING
+    return startup is None or startup.is_at_rest
 
 
 def _recover(ref: ProbeRef, at: float, state: Literal["errored", "stalled"], since: float) -> None:

@@ -67,7 +67,7 @@ class Basis(NamedTuple):
 
 def apply(ref: ProbeRef, event: Event, basis: Basis) -> bool:
     """Returns whether the verdict has changed from passing to not passing, or back."""
-    node, pod, _, probe = ref
+    node, pod, container, probe = ref
     old = probe.verdict
     move = MOVES.get((old.state, event))
     if move is None:
@@ -78,8 +78,11 @@ def apply(ref: ProbeRef, event: Event, basis: Basis) -> bool:
         basis = basis._replace(when=basis.when.not_before(old.changed.at + 0.001))
         if not old.is_sure:  # If the last change was a wrong guess, this one only corrects it.
             basis = basis._replace(presumed=True)
+        is_first_pass_of_instance = event is Event.PASSED and old.state is not ProbeState.FAILING
+        if is_first_pass_of_instance and old.passed_by > container.changed.earliest:
+            basis = basis._replace(presumed=True)  # It may have been announced already, as the last instance's.
         _ANNOUNCERS[move.announces](ref, basis)
-        new = replace(new, is_first=False)
+        new = replace(new, is_first=False, passed_by=basis.when.latest if new.passes else old.passed_by)
     if has_turned:
         new = replace(new, changed=basis.when, is_sure=not (basis.guessed or basis.presumed))
     if event is Event.CONDEMNED:
@@ -123,6 +126,7 @@ def confirm(ref: ProbeRef) -> None:
 def announce_pass_of_stopped_instance(ref: ProbeRef, basis: Basis) -> None:
     """The container stopped before anything showed that the pass was its own. The present verdict stays."""
     _announce_passed(ref, basis)
+    ref.probe.verdict = replace(ref.probe.verdict, passed_by=basis.when.latest)
     if ref.probe.run and ref.probe.run.last_failure.at < basis.when.at:
         ref.probe.run = None
 

@@ -63,7 +63,10 @@ def report(node: Node, pod: Pod, container: Container, view: PodView, status: Co
     born_at = max(born_at - ROUNDING, ended.started_at or 0)
     if ended.reason == RESTARTING_ALL:  # That record has no times.
         born_at = max(born_at, container.last_life.earliest)
-    life = _lifetime(container, ended, born_at, Moment.in_second(ended.finished_at or started_at, at))
+    died = Moment.in_second(ended.finished_at or started_at, at)
+    if not ended.finished_at:  # Only the replacement's start bounds it.
+        died = Moment.between(min(born_at, died.earliest), died.latest, died.at)
+    life = _lifetime(container, ended, born_at, died)
     cause = _find_cause(node, container, life)
     if unseen:
         cause = cause._replace(evidence=(*cause.evidence, f"{unseen} earlier restarts were not seen one by one"))

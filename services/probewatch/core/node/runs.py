@@ -10,7 +10,7 @@ from probewatch.contracts.records import digest
 from probewatch.core.failure_classes import MAX_CLASSES, classify
 from probewatch.core.node.context import ProbeRef
 from probewatch.core.node.moments import Moment
-from probewatch.core.node.state import Pause, ProbeState, Run
+from probewatch.core.node.state import Life, Pause, ProbeState, Run
 from probewatch.core.node.tallies import accrue, urgent_tally_at
 from probewatch.core.node.timing import CALL_SLACK, LONGEST_VERDICT_DELAY
 
@@ -114,6 +114,12 @@ def longest_wait(ref: ProbeRef) -> float:
 
 def longest_call(ref: ProbeRef) -> float:
     return (ref.probe.spec.timeout if ref.probe.spec else UNKNOWN_PERIOD) + CALL_SLACK
+
+
+def may_be_of_stopped_instance(ref: ProbeRef, run: Run) -> bool:
+    """A call that was under way when the container stopped can still fail."""
+    container = ref.container
+    return container.life is Life.STOPPED and run.last_failure.at <= container.stopped_at + longest_call(ref)
 
 
 def detach_last_failures(ref: ProbeRef, count: int) -> Run | None:

@@ -33,6 +33,7 @@ class Verdict(Struct, frozen=True, gc=False):
     is_first: bool = True  # No change of this probe has been announced yet.
     was_passing: bool = False  # It was, when the last instance of the container stopped.
     condemned_at: float = 0  # The kubelet counts failures anew from here.
+    passed_by: float = 0  # The last pass that was announced came no later than this.
 
     @property
     def passes(self) -> bool:

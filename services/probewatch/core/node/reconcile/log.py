@@ -56,7 +56,8 @@ def logged_success(ref: ProbeRef, at: float) -> None:
     if run and spec and run.streak == spec.threshold and at - run.last_failure.at <= USUAL_VERDICT_DELAY:
         if ref.probe.kind == "readiness" and ref.probe.verdict.state is ProbeState.PASSING and run.exact:
             apply_change(ref, False, Basis(run.last_failure, LOG))
-    if spec and ref.probe.logged.success_streak >= spec.success_threshold and not ref.probe.verdict.passes:
+    # The success that reaches the threshold is still to get its verdict, so only a later one proves an earlier line.
+    if spec and ref.probe.logged.success_streak > spec.success_threshold and not ref.probe.verdict.passes:
         take_line(ref, Moment.between(ref.probe.verdict.changed.earliest, at - 2 * USUAL_VERDICT_DELAY))
 
 

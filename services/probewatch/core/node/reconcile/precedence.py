@@ -3,7 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
-from probewatch.core.node import attribution, containers, source_health
+from probewatch.core.node import attribution, containers, runs, source_health
 from probewatch.core.node import probe as probe_table
 from probewatch.core.node.context import Node, ProbeRef
 from probewatch.core.node.moments import Moment
@@ -88,9 +88,11 @@ def announce_if_never_ready(ref: ProbeRef, source: str) -> None:
     run = ref.probe.run
     spec = ref.probe.spec
     is_waiting = ref.probe.kind == "readiness" and ref.probe.verdict.state is ProbeState.WAITING
-    if is_waiting and run and spec and run.streak >= spec.threshold and not attribution.lines_of(ref):
-        if ref.probe.crosscheck.counted_change is None:
-            probe_table.apply(ref, Event.FAILED, Basis(run.last_failure, source))
+    if not (is_waiting and run and spec) or run.streak < spec.threshold:
+        return
+    may_have_passed = attribution.lines_of(ref) or ref.probe.crosscheck.counted_change
+    if not (may_have_passed or runs.may_be_of_stopped_instance(ref, run)):
+        probe_table.apply(ref, Event.FAILED, Basis(run.last_failure, source))
 
 
 def resume_after_kill(ref: ProbeRef, result_since: float) -> None:

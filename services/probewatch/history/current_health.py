@@ -22,7 +22,8 @@ from probewatch.core.problems.blockage import FIRST_MINUTE
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.problems.conditions import began_at
 from probewatch.core.problems.report import Found, Rank, members_by_reason, problem_of, rank_of
-from probewatch.core.problems.workloads import own_troubles
+from probewatch.core.problems.state import WorkloadHealth
+from probewatch.core.problems.workloads import own_troubles, starting_pods
 from probewatch.core.schedule import Schedule
 
 MAX_WORKLOADS = 200_000
@@ -49,6 +50,7 @@ class CurrentHealth:
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
         self._unranked: set[str] = set()
+        self._starting: dict[str, int] = {}  # To count them for each request would visit every pod of a storm.
         self._reviews = Schedule()  # Time alone makes a shortage a problem, and ends a silence.
         self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
         self.checks = Schedule()  # It says when a workload's timeline is to be checked against its states.
@@ -116,8 +118,12 @@ class CurrentHealth:
         self.awaits_check.add(key)
         self.checks.set(key, self.assessment.now + CHECK_AFTER)
 
-    def rank(self, deadline: float) -> bool:
-        """Ranks the workloads that have changed, until the monotonic deadline. Returns whether all are done."""
+    @property
+    def is_ranked(self) -> bool:
+        return not self._unranked
+
+    def rank(self, deadline: float) -> None:
+        """Ranks the workloads that have changed, until the monotonic deadline."""
         now = self.assessment.now
         self.take_touched()
         while self._unranked:
@@ -125,7 +131,10 @@ class CurrentHealth:
             workload = self.health.workloads.get(key)
             ranks = []
             review_at = []
+            self._starting.pop(key, None)
             if workload:
+                if starting := starting_pods(self.health, workload, now):
+                    self._starting[key] = starting
                 review_at += [each.due_at for each in own_troubles(self.health, workload)]
                 for reason, members in members_by_reason(self.health, workload, now).items():
                     found = Found(self.cluster, self.health, workload, reason, members, now)
@@ -140,7 +149,10 @@ class CurrentHealth:
                 self._ranks[key] = tuple(ranks)
             if time.monotonic() > deadline:
                 break
-        return not self._unranked
+
+    def starting_in(self, workload: WorkloadHealth) -> int:
+        """Its pods that were not ready, and no problem yet, when it was last ranked."""
+        return self._starting.get(f"{workload.namespace}/{workload.name}", 0)
 
     def problem(self, rank: Rank) -> Problem | None:
         """It is None if the problem has ended since it was ranked."""

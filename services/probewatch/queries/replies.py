@@ -1,7 +1,7 @@
 """Puts an assessment's answers about a scope into replies, each with what it rests on."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import TYPE_CHECKING
 
 from probewatch.contracts.answers import Finding, Incident, Problem
@@ -25,7 +25,8 @@ DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left 
 def problems_reply(assessment: Assessment, scope: Scope) -> Reply[Problem]:
     scope = scope.within(assessment.health)
     problems = [each for each in assessment.problems() if scope.has(each.namespace, name_of(each))]
-    return Reply[Problem](items=problems, basis=unsure_if_empty(basis_of_problems(assessment, scope), scope))
+    basis = basis_of_problems(assessment, scope, lambda each: starting_pods(assessment.health, each, assessment.now))
+    return Reply[Problem](items=problems, basis=unsure_if_empty(basis, scope))
 
 
 def incidents_reply(assessment: Assessment, scope: Scope, since: float) -> Reply[Incident]:
@@ -51,36 +52,31 @@ def basis_of(assessment: Assessment, unsure: list[str]) -> Basis:
     return Basis(source=assessment.source, time=to_datetime(assessment.now), unsure=unsure, limits=[*assessment.limits])
 
 
-def basis_of_problems(assessment: Assessment, scope: Scope) -> Basis:
+def basis_of_problems(assessment: Assessment, scope: Scope, starting_in: Callable[[WorkloadHealth], int]) -> Basis:
+    """`starting_in` counts a workload's pods that are not ready, and are no problem yet."""
     basis = basis_of(assessment, assessment.reasons_to_be_unsure())
     health = assessment.health
+    workloads: Collection[WorkloadHealth] = health.workloads.values()
     if scope == Scope():
         basis.pods = health.pod_count
-        basis.workloads = len(health.workloads)
         basis.nodes = health.node_count
-        basis.limits += remarks_on(health, health.workloads.values())
-        basis.limits[:0] = _starting(assessment, health.workloads.values())
-        return basis
-    workloads = scope.within(health).among(health.workloads.values())
-    pods = [pod for workload in workloads for pod in workload.pods.values()]
-    basis.limits += remarks_on(health, workloads)
-    basis.limits[:0] = _starting(assessment, workloads)
-    basis.pods = len(pods)
+    else:
+        workloads = scope.within(health).among(workloads)
+        pods = [pod for workload in workloads for pod in workload.pods.values()]
+        basis.pods = len(pods)
+        basis.nodes = len({pod.node for pod in pods if pod.node})
     basis.workloads = len(workloads)
-    basis.nodes = len({pod.node for pod in pods if pod.node})
+    basis.limits += remarks_on(health, workloads)
+    if starting := sum(map(starting_in, workloads)):
+        basis.limits.insert(0, f"{counted(starting, 'pod')} {'is' if starting == 1 else 'are'} {STILL_STARTING}")
     return basis
-
-
-def _starting(assessment: Assessment, workloads: Iterable[WorkloadHealth]) -> list[str]:
-    count = sum(starting_pods(assessment.health, each, assessment.now) for each in workloads)
-    return [f"{counted(count, 'pod')} {'is' if count == 1 else 'are'} {STILL_STARTING}"] if count else []
 
 
 def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[str]) -> Basis:
     """`troubled` has the keys of the workloads that there is evidence about. Some may have no pod left."""
     basis = basis_of(assessment, assessment.faults)
-    keys = assessment.health.workloads.keys() | set(troubled)
-    basis.workloads = len(scope.within(assessment.health).keys_among(keys))
+    scope = scope.within(assessment.health)
+    basis.workloads = len({*scope.keys_among(assessment.health.workloads), *scope.keys_among(troubled)})
     basis.limits += assessment.limits_of_advice
     sources = Counter(node.source for name, node in assessment.health.nodes.items() if name and node.source)
     if sources["collector"] and not is_from_one_look(assessment):

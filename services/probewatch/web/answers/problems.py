@@ -17,7 +17,7 @@ from probewatch.web.answers.basis import joined_basis
 from probewatch.web.answers.pods import live_pods
 from probewatch.web.parameters import ParameterError, from_cursor, to_cursor
 
-TIME_PER_REQUEST = 0.05
+TIME_PER_REQUEST = 0.03
 TIME_PER_TURN = 0.01
 REST = 0.1
 MAX_LISTINGS = 16
@@ -40,19 +40,25 @@ class Problems:
             self._rank(None, TIME_PER_TURN)
             await asyncio.sleep(REST)
 
-    def _rank(self, cluster: str | None, seconds: float) -> bool:
+    def _rank(self, cluster: str | None, seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        are_done = [present.rank(deadline) for present in self._writer.presents_of(cluster)]
-        return all(are_done)
+        for present in self._writer.presents_of(cluster):
+            present.rank(deadline)
+
+    def ranks(self, selection: Selection) -> list[Rank]:
+        self._rank(selection.cluster, TIME_PER_REQUEST)
+        lists = [_ranks_of(present, selection) for present in self._writer.presents_of(selection.cluster)]
+        return lists[0] if len(lists) == 1 else sorted(chain(*lists))
 
     def listing(self, selection: Selection) -> tuple[list[Rank], Basis]:
         scope = selection.scope
-        is_ranked = self._rank(selection.cluster, TIME_PER_REQUEST)
-        basis = joined_basis(self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope))
-        if not is_ranked:
+        ranks = self.ranks(selection)
+        basis = joined_basis(
+            self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope, each.starting_in)
+        )
+        if not all(present.is_ranked for present in self._writer.presents_of(selection.cluster)):
             basis.unsure.append(UNRANKED)
-        lists = [_ranks_of(present, selection) for present in self._writer.presents_of(selection.cluster)]
-        return lists[0] if len(lists) == 1 else sorted(chain(*lists)), unsure_if_empty(basis, scope)
+        return ranks, unsure_if_empty(basis, scope)
 
     def of(self, ranks: list[Rank]) -> list[Problem]:
         return list(filter(None, (self._writer.presents[rank.cluster].problem(rank) for rank in ranks)))

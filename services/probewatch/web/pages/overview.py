@@ -43,6 +43,11 @@ class Outage(NamedTuple):
     problem_count: int
 
 
+class _Group(NamedTuple):
+    incident: Incident
+    ranks: list[Rank]
+
+
 def unseen_nodes(writer: HistoryWriter, cluster: str | None) -> list[UnseenNode]:
     """Those that are not ready come first, and then those whose agent is silent."""
     found = []
@@ -78,7 +83,9 @@ def overview(
         context |= {"down": moment.conditions["down"], "degraded": moment.conditions["degraded"]}
     else:
         ranks, basis = problems.listing(selection._replace(until=None))
-        impacts = {(each.cluster, each.namespace, each.workload): each.impact for each in ranks if not each.is_warning}
+        impacts = {
+            f"{each.cluster}/{each.namespace}/{each.workload}": each.impact for each in ranks if not each.is_warning
+        }
         down = sum(IMPACTS[each] == "down" for each in impacts.values())
         context |= {"down": down, "degraded": len(impacts) - down}
         context["unseen_nodes"] = unseen_nodes(writer, selection.cluster)
@@ -97,7 +104,8 @@ def overview(
     except (HistoryError, TooSlowError) as error:  # The problems come from memory, and are still worth showing.
         basis.unsure.append(f"Incidents, availability or the latest changes may be missing: {error}")
     groups = _grouped(ranks, past.with_the_labels(writer, selection, lasting[:MOST_LASTING]))
-    shown = groups[asking.filters.skip : asking.filters.skip + PAGE_SIZE]
+    page = groups[asking.filters.skip : asking.filters.skip + PAGE_SIZE]
+    shown = [each if isinstance(each, _Group) else (None, [each]) for each in page]
     outages = [Outage(incident, problems_of(own[:MOST_MEMBERS]), len(own)) for incident, own in shown]
     return basis, context | {
         "outages": outages,
@@ -108,25 +116,30 @@ def overview(
     }
 
 
-def _grouped(ranks: list[Rank], lasting: list[Incident]) -> list[tuple[Incident | None, list[Rank]]]:
-    """An incident takes the place of its worst problem. One whose problems have all ended comes last."""
+def _grouped(ranks: list[Rank], lasting: list[Incident]) -> list[_Group | Rank]:
+    """An incident takes the place of its worst problem. One whose problems have all ended comes last.
+
+    A problem that is in no incident stands for itself, since a storm has too many to make a group of each.
+    """
     incidents_of: dict[tuple[str, str, str], list[int]] = {}
     for number, incident in enumerate(lasting):
         for each in incident.workloads:
             incidents_of.setdefault((incident.cluster, each.namespace, each.workload), []).append(number)
-    groups: list[tuple[Incident | None, list[Rank]]] = []
-    members: dict[int, list[Rank]] = {}
+    # An incident cannot hold the problems of the workloads that it does not name, and must not be lost among them.
+    widest: list[_Group | Rank] = []
+    others: list[_Group | Rank] = []
+    groups: dict[int, _Group] = {}
     for rank in ranks:
         numbers = incidents_of.get((rank.cluster, rank.namespace, rank.workload))
         if not numbers or rank.is_warning:
-            groups.append((None, [rank]))
+            others.append(rank)
             continue
         # Where a workload is in two incidents, its node's takes the problem that the node causes.
         number = min(numbers, key=lambda each: (lasting[each].scope == "node") != (rank.reason == "node"))
-        if number not in members:
-            members[number] = []
-            groups.append((lasting[number], members[number]))
-        members[number].append(rank)
-    # It cannot hold the problems of the workloads that it does not name, and must not be lost among them.
-    groups.sort(key=lambda group: not (group[0] and group[0].workloads_affected > len(group[0].workloads)))
-    return groups + [(incident, []) for number, incident in enumerate(lasting) if number not in members]
+        if number not in groups:
+            incident = lasting[number]
+            groups[number] = _Group(incident, [])
+            names_only_some = incident.workloads_affected > len(incident.workloads)
+            (widest if names_only_some else others).append(groups[number])
+        groups[number].ranks.append(rank)
+    return widest + others + [_Group(each, []) for number, each in enumerate(lasting) if number not in groups]

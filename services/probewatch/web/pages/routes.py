@@ -85,7 +85,7 @@ def page_routes(writer: HistoryWriter, problems: Problems, findings: Findings, r
             basis.unsure = context["moment"].doubts
             context |= {"problems": found[:PAGE_SIZE], "problem_count": len(found), "unseen_nodes": []}
         else:
-            ranks, _ = problems.listing(selection._replace(until=None))
+            ranks = problems.ranks(selection._replace(until=None))
             unseen = [each for each in unseen_nodes(writer, filters.cluster) if each.node == filters.node]
             context |= {"problems": problems.of(ranks[:PAGE_SIZE]), "problem_count": len(ranks), "unseen_nodes": unseen}
         basis.unsure += writer.doubts_about_span(selection.since, selection.until)

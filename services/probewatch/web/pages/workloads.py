@@ -29,7 +29,7 @@ CELLS = 60
 FEW = 500  # A table of no more than these is sorted for each request.
 AT_ONCE = 300
 MAX_ORDERS = 16
-TIME_TO_SORT = 0.1  # The rest is done in the background, and the page asks again by itself.
+TIME_TO_SORT = 0.1  # The rest is done in the background, and so is nearly all while the input has a backlog.
 RENEW_AFTER = 10.0
 FORGET_AFTER = 900.0
 
@@ -141,7 +141,7 @@ class Workloads:
         if known is None or time.monotonic() - known.made_at > FORGET_AFTER:
             known = _Sorted()
             steps = _sort(known, asking, meter)
-            deadline = time.monotonic() + TIME_TO_SORT
+            deadline = time.monotonic() + (0 if self._writer.is_catching_up else TIME_TO_SORT)
             if any(done > FEW and time.monotonic() > deadline for done in steps):
                 known.renewal = asyncio.create_task(self._go_on(known, steps))
         elif not (known.renewal or (known.is_whole and self._may_stay(known))):

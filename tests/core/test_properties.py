@@ -26,8 +26,8 @@ HARD_VARIED_SEEDS += (600672, 600998, 601156)
 HARD_VARIED_SEEDS += (601355, 601919)  # A replacement's first pass is taken for another instance's or container's.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
-# A startup probe errors and passes, the agent forgets a run of failures, or a call fails after its pod has stopped.
-HARD_ENDING_SEEDS = (19, 30, 59, 600772)
+HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
+HARD_ENDING_SEEDS += (600772, 602272)  # A failure is learnt of after its pod has stopped, or its startup has passed.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]

@@ -7,7 +7,9 @@ import math
 from typing import Literal
 
 from probewatch.contracts.records import digest
+from probewatch.core.node import runs
 from probewatch.core.node.context import Node, ProbeRef
+from probewatch.core.node.moments import Moment
 from probewatch.core.node.state import Pod, ProbeState
 from probewatch.core.node.tallies import accrue, urgent_tally_at
 from probewatch.core.pods import ProbeSpec
@@ -50,8 +52,12 @@ def review(node: Node, pod: Pod) -> None:
 
 
 def _review_finished_startup_probe(ref: ProbeRef) -> None:
-    """It is not called again, so no later result will show that it can run. Its pass is that result."""
+    """It is not called again, so no later result will end its failures or its errors. Its pass is that result."""
     probe = ref.probe
+    if probe.run and probe.spec and ref.node.status_is_current and (claim := probe.crosscheck.claim):
+        last = probe.run.last_failure
+        if claim.passing and ref.node.state.now - last.latest > _patience(probe.spec):  # They were counted late.
+            runs.end(ref, Moment.between(last.earliest, last.latest + probe.spec.period))
     if probe.errored_at is None and probe.stalled_at is None:
         return
     passed = probe.verdict.changed

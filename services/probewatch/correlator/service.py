@@ -13,6 +13,7 @@ from probewatch.contracts.cloud_events import incident_headers
 from probewatch.core.incidents.fold import FoldState, IncidentFold
 from probewatch.correlator.forwarder import forward
 from probewatch.runtime import metrics
+from probewatch.runtime.memory import return_large_buffers
 from probewatch.runtime.service import together
 from probewatch.settings import Settings
 
@@ -41,6 +42,7 @@ STAGE = Stage("correlator", "cluster-changes", "correlator-state", Clusters)
 
 
 async def run(settings: Settings) -> None:
+    return_large_buffers()
     async with Producer(settings) as producer:
         partitions = await producer.dependency.retry(lambda: check_topics(settings, STAGE))
         worker = Worker(settings, producer, STAGE)

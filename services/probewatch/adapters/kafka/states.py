@@ -15,6 +15,7 @@ from collections.abc import Awaitable, Callable, Iterable
 from msgspec import DecodeError
 
 from probewatch.adapters.kafka.follower import Follower
+from probewatch.adapters.kafka.latest_values import Item, LatestValues
 from probewatch.adapters.kafka.reader import Stored
 from probewatch.contracts.states import (
     KINDS,
@@ -45,7 +46,7 @@ class _Partition:
     def __init__(self) -> None:
         self.hashes: dict[bytes, int] = {}  # These are of the latest value of each key that has one.
         self.digests = defaultdict[str, int](int)
-        self.waiting: dict[bytes, bytes | None] = {}
+        self.waiting = LatestValues()
         self.progress: Progress | None = None  # This is the latest that the records agreed with.
         self.differs_since: float | None = None
 
@@ -54,11 +55,14 @@ class _Partition:
         if value is not None:
             self.hashes[key] = hash_of(key, value)
             self.digests[cluster] ^= self.hashes[key]
-        self.waiting[key] = value
+        self.waiting.put(key, value)
+
+    def keys(self) -> set[bytes]:
+        return self.hashes.keys() | self.waiting.keys()
 
     def begin_again(self) -> None:
         """Each key counts as deleted unless it is read again."""
-        self.waiting = dict.fromkeys([*self.hashes, *self.waiting])
+        self.waiting = LatestValues((key, None) for key in self.keys())
         self.hashes = {}
         self.digests.clear()
         self.differs_since = None
@@ -104,7 +108,7 @@ class StateReader:
         """Where the records cannot be proved whole, they are still the best that there is, and `freshness` says so."""
         await self._follower.read_to_the_end()
         for partition in self._partitions.values():
-            await self._pass_on(partition, time.time())
+            await self._pass_on(partition.waiting.take(), time.time())
 
     @property
     def trouble(self) -> str | None:
@@ -197,7 +201,7 @@ class StateReader:
                 self._read_again(number)
             return
         partition.differs_since = None
-        await self._pass_on(partition, progress.folded_until)
+        await self._pass_on(partition.waiting.take(), progress.folded_until)
         partition.progress = progress
         if progress.partitions > len(self._follower.ends_at_connect):
             self._follower.reconnect()
@@ -216,22 +220,18 @@ class StateReader:
             return
         self._count = progress.partitions
         for number in [number for number in self._partitions if number >= self._count]:
-            self._held += [*self._partitions[number].hashes, *self._partitions[number].waiting]
+            self._held += self._partitions[number].keys()
             del self._partitions[number]
             self.is_loaded.clear()
 
     async def _remove_what_the_topic_lacks(self, at: float) -> None:
-        gone = _Partition()
-        gone.waiting = dict.fromkeys(self._held)
+        held = dict.fromkeys(self._held)
         self._held = []
-        await self._pass_on(gone, at)
+        await self._pass_on(held.items(), at)
 
-    async def _pass_on(self, partition: _Partition, at: float) -> None:
-        waiting = partition.waiting
-        partition.waiting = {}
+    async def _pass_on(self, items: Iterable[Item], at: float) -> None:
         updates = []
-        for key in list(waiting):
-            value = waiting.pop(key)  # The bytes of a whole cluster are freed as its states are taken in.
+        for key, value in items:
             has_moved = value is None and any(key in other.hashes for other in self._partitions.values())
             if not has_moved and (update := self._decode(key, value, at)):
                 updates.append(update)

@@ -241,12 +241,23 @@ def _add_to_pod(status: PodStatus, trouble: Trouble, change: Change, when: When)
         trouble.verdict_at = when.at  # The time that it spent under its startup probe does not count against it.
     elif trouble.kind == "stuck":
         trouble.verdict_at = when.at
+    elif trouble.kind == "startup_failed":
+        trouble.ended_at = _started_since(status, trouble)
     has_never_been_ready = trouble.kind == "never_ready" or (
         change.kind == "found_unready" and not status.has_been_ready
     )
     if has_never_been_ready and trouble.reason != "node":
         trouble.due_at = min(started_at + FIRST_MINUTE, LATEST_TIME)
     status.troubles = _with(status.troubles, trouble, change, when)
+
+
+def _started_since(status: PodStatus, kill: Trouble) -> float | None:
+    """After an API outage a kill is reported late, when a replacement may already have passed its startup probe."""
+    same = (each for each in status.troubles if (each.kind, each.container) == (kill.kind, kill.container))
+    times = [each.ended_at for each in same if each.ended_at is not None]
+    if status.ready:
+        times.append(status.changed_at)
+    return min((max(time, kill.changed_at) for time in times if time + ROUNDING >= kill.changed_at), default=None)
 
 
 def _with(troubles: Troubles, new: Trouble, change: Change, when: When) -> Troubles:

@@ -5,6 +5,7 @@ Those of the default span are remembered, and renewed in the background, so that
 
 import asyncio
 import time
+from bisect import bisect_left
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -69,8 +70,8 @@ class Findings:
         place = from_cursor(filters.cursor, _Place) or _Place("", "", 0)
         reply = Reply[Finding](items=[], basis=self._basis(selection))
         unreviewed = 0
-        workloads = [each for each in self._workloads(selection) if each >= place[:2]]
-        for count, workload in enumerate(workloads):
+        workloads = self._workloads(selection)
+        for count, workload in enumerate(workloads[bisect_left(workloads, place[:2]) :]):
             has_time = not count or time.monotonic() < deadline
             review = self._review(workload, filters, selection, has_time=has_time, may_be_late=may_be_late)
             if review is None and may_be_late:

@@ -30,8 +30,9 @@ from probewatch.settings import Settings
 TOPICS = ("changes", "summaries", "incidents")
 COMMIT_EVERY = 1.0
 CHECK_CORRELATOR_EVERY = 10.0
-MOST_UNCOMMITTED = 2000  # Every request waits for a commit, and its time grows with its records.
-RECORDS_AT_ONCE = 100  # A request needs several turns of the event loop, so each turn must be short.
+MOST_UNCOMMITTED = 1000  # Every request waits for a commit, and its time grows with its records.
+RECORDS_AT_ONCE = 100
+PAUSE = 0.001  # A request needs several turns of the event loop, and they all fit into this.
 LONG_BACKLOG = 10_000
 NO_CORRELATOR = "No correlator is running, so incidents are neither begun nor ended."
 
@@ -72,6 +73,7 @@ class KafkaInput:
         self.writer.refresh = self._refresh
         self._clusters = set(settings.clusters)
         self._uncommitted = 0
+        self._pausing = asyncio.Lock()
         held = chain.from_iterable(each.health.keys(each.cluster) for each in self.writer.presents.values())
         self._states = StateReader(settings, self._update, self._is_wanted, held=held)
         self._followers = {topic: self._follower_of(topic) for topic in TOPICS}
@@ -100,7 +102,13 @@ class KafkaInput:
         if read_until := self._followers["changes"].known_until:
             reports.add_blindness(self.writer.database, milliseconds(read_until), milliseconds(time.time()))
 
+    async def _let_requests_pass(self) -> None:
+        """The topics take turns, since otherwise one's records would fill the pause of another."""
+        async with self._pausing:
+            await asyncio.sleep(PAUSE)
+
     async def _update(self, updates: list[Update]) -> None:
+        await self._let_requests_pass()
         for update in updates:
             self.writer.update(update)
 
@@ -108,6 +116,7 @@ class KafkaInput:
         """Nothing may be committed between these rows and the move of their place, which follows at once."""
         if self._uncommitted >= MOST_UNCOMMITTED:
             self.writer.commit()
+        await self._let_requests_pass()
         while not self.writer.has_room:  # noqa: ASYNC110 - the records wait in Kafka
             await asyncio.sleep(ASK_EVERY)
         for stored in records:

@@ -24,6 +24,7 @@ HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 40
 # In these, an outage hides a replacement's startup probe or a wrong guess, or an exit has no time.
 HARD_VARIED_SEEDS += (600672, 600998, 601156)
 HARD_VARIED_SEEDS += (601355, 601919)  # A replacement's first pass is taken for another instance's or container's.
+HARD_VARIED_SEEDS += (606051,)  # Watching begins while a replacement has its predecessor's `started`.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.

@@ -30,7 +30,7 @@ from probewatch.settings import Settings
 TOPICS = ("changes", "summaries", "incidents")
 COMMIT_EVERY = 1.0
 CHECK_CORRELATOR_EVERY = 10.0
-MOST_UNCOMMITTED = 1000  # Every request waits for a commit, and its time grows with its records.
+MOST_UNCOMMITTED = 2000  # Every request waits for a commit, and its time grows with its records.
 RECORDS_AT_ONCE = 100
 PAUSE = 0.001  # A request needs several turns of the event loop, and they all fit into this.
 LONG_BACKLOG = 10_000

@@ -24,11 +24,11 @@ HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 40
 # In these, an outage hides a replacement's startup probe or a wrong guess, or an exit has no time.
 HARD_VARIED_SEEDS += (600672, 600998, 601156)
 HARD_VARIED_SEEDS += (601355, 601919)  # A replacement's first pass is taken for another instance's or container's.
-HARD_VARIED_SEEDS += (606051,)  # Watching begins while a replacement has its predecessor's `started`.
+HARD_VARIED_SEEDS += (606051, 608873)  # Status corrects the machine about a time long past.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
-HARD_ENDING_SEEDS += (600772, 602272, 603784)  # A failure is learnt of after its pod's end, or its startup's pass.
+HARD_ENDING_SEEDS += (600772, 602272, 603784, 608496)  # A failure is learnt of after its pod's end or its pass.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]

@@ -120,8 +120,7 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
         return change.when.latest if log_would_show_it else change.when.earliest
     is_disputed = claim is not None and claim.passing != verdict.passes
     if claim and is_disputed and crosscheck.claim_is_ahead:
-        may_have_been_inherited = probe.kind == "startup" and not claim.passing and container.restart_count
-        return container.changed.earliest if may_have_been_inherited else claim.due_at  # If so, it was never true.
+        return claim.changed.earliest
     if verdict.state is ProbeState.RECHECKING and (is_disputed or claim is None):
         # Status is no help until the new kubelet has judged it.
         if log_would_show_it:

@@ -13,6 +13,7 @@ from probewatch.core.observations import LogLevel
 T = TypeVar("T")
 MAX_PODS = 4096
 MAX_REMEMBERED = 16  # This bounds a pod's lists of container IDs, kills and unattributed lines.
+_AWAIT_AN_END = ("failing", "never_ready", "errored")
 
 
 def remember(items: list[T], item: T) -> None:
@@ -130,6 +131,8 @@ class ProbeRef(NamedTuple):
     probe: Probe
 
     def emit(self, kind: TransitionKind, time: float, **details: Any) -> None:
+        if self.pod.gone_at is not None and kind in _AWAIT_AN_END:
+            return  # The pod's end has been told, so nothing would end this. The counts still have it.
         spec = self.probe.spec
         container = self.container
         if kind in BAD or kind in DOUBTFUL:

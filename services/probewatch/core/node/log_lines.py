@@ -80,8 +80,7 @@ def _success(ref: ProbeRef, at: float) -> None:
 def _is_news(ref: ProbeRef, at: float) -> bool:
     """In a late log, a result can be older than what other sources have shown since."""
     is_overtaken = at <= ref.pod.log_overtaken_at and at < ref.probe.verdict.changed.latest
-    is_after_the_pod = ref.pod.gone_at is not None and at > ref.pod.gone_at  # Nothing would end what it begins.
-    return not (is_overtaken or is_after_the_pod) and at >= ref.node.sources.kubelet.restarted_at
+    return not is_overtaken and at >= ref.node.sources.kubelet.restarted_at
 
 
 def _about_pod(node: Node, pod: Pod, line: seen.PodLine) -> None:

@@ -116,9 +116,13 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
     log_would_show_it = node.log_shows_probes_of(pod)
     if verdict.state is ProbeState.UNKNOWN and container.running:
         return verdict.changed.earliest
+    is_disputed = claim is not None and claim.passing != verdict.passes
+    # A verdict that is dated only roughly is known to have held at just one moment, which may be the earliest.
+    since = max(verdict.changed.earliest, crosscheck.confirmed_at)
+    if is_disputed and not (verdict.is_sure or verdict.passes):
+        return since  # If the failure was a wrong guess, neither the log nor the counters will show a change.
     if (change := crosscheck.counted_change) and change.passing != verdict.passes and not change.undone:
         return change.when.latest if log_would_show_it else change.when.earliest
-    is_disputed = claim is not None and claim.passing != verdict.passes
     if claim and is_disputed and crosscheck.claim_is_ahead:
         return claim.changed.earliest
     if verdict.state is ProbeState.RECHECKING and (is_disputed or claim is None):
@@ -126,11 +130,7 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
         if log_would_show_it:
             return math.inf
         return crosscheck.may_have_changed_since or node.sources.counters.scraped_at or verdict.changed.latest
-    is_a_guessed_failure = not (verdict.is_sure or verdict.passes)  # If it is wrong, the log will never say so.
-    is_only_ahead_of_status = (crosscheck.claims_due or log_would_show_it) and not is_a_guessed_failure
-    if is_disputed and (node.sources.status.live or not is_only_ahead_of_status):
-        # A verdict that is dated only roughly is known to have held at just one moment, which may be the earliest.
-        since = max(verdict.changed.earliest, crosscheck.confirmed_at)
+    if is_disputed and (node.sources.status.live or not (crosscheck.claims_due or log_would_show_it)):
         if log_would_show_it:
             return max(since, node.sources.status.settles_at, node.sources.status.flicker.latest)
         if node.sources.counters.live and crosscheck.may_have_changed_since is None:

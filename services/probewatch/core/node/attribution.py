@@ -37,6 +37,10 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
                 candidates.append(Candidate(container.name, is_past=True, is_silent=container.changed.width > 0))
         if could_have_passed:
             candidates.append(Candidate(container.name, is_silent=verdict.passes))
+    if candidates and not succeeded:  # One that seems to have been passing may have failed in a line that was lost.
+        named = {candidate.name for candidate in candidates}
+        others = {ref.container.name for ref in refs if _has_just_succeeded(ref, at)} - named
+        candidates += [Candidate(name, is_silent=True) for name in sorted(others)]
     if candidates:
         remember(pod.unattributed, Unattributed(kind, at, Moment.exactly(at), candidates))
     return bool(candidates)
@@ -150,8 +154,13 @@ def _give(pod: Pod, line: Unattributed, owner: Candidate, swappable: list[Unattr
         if len(swappable) > 1:
             each.container_id = None
     pod.unattributed = [other for other in pod.unattributed if other is not line]
-    _exclude(pod, [other for other in pod.unattributed if other.probe == line.probe], owner.name, is_past=owner.is_past)
+    others = [other for other in pod.unattributed if other.probe == line.probe and not _may_repeat(other, owner)]
+    _exclude(pod, others, owner.name, is_past=owner.is_past)
     return Owned(owner, line, line.when)
+
+
+def _may_repeat(line: Unattributed, owner: Candidate) -> bool:
+    return owner.is_past and any(each.name == owner.name and each.may_repeat for each in line.candidates)
 
 
 def _exclude(pod: Pod, lines: list[Unattributed], name: str, *, is_past: bool = False) -> None:

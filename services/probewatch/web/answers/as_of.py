@@ -5,6 +5,7 @@ A workload's pods then are in its stays, and what was wrong with them is retold 
 
 import time
 from collections import Counter
+from itertools import takewhile
 from typing import NamedTuple, get_args
 
 from msgspec import structs
@@ -28,7 +29,10 @@ from probewatch.history.timelines.reading import Workload
 from probewatch.web.answers.availability import Meter
 
 CHANGES_LOOKED_BACK = 1500
-ALWAYS_RETOLD = 50
+# A large history is read from the disk, and a question is stopped after 2 s. Part of an answer is better than none.
+TIME_FOR_PHASES = 0.7
+FIRST_PAGE = 50
+TIME_FOR_FIRST_PAGE = 0.8
 TIME_TO_RETELL = 0.2
 _WORST_FIRST = get_args(Condition)
 
@@ -42,18 +46,22 @@ class Moment(NamedTuple):
 
 def as_of(database: Database, meter: Meter, workloads: list[Workload], within: Selection | None = None) -> Moment:
     """It is about the end of the meter's span. `within` can name a pod or a node."""
-    phases = [(each, meter.last_phase(each)) for each in workloads]
+    deadline = time.monotonic() + TIME_FOR_PHASES
+    in_time = takewhile(lambda _: time.monotonic() < deadline, workloads)
+    phases = [(each, meter.last_phase(each)) for each in in_time]
+    doubts = []
+    if unread := len(workloads) - len(phases):
+        doubts.append(f"{counted(unread, 'workload')} could not be read in time. Reload, or choose a namespace.")
     phases = [pair for pair in phases if pair[1].condition != "absent"]
     phases.sort(key=lambda pair: _WORST_FIRST.index(pair[1].condition) if pair[1].condition in _WORST_FIRST else 0)
     conditions = Counter[str](phase.condition for _, phase in phases)
     seen = [pair for pair in phases if pair[1].condition != "unknown"]
-    doubts = []
     if len(seen) < len(phases):
         doubts.append(f"{counted(len(phases) - len(seen), 'workload')} could not be seen at that moment.")
-    deadline = time.monotonic() + TIME_TO_RETELL
+    began = time.monotonic()
     problems = {}
     for number, (workload, phase) in enumerate(seen):
-        if number >= ALWAYS_RETOLD and time.monotonic() > deadline:
+        if time.monotonic() - began > (TIME_FOR_FIRST_PAGE if number < FIRST_PAGE else TIME_TO_RETELL):
             rest = counted(len(seen) - number, "workload")
             doubts.append(f"The problems of {rest} were not worked out. The worst come first. Choose a namespace.")
             break

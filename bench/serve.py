@@ -200,6 +200,8 @@ def in_a_storm(topics, served, cluster):
 
 
 def main(changes, pods, days, only):
+    if "rest" in only and changes < 13 * pods:  # Each pod has one change when it is found, and incidents need more.
+        raise SystemExit(f"A tenth of the history would have no incidents. Give at least {13 * pods} changes.")
     cluster = history.Cluster(pods)
     with tempfile.TemporaryDirectory(prefix="pw-") as name:
         folder = Path(name)

@@ -32,7 +32,7 @@ CHANGES_LOOKED_BACK = 1500
 # A large history is read from the disk, and a question is stopped after 2 s. Part of an answer is better than none.
 TIME_FOR_PHASES = 0.7
 FIRST_PAGE = 50
-TIME_FOR_FIRST_PAGE = 0.8
+TIME_FOR_FIRST_PAGE = 0.6
 TIME_TO_RETELL = 0.2
 _WORST_FIRST = get_args(Condition)
 

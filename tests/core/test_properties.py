@@ -26,6 +26,7 @@ HARD_VARIED_SEEDS += (600672, 600998, 601156)
 HARD_VARIED_SEEDS += (601355, 601919)  # A replacement's first pass is taken for another instance's or container's.
 HARD_VARIED_SEEDS += (606051, 608873)  # Status corrects the machine about a time long past.
 HARD_VARIED_SEEDS += (700727, 701057, 702699)  # A failure is wrongly guessed, or its line is lost.
+HARD_VARIED_SEEDS += (800424, 801024)  # Status is lost just as the counters show a change.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168)
 HARD_REPLACEMENT_SEEDS = (300616, 304904)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.

@@ -62,6 +62,9 @@ def _last_vouched(node: Node, pod: Pod) -> tuple[float, Source]:
     # The first list after an API outage is stale, so it vouches only for a pod that has been updated since.
     is_fresh = status.seen_at >= status.settles_at or pod.status_at > (status.listed_at or 0)
     by_status = status.seen_at if is_fresh else 0
+    is_ready_unseen = pod.ready and pod.changed_at > status.seen_at and not node.status_is_current
+    if is_ready_unseen and any(container.is_condemned for container in pod.containers.values()):
+        by_status = 0  # The pass may be a replacement's, whose startup probe has yet to pass.
     if not (pod.known_to_kubelet or node.status_is_current):
         return node.sources.kubelet.restart_noted_at, _status_source(node)
     if node.log_shows_all_of(pod):
@@ -130,7 +133,8 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
         if log_would_show_it:
             return math.inf
         return crosscheck.may_have_changed_since or node.sources.counters.scraped_at or verdict.changed.latest
-    if is_disputed and (node.sources.status.live or not (crosscheck.claims_due or log_would_show_it)):
+    is_ahead_of_status = log_would_show_it or (crosscheck.claims_due and crosscheck.may_have_changed_since is None)
+    if is_disputed and (node.sources.status.live or not is_ahead_of_status):
         if log_would_show_it:
             return max(since, node.sources.status.settles_at, node.sources.status.flicker.latest)
         if node.sources.counters.live and crosscheck.may_have_changed_since is None:

@@ -33,6 +33,7 @@ CHECK_CORRELATOR_EVERY = 10.0
 MOST_UNCOMMITTED = 2000  # Every request waits for a commit, and its time grows with its records.
 RECORDS_AT_ONCE = 100
 PAUSE = 0.001  # A request needs several turns of the event loop, and they all fit into this.
+PAUSE_EVERY = 0.04  # More often, and one busy reader would leave the input too little time.
 LONG_BACKLOG = 10_000
 NO_CORRELATOR = "No correlator is running, so incidents are neither begun nor ended."
 
@@ -74,6 +75,7 @@ class KafkaInput:
         self._clusters = set(settings.clusters)
         self._uncommitted = 0
         self._pausing = asyncio.Lock()
+        self._pause_at = 0.0
         held = chain.from_iterable(each.health.keys(each.cluster) for each in self.writer.presents.values())
         self._states = StateReader(settings, self._update, self._is_wanted, held=held)
         self._followers = {topic: self._follower_of(topic) for topic in TOPICS}
@@ -105,7 +107,9 @@ class KafkaInput:
     async def _let_requests_pass(self) -> None:
         """The topics take turns, since otherwise one's records would fill the pause of another."""
         async with self._pausing:
-            await asyncio.sleep(PAUSE)
+            if time.monotonic() >= self._pause_at:
+                await asyncio.sleep(PAUSE)
+                self._pause_at = time.monotonic() + PAUSE_EVERY
 
     async def _update(self, updates: list[Update]) -> None:
         await self._let_requests_pass()

@@ -2,7 +2,8 @@
 
 import random
 import re
-from itertools import pairwise
+from itertools import count, pairwise
+from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -12,6 +13,7 @@ from probewatch.contracts.states import NodeRecord, RevisionChange, StateKey, Tr
 from probewatch.contracts.times import HOUR, parse_time
 from probewatch.history.timelines import phases, reports
 from probewatch.queries.clock import Clock
+from probewatch.web.answers import as_of
 from probewatch.web.pages import workloads
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.history import InProcess, incident, listening, time_at
@@ -66,6 +68,24 @@ def test_a_first_start_counts_only_once_it_is_a_problem():
     assert seen(served, workload="mail") == (900, 0, 0, 1)
     assert [each["availability"] for each in served.items("availability")] == [0, 0, 1, 1]
     assert "cannot create its pods" in served.view("", until=time_at(200))
+
+
+@pytest.mark.parametrize(
+    ("seconds_a_step", "doubt"),
+    [(0.1, "workloads could not be read in time"), (0.04, "workloads were not worked out")],
+)
+def test_a_past_moment_that_takes_too_long_is_shown_in_part_and_says_so(monkeypatch, seconds_a_step, doubt):
+    served = InProcess()
+    for number in range(16):
+        served.add(*outage(100, 400, f"app{number}-1", workload=f"Deployment/app{number}"))
+    assert doubt not in served.view("", until=time_at(200))
+
+    slow_disk = SimpleNamespace(monotonic=count(step=seconds_a_step).__next__)
+    monkeypatch.setattr(as_of, "time", slow_disk)
+    page = served.view("", until=time_at(201))
+    assert doubt in page
+    assert "readiness probe" in page
+    assert "All is well" not in page
 
 
 def test_a_leader_with_standbys_is_not_degraded_and_labels_choose_workloads():

@@ -14,6 +14,8 @@ from probewatch.core.node.state import Life, Pod, ProbeState
 from probewatch.core.node.timing import LONGEST_VERDICT_DELAY, USUAL_VERDICT_DELAY
 from probewatch.core.observations import LogLevel
 
+TURN_JITTER = 0.2
+
 
 class OwnedFailure(NamedTuple):
     ref: ProbeRef
@@ -28,7 +30,8 @@ def find_owner(node: Node, pod: Pod, kind: ProbeKind, at: float) -> OwnedFailure
         return None
     sure = [ref for ref in candidates if _surely_earned_failure(ref)]
     if sure:  # Verdicts are logged in the order of their failures.
-        return OwnedFailure(min(sure, key=lambda ref: ref.probe.logged.result_at), guessed=False, presumed=False)
+        owner = min(sure, key=lambda ref: ref.probe.logged.result_at)
+        return OwnedFailure(owner, guessed=False, presumed=_may_have_been_replaced_unseen(owner))
     owner = max(candidates, key=lambda ref: ref.probe.logged.result_at)
     others = [ref for ref in refs if ref.container is not owner.container]
     guessed = len(candidates) > 1
@@ -46,8 +49,22 @@ def find_owner(node: Node, pod: Pod, kind: ProbeKind, at: float) -> OwnedFailure
 
 
 def _may_have_been_replaced_unseen(ref: ProbeRef) -> bool:
-    node, pod, container, _ = ref
-    return pod.view is None or (container.is_condemned and not node.log_shows_all_of(pod))
+    node, pod, container, probe = ref
+    if pod.view is None:
+        return True
+    if node.log_shows_all_of(pod):
+        return False
+    may_have_crashed = probe.kind == "readiness" and not node.status_is_current and not _has_failed_steadily(ref)
+    return container.is_condemned or may_have_crashed
+
+
+def _has_failed_steadily(ref: ProbeRef) -> bool:
+    """A run of failures goes on across a crash. That leaves a line that nothing explains, or a call out of turn."""
+    run = ref.probe.run
+    spec = ref.probe.spec
+    if run is None or spec is None or not ref.node.log_shows_probes_of(ref.pod):
+        return False
+    return abs(run.last_wait - spec.period) <= TURN_JITTER
 
 
 def _is_first_verdict_of_kubelet(ref: ProbeRef) -> bool:

@@ -179,7 +179,10 @@ def _announce_failed(ref: ProbeRef, basis: Basis) -> None:
             cause = "startup_probe"
         evidence = f"{probe.kind} probe failed {failures} times in a row ({basis.source})"
         was_alive = basis.when.width == 0 and (run.failure_class or "").startswith(("http_", "timeout"))
-        remember(container.kills, Kill(basis.when, cause, evidence, run.episode_id, basis.presumed, was_alive))
+        # A call that was under way when the last instance stopped can give the verdict, and then nothing is killed.
+        may_be_of_last_instance = basis.when.earliest <= container.stopped_at + runs.longest_call(ref)
+        presumed = basis.presumed or may_be_of_last_instance
+        remember(container.kills, Kill(basis.when, cause, evidence, run.episode_id, presumed, was_alive))
 
 
 def _announce_never_ready(ref: ProbeRef, basis: Basis) -> None:

@@ -36,6 +36,7 @@ def add_logged_failure(ref: ProbeRef, at: float, message: str) -> None:
     run = probe.run or begin(ref, at, exact=is_seen_whole)
     run.failures += 1
     run.streak += 1
+    run.last_wait = at - run.last_failure.at
     run.last_failure = Moment.exactly(at)
     run.message = message
     run.failure_class = failure_class

@@ -58,6 +58,7 @@ class Run(Struct):
     failures: int = 0
     streak: int = 0  # Those since the last pause, and under the present container and kubelet.
     before_restart: int = 0  # Those that an earlier kubelet counted.
+    last_wait: float = 0  # The time between the last two failures, if both were logged.
     crossed: bool = False  # It has reached the threshold.
     message: str | None = None
     failure_class: str | None = None
@@ -145,6 +146,7 @@ class Crosscheck(Struct, gc=False):
 
     confirmed_at: float = 0  # The probe's own results last showed that the verdict holds.
     may_have_changed_since: float | None = None  # From then on, the counters allow the opposite verdict.
+    unproved_change: Moment = NEVER  # Within these bounds they last allowed a change and a change back.
     counted_change: CountedChange | None = None  # The counters prove it. A better source may yet date it.
     claim: Claim | None = None
     claim_is_ahead: bool = False  # The claim is of a change that has not been announced.

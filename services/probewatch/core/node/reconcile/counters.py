@@ -68,6 +68,8 @@ def _confirm_by_counters(results: NewResults) -> None:
             undone = Moment.between(change.when.earliest, results.until, results.since)
             crosscheck.counted_change = replace(change, undone=undone)
         return
+    if crosscheck.may_have_changed_since is not None:
+        crosscheck.unproved_change = Moment.between(crosscheck.may_have_changed_since, results.since)
     crosscheck.may_have_changed_since = None
     crosscheck.confirmed_at = min(results.until, results.since + LOG_DELAY)
     probe_table.confirm(ref)

@@ -95,7 +95,10 @@ def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
         estimate = when.at if is_prompt else counted.when.at
         # One from before watching began was only assumed, and status hides a pass until the container has started.
         is_observed = counted.when.earliest >= pod.covered_from
-        when = Moment.between(max(when.earliest, counted.when.earliest if is_observed else 0), when.latest, estimate)
+        earliest = counted.when.earliest if is_observed else 0
+        if crosscheck.unproved_change.latest > when.earliest:  # A status that is late may be about that one.
+            earliest = min(earliest, crosscheck.unproved_change.earliest)
+        when = Moment.between(max(when.earliest, earliest), when.latest, estimate)
     crosscheck.claim_is_ahead = True
     may_have_been_told = when.earliest < pod.covered_from - STATUS_LAG  # That would have been by an earlier agent.
     _adopt_claim(ref, claim, Basis(when, STATUS, presumed=may_have_been_told))

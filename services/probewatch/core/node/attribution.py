@@ -30,7 +30,7 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
     for ref in succeeded if node.log_shows_probes_of(pod) and succeeded else refs:
         container = ref.container
         verdict = ref.probe.verdict
-        could_have_passed = _could_have_passed(ref, at)
+        could_have_passed = _could_have_passed(ref, at) and not _was_last_called_before_its_end(ref, at)
         # The line may have waited behind that of the container's death. A replacement that runs is the likelier owner.
         if at - container.stopped_at <= USUAL_VERDICT_DELAY and not (container.running and could_have_passed):
             if _could_have_passed_before_its_end(ref):
@@ -49,6 +49,12 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
 def _has_just_succeeded(ref: ProbeRef, at: float) -> bool:
     logged = ref.probe.logged
     return logged.success_streak > 0 and at - logged.result_at <= USUAL_VERDICT_DELAY
+
+
+def _was_last_called_before_its_end(ref: ProbeRef, at: float) -> bool:
+    """In exact mode a replacement's pass follows a success of its own."""
+    result_at = ref.probe.logged.result_at
+    return ref.node.log_shows_successes and at - USUAL_VERDICT_DELAY <= result_at <= ref.container.stopped_at
 
 
 def _could_have_passed_before_its_end(ref: ProbeRef) -> bool:

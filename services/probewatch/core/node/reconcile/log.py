@@ -26,6 +26,10 @@ def logged_failure_verdict(node: Node, pod: Pod, kind: ProbeKind, at: float) -> 
     if owner is None:
         if not failure_attribution.is_initial_value(node, pod, kind):
             source_health.doubt_log_about(node, pod)
+        if not (node.log_shows_all_of(pod) or node.status_is_current):
+            # A container may have passed and been replaced unseen, and its replacement then passes too.
+            for ref in node.probes_of(pod):
+                attribution.add_past_candidate(ref)
         return
     ref = owner.ref
     if kind == "readiness":

@@ -151,6 +151,7 @@ class Crosscheck(Struct, gc=False):
     claim: Claim | None = None
     claim_is_ahead: bool = False  # The claim is of a change that has not been announced.
     claims_due: int = 0  # Announced changes that status has yet to show.
+    last_due: CountedChange | None = None  # The last change that another source announced before status did.
 
 
 class Probe(Struct):

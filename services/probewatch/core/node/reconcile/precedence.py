@@ -8,7 +8,7 @@ from probewatch.core.node import probe as probe_table
 from probewatch.core.node.context import Node, ProbeRef
 from probewatch.core.node.moments import Moment
 from probewatch.core.node.probe import Basis, Event
-from probewatch.core.node.state import ProbeState
+from probewatch.core.node.state import CountedChange, ProbeState
 from probewatch.core.node.timing import LOG_DELAY, STATUS_LAG
 
 LOG = "kubelet log"
@@ -72,6 +72,7 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
         crosscheck.claims_due = 0
     elif basis.source != STATUS:
         crosscheck.claims_due += 1
+        crosscheck.last_due = CountedChange(passing, basis.when)
     crosscheck.claim_is_ahead = False
     crosscheck.counted_change = None
     crosscheck.may_have_changed_since = None

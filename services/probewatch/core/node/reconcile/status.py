@@ -116,7 +116,15 @@ def _adopt_claim(ref: ProbeRef, claim: Claim, basis: Basis) -> None:
         probe.crosscheck.claim_is_ahead = False
         probe.crosscheck.counted_change = None
     else:
-        apply_change(ref, claim.passing, basis)
+        apply_change(ref, claim.passing, basis._replace(presumed=basis.presumed or _may_be_a_repeat(ref, claim)))
+
+
+def _may_be_a_repeat(ref: ProbeRef, claim: Claim) -> bool:
+    """If the other source missed some changes, status was counted off against the wrong one, and now shows it too."""
+    told = ref.probe.crosscheck.last_due
+    if told is None or told.passing != claim.passing:
+        return False
+    return claim.is_dated and claim.changed.earliest <= told.when.latest
 
 
 def _believed_from(ref: ProbeRef, claim: Claim) -> float:

@@ -1,5 +1,6 @@
 """State over time, told as timelines: what counts as down, what is unknown, and what is kept."""
 
+import html
 import random
 import re
 from itertools import count, pairwise
@@ -11,6 +12,7 @@ import pytest
 from probewatch.alerter.workload_metrics import WorkloadMetrics
 from probewatch.contracts.states import NodeRecord, RevisionChange, StateKey, Trouble, Update
 from probewatch.contracts.times import HOUR, parse_time
+from probewatch.core.links import link
 from probewatch.history.timelines import phases, reports
 from probewatch.queries.clock import Clock
 from probewatch.web.answers import as_of
@@ -86,6 +88,19 @@ def test_a_past_moment_that_takes_too_long_is_shown_in_part_and_says_so(monkeypa
     assert doubt in page
     assert "readiness probe" in page
     assert "All is well" not in page
+
+
+def test_the_pages_of_a_workloads_changes_list_each_once():
+    served = InProcess()
+    changes = [each for start in range(10, 1260, 10) for each in outage(start, start + 5)]
+    served.add(*changes)
+    address = {"namespace": changes[0].namespace, "workload": changes[0].workload}
+    pages = [served.text(link("workload", **address))]
+    while older := re.search(r'href="([^"]+)" rel="next">Older changes', pages[-1]):
+        pages.append(served.text(html.unescape(older[1])))
+    listed = [re.findall(r'<tr id="change/(\w+)"', page) for page in pages]
+    assert list(map(len, listed)) == [100, 100, 50]
+    assert len({each for page in listed for each in page}) == 250
 
 
 def test_a_leader_with_standbys_is_not_degraded_and_labels_choose_workloads():

@@ -5,6 +5,7 @@ saved now and then with the last rows that they have seen, and after a restart t
 """
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -55,6 +56,7 @@ class HistoryWriter:
         self.retention = retention
         self.source = source
         self.save_input: Callable[[], None] = lambda: None  # It is called before each commit.
+        self.asked_at = -math.inf  # When a reader last asked a question, by the monotonic clock.
         self.refresh: Callable[[], None] = lambda: None  # It brings the time and the faults up to date.
         self.faults: list[str] = []  # These say why no cluster's present may be true.
         self.history_faults: list[str] = []  # These say why the history may lack the latest records.

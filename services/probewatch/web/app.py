@@ -1,8 +1,9 @@
 """Puts the routes together, and turns each error into an answer that says what to do."""
 
+import time
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import APIRouter, Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -36,9 +37,15 @@ def make_app(settings: Settings, writer: HistoryWriter, problems: Problems, find
         redirect_slashes=False,
     )
     renderer = Renderer(writer)
-    app.include_router(api_routes(writer, problems, findings))
-    app.include_router(rollout_routes(writer))
-    app.include_router(page_routes(writer, problems, findings, renderer))
+
+    async def note_question() -> None:
+        writer.asked_at = time.monotonic()
+
+    questions = APIRouter(dependencies=[Depends(note_question)])
+    questions.include_router(api_routes(writer, problems, findings))
+    questions.include_router(rollout_routes(writer))
+    questions.include_router(page_routes(writer, problems, findings, renderer))
+    app.include_router(questions)
 
     @app.get("/healthz", include_in_schema=False)
     @app.get("/readyz", include_in_schema=False)

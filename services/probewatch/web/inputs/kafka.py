@@ -30,7 +30,10 @@ from probewatch.settings import Settings
 TOPICS = ("changes", "summaries", "incidents")
 COMMIT_EVERY = 1.0
 CHECK_CORRELATOR_EVERY = 10.0
-MOST_UNCOMMITTED = 2000  # Every request waits for a commit, and its time grows with its records.
+# Large commits take in more records a second, but a question must wait until one ends.
+MOST_UNCOMMITTED = 4000
+MOST_UNCOMMITTED_WHILE_ASKED = 500
+ASKED_FOR = 1.0
 RECORDS_AT_ONCE = 100
 PAUSE = 0.001  # A request needs several turns of the event loop, and they all fit into this.
 PAUSE_EVERY = 0.04  # More often, and one busy reader would leave the input too little time.
@@ -118,7 +121,8 @@ class KafkaInput:
 
     async def _receive(self, topic: str, records: list[Stored]) -> None:
         """Nothing may be committed between these rows and the move of their place, which follows at once."""
-        if self._uncommitted >= MOST_UNCOMMITTED:
+        is_asked = time.monotonic() - self.writer.asked_at < ASKED_FOR
+        if self._uncommitted >= (MOST_UNCOMMITTED_WHILE_ASKED if is_asked else MOST_UNCOMMITTED):
             self.writer.commit()
         await self._let_requests_pass()
         while not self.writer.has_room:  # noqa: ASYNC110 - the records wait in Kafka

@@ -178,3 +178,8 @@ def _spread(since: float, until: float, count: int, width: int, axis: Axis) -> I
     last = min(until, axis.until)
     for at in range(int(first // width * width), math.ceil(last), width) if first < last else ():
         yield at, count * (min(last, at + width) - max(first, at)) / (until - since)
+
+
+def top(value: float, highest: float) -> float:
+    """How far from the top of a plot a value is drawn. The highest leaves a margin."""
+    return round(100 - 92 * min(max(0, value), highest) / highest, 1)

@@ -16,7 +16,7 @@ from probewatch.queries import downtime, wording
 from probewatch.queries.axis import Axis
 from probewatch.queries.labels import reason_in_words
 from probewatch.queries.page import environment, style_sheet
-from probewatch.web.pages import words
+from probewatch.web.pages import charts, words
 from probewatch.web.pages.asking import PRESETS, Asking, pinned
 
 MAX_NAMESPACES_OFFERED = 300
@@ -44,6 +44,7 @@ class Renderer:
         carried = {"since": filters.since, "until": filters.until, "tz": filters.tz}
         query = link("", **carried).partition("?")[2]
 
+        @cache  # A list of changes names the same few pods many times.
         def link_to(view: View, **parameters: object) -> str:
             return link(view, **parameters | carried)
 
@@ -97,6 +98,7 @@ def _compiled_templates(assets_version: str) -> Environment:
         "words": words,
         "comparison": downtime.comparison,
         "pinned": pinned,
+        "top": charts.top,
         "PRESETS": PRESETS,
         "assets_version": assets_version,
     }

@@ -27,6 +27,7 @@ from probewatch.web.pages.workloads import Row, row_of
 from probewatch.web.parameters import from_cursor, to_cursor
 
 MAX_CHANGES = 600
+CHANGES_PER_PAGE = 100
 MAX_SUMMARIES = 200
 MAX_STAYS = 5000
 MAX_RESTARTS = 300
@@ -46,7 +47,7 @@ class Timeline(NamedTuple):
     rollouts: list[RevisionChange]
     verdict: list[str]
     remarks: list[str]
-    older: str | None  # This is the cursor of the changes before these.
+    older: str | None = None  # This is the cursor of the changes before these.
 
 
 class _Story:
@@ -110,7 +111,7 @@ class _Story:
             seen = stay._replace(began=max(since, stay.began), ended=min(until, stay.ended))
             self._stays.append(PodStay(workload.namespace, seen))
 
-    def timeline(self, older: str | None = None) -> Timeline:
+    def timeline(self) -> Timeline:
         """Adds the changes of the pods' nodes, which show when the pods could not be seen."""
         history = self.history
         span = history.selection
@@ -131,7 +132,7 @@ class _Story:
         changes = history.changes
         lines = advice(history, clock) + verdict(history, clock) if changes or history.earlier else []
         remarks = [*history.remarks, *self._writer.remarks_on_span(span.since)]
-        return Timeline(changes, layout, self.rollouts, lines, remarks, older)
+        return Timeline(changes, layout, self.rollouts, lines, remarks)
 
 
 def about_subject(writer: HistoryWriter, asking: Asking, meter: Meter, axis: Axis) -> dict[str, Any]:
@@ -156,11 +157,14 @@ def about_subject(writer: HistoryWriter, asking: Asking, meter: Meter, axis: Axi
         context["probes"], context["probes_left_out"] = charts.probe_charts(hours, changes, axis)
     if asking.is_past:
         context["moment"] = as_of(database, meter, story.workloads, selection)
-    timeline = story.timeline(to_cursor(found.places[-1]) if found.has_more else None)
+    timeline = story.timeline()
     if after := from_cursor(asking.filters.cursor, records.Place):
-        older = records.changes(database, selection, MAX_CHANGES, after)
+        older = records.changes(database, selection, CHANGES_PER_PAGE, after)
         cursor = to_cursor(older.places[-1]) if older.has_more else None
         timeline = timeline._replace(changes=older.records[::-1], older=cursor)
+    elif on_later_pages := {change.id for change in found.records[CHANGES_PER_PAGE:]}:
+        listed = [change for change in timeline.changes if change.id not in on_later_pages]
+        timeline = timeline._replace(changes=listed, older=to_cursor(found.places[CHANGES_PER_PAGE - 1]))
     return context | {
         "subject": selection,
         "timeline": timeline._replace(older=asking.filters.pinned(timeline.older, writer)),

@@ -141,7 +141,8 @@ def restart(served):
     def has_the_present():
         return all(each["pods"] for each in served.items("clusters")) and "to go" not in served.text("api/v1/problems")
 
-    print(f"It has every pod's state {timed(until, has_the_present):.1f} s after that", flush=True)
+    waited = timed(until, has_the_present, "every pod's state", 600)
+    print(f"It has every pod's state {waited:.1f} s after that", flush=True)
 
 
 def beside_a_compactor(kafka, services, nodes):

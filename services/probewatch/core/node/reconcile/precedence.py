@@ -77,6 +77,8 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
     crosscheck.counted_change = None
     crosscheck.may_have_changed_since = None
     contrary_result_at = probe.counted.failure_at if passing else probe.counted.success_at
+    if not node.log_is_live:  # A kubelet's last counts end with it, and may have held such a result.
+        contrary_result_at = max(contrary_result_at, node.sources.kubelet.restarted_at)
     if contrary_result_at > basis.when.earliest:
         crosscheck.may_have_changed_since = basis.when.earliest
     if basis.source != LOG:

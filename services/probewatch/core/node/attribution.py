@@ -100,6 +100,12 @@ def lines_of(ref: ProbeRef) -> list[Unattributed]:
     return [line for line in ref.pod.unattributed if line.probe == ref.probe.kind and _find(line, ref.container.name)]
 
 
+def has_line_set_aside(ref: ProbeRef, proof: Moment) -> bool:
+    """A pass within these bounds was taken to be the last instance's, and may be this one's."""
+    lines = (line for line in ref.pod.unattributed if line.probe == ref.probe.kind)
+    return any(_find(line, ref.container.name, is_past=True) for line in lines if line.logged_at >= proof.earliest)
+
+
 def starts_of(pod: Pod, name: str) -> list[Unattributed]:
     return [line for line in pod.unattributed if line.probe is None and _find(line, name)]
 

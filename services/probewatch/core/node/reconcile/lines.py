@@ -26,6 +26,7 @@ def take_line(ref: ProbeRef, proof: Moment) -> bool:
     if owned is None:
         return False
     may_have_lost_own_line = not ref.node.log_shows_probes_of(ref.pod) or proof.width > 2 * STATUS_LAG
+    may_have_lost_own_line |= attribution.has_line_set_aside(ref, proof)
     if may_have_lost_own_line and len(ref.pod.containers) > 1:
         earliest = min(proof.earliest, owned.when.earliest)
         latest = max(proof.latest, owned.when.latest)

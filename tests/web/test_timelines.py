@@ -15,7 +15,7 @@ from probewatch.contracts.times import HOUR, parse_time
 from probewatch.core.links import link
 from probewatch.history.timelines import phases, reports
 from probewatch.queries.clock import Clock
-from probewatch.web.answers import as_of
+from probewatch.web.answers import as_of, problems
 from probewatch.web.pages import workloads
 from tests.model.simulation import TEN_O_CLOCK
 from tests.support.history import InProcess, incident, listening, time_at
@@ -101,6 +101,19 @@ def test_the_pages_of_a_workloads_changes_list_each_once():
     listed = [re.findall(r'<tr id="change/(\w+)"', page) for page in pages]
     assert list(map(len, listed)) == [100, 100, 50]
     assert len({each for page in listed for each in page}) == 250
+
+
+def test_a_subject_shows_its_problems_while_those_of_a_storm_wait_to_be_ranked(monkeypatch):
+    monkeypatch.setattr(problems, "TIME_PER_REQUEST", 0)
+    served = InProcess()
+    for number in range(60):
+        place = {"workload": f"Deployment/app{number}", "node": f"node-{number}"}
+        served.add(change("pod_unready", 100, f"app{number}-1", **UNREADY, **place))
+    for number, subject in enumerate([{"workload": "app0"}, {"pod": "app1-1"}, {"node": "node-2"}]):
+        reply = served.json("problems", **subject)
+        assert [each["workload"] for each in reply["items"]] == [f"Deployment/app{number}"]
+        assert problems.UNRANKED not in reply["basis"]["unsure"]
+    assert problems.UNRANKED in served.json("problems")["basis"]["unsure"]
 
 
 def test_a_leader_with_standbys_is_not_degraded_and_labels_choose_workloads():

@@ -124,31 +124,41 @@ class CurrentHealth:
 
     def rank(self, deadline: float) -> None:
         """Ranks the workloads that have changed, until the monotonic deadline."""
-        now = self.assessment.now
         self.take_touched()
         while self._unranked:
-            key = self._unranked.pop()
-            workload = self.health.workloads.get(key)
-            ranks = []
-            review_at = []
-            self._starting.pop(key, None)
-            if workload:
-                if starting := starting_pods(self.health, workload, now):
-                    self._starting[key] = starting
-                review_at += [each.due_at for each in own_troubles(self.health, workload)]
-                for reason, members in members_by_reason(self.health, workload, now).items():
-                    found = Found(self.cluster, self.health, workload, reason, members, now)
-                    ranks.append(rank_of(found))
-                    review_at.append(found.silenced_until or 0)
-            self._reviews.set(key, min((each for each in review_at if each > now), default=math.inf))
-            for old in self._ranks.pop(key, ()):
-                del self.ranks[bisect_left(self.ranks, old)]
-            for new in ranks:
-                insort(self.ranks, new)
-            if ranks:
-                self._ranks[key] = tuple(ranks)
+            self._rank_one(self._unranked.pop())
             if time.monotonic() > deadline:
                 break
+
+    def ranks_of(self, keys: set[str]) -> list[Rank]:
+        """Those of a few workloads. They are current, however many others wait to be ranked."""
+        self.take_touched()
+        for key in keys & self._unranked:
+            self._unranked.remove(key)
+            self._rank_one(key)
+        return sorted(rank for key in keys for rank in self._ranks.get(key, ()))
+
+    def _rank_one(self, key: str) -> None:
+        now = self.assessment.now
+        workload = self.health.workloads.get(key)
+        ranks = []
+        review_at = []
+        self._starting.pop(key, None)
+        if workload:
+            if starting := starting_pods(self.health, workload, now):
+                self._starting[key] = starting
+            review_at += [each.due_at for each in own_troubles(self.health, workload)]
+            for reason, members in members_by_reason(self.health, workload, now).items():
+                found = Found(self.cluster, self.health, workload, reason, members, now)
+                ranks.append(rank_of(found))
+                review_at.append(found.silenced_until or 0)
+        self._reviews.set(key, min((each for each in review_at if each > now), default=math.inf))
+        for old in self._ranks.pop(key, ()):
+            del self.ranks[bisect_left(self.ranks, old)]
+        for new in ranks:
+            insort(self.ranks, new)
+        if ranks:
+            self._ranks[key] = tuple(ranks)
 
     def starting_in(self, workload: WorkloadHealth) -> int:
         """Its pods that were not ready, and no problem yet, when it was last ranked."""

@@ -46,7 +46,8 @@ class Problems:
             present.rank(deadline)
 
     def ranks(self, selection: Selection) -> list[Rank]:
-        self._rank(selection.cluster, TIME_PER_REQUEST)
+        if not _names_a_subject(selection):
+            self._rank(selection.cluster, TIME_PER_REQUEST)
         lists = [_ranks_of(present, selection) for present in self._writer.presents_of(selection.cluster)]
         return lists[0] if len(lists) == 1 else sorted(chain(*lists))
 
@@ -56,7 +57,8 @@ class Problems:
         basis = joined_basis(
             self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope, each.starting_in)
         )
-        if not all(present.is_ranked for present in self._writer.presents_of(selection.cluster)):
+        is_all_ranked = all(present.is_ranked for present in self._writer.presents_of(selection.cluster))
+        if not (is_all_ranked or _names_a_subject(selection)):
             basis.unsure.append(UNRANKED)
         return ranks, unsure_if_empty(basis, scope)
 
@@ -82,19 +84,26 @@ class Problems:
         return Reply[Problem](items=self.of(ranks[place.skipped : end]), next=following, basis=basis)
 
 
+def _names_a_subject(selection: Selection) -> bool:
+    """A workload, a pod or a node has few problems, so they can always be ranked at once."""
+    return any(name is not None for name in (selection.workload, selection.pod, selection.node))
+
+
 def _ranks_of(present: CurrentHealth, selection: Selection) -> list[Rank]:
-    ranks = list(present.ranks)
     scope = selection.scope.within(present.health)
+    if selection.node is not None or selection.pod is not None:
+        own = {(each.namespace, each.workload, each.reason) for each in live_pods(present, selection)}
+        ranks = present.ranks_of({f"{namespace}/{workload}" for namespace, workload, _ in own})
+        ranks = [rank for rank in ranks if (rank.namespace, rank.workload, rank.reason) in own]
+    elif selection.workload is not None:
+        named = scope.among(present.health.workloads.values())
+        ranks = present.ranks_of({f"{each.namespace}/{each.name}" for each in named})
+    else:
+        ranks = list(present.ranks)
     if scope.namespace is not None:
         ranks = [rank for rank in ranks if rank.namespace == scope.namespace]
-    if scope.workload is not None or scope.labels:
+    if scope.labels:
         ranks = [rank for rank in ranks if scope.has(rank.namespace, rank.workload)]
     if selection.until is not None:
         ranks = [rank for rank in ranks if rank.since < selection.until]
-    if selection.node is not None or selection.pod is not None:
-        own = {(each.namespace, each.workload, each.reason) for each in live_pods(present, selection)}
-        names = {workload for _, workload, _ in own}
-        ranks = [
-            each for each in ranks if each.workload in names and (each.namespace, each.workload, each.reason) in own
-        ]
     return ranks

@@ -23,15 +23,11 @@ HARD_VARIED_SEEDS = (300685, 301153, 301889, 302069, 302453, 302489, 302617, 302
 HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 406528, 502869)
 # In these, an outage hides a replacement's startup probe or a wrong guess, or an exit has no time.
 HARD_VARIED_SEEDS += (600672, 600998, 601156)
-HARD_VARIED_SEEDS += (
-    601355,
-    601919,
-    920809,
-)  # A replacement's first pass is taken for another one.
+HARD_VARIED_SEEDS += (601355, 601919, 920809, 932126)  # A replacement's first pass is taken for another one.
 HARD_VARIED_SEEDS += (606051, 608873)  # Status corrects the machine about a time long past.
 HARD_VARIED_SEEDS += (700727, 701057, 702699)  # A failure is wrongly guessed, or its line is lost.
 HARD_VARIED_SEEDS += (800424, 801024)  # Status is lost just as the counters show a change.
-HARD_VARIED_SEEDS += (902437, 902637, 910953, 914325)  # A crash that no source shows hides among a probe's lines.
+HARD_VARIED_SEEDS += (902437, 902637, 910953, 914325, 931845)  # No source has shown a replacement yet.
 HARD_VARIED_SEEDS += (914220, 920232)  # The counters miss a change, by its brevity or by a kubelet restart.
 HARD_VARIED_SEEDS += (901116, 902718)  # Late status is about an earlier change, or a pass came before watching began.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)

@@ -81,6 +81,8 @@ def _could_have_passed(ref: ProbeRef, at: float) -> bool:
         return True
     if probe.kind == "startup" and (probe.run or _has_just_succeeded(ref, at)):
         return True  # A restarted kubelet is running it again.
+    if _has_passed_only_before_its_startup(ref):
+        return True
     # It may have failed in a line that was lost, or have been replaced unseen.
     crosscheck = probe.crosscheck
     if crosscheck.claim_is_ahead or crosscheck.counted_change or probe.logged.failures_ahead < 0:
@@ -88,6 +90,16 @@ def _could_have_passed(ref: ProbeRef, at: float) -> bool:
     if container.is_condemned and node.sources.log.level is not LogLevel.CONTAINERS:
         return True
     return bool(probe.run and probe.spec and probe.run.failures >= probe.spec.threshold)
+
+
+def _has_passed_only_before_its_startup(ref: ProbeRef) -> bool:
+    """Unless status has shown it since, that pass may have been the last instance's."""
+    _, _, container, probe = ref
+    startup = container.probes.get("startup")
+    claim = probe.crosscheck.claim
+    if probe.kind != "readiness" or startup is None or (claim and claim.passing):
+        return False
+    return probe.verdict.changed.latest < startup.verdict.changed.earliest
 
 
 def add_start(pod: Pod, container_id: str, at: float, stopped: list[Container]) -> None:

@@ -54,6 +54,8 @@ def _may_have_been_replaced_unseen(ref: ProbeRef) -> bool:
         return True
     if node.log_shows_all_of(pod):
         return False
+    if probe.run and probe.spec and probe.run.failures < probe.spec.threshold:
+        return True  # The run's beginning was missed, and so may a kill have been.
     may_have_crashed = probe.kind == "readiness" and not node.status_is_current and not _has_failed_steadily(ref)
     return container.is_condemned or may_have_crashed
 

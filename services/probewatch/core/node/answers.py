@@ -153,9 +153,7 @@ def _may_have_passed_with_no_line(ref: ProbeRef) -> float | None:
     if probe.kind != "readiness" or startup is None or not (container.started and container.restart_count):
         return None
     is_as_first_found = probe.verdict.changed == NEVER and probe.crosscheck.claim is None
-    if is_as_first_found:
-        return startup.verdict.changed.earliest
-    return None
+    return startup.verdict.changed.earliest if is_as_first_found else None
 
 
 def entry(node: Node, pod: Pod, found: Evidence) -> Entry:

@@ -14,7 +14,7 @@ from probewatch.core.node.state import Life, Pod, ProbeState
 from probewatch.core.node.timing import LONGEST_VERDICT_DELAY, USUAL_VERDICT_DELAY
 from probewatch.core.observations import LogLevel
 
-TURN_JITTER = 0.2
+TURN_JITTER = 0.2  # Two calls in their turns are a period apart, to within this many seconds.
 
 
 class OwnedFailure(NamedTuple):

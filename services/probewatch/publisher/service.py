@@ -75,12 +75,16 @@ class Publisher:
     def _handle_failure(self, write: Write, error: UnavailableError | RefusedError) -> None:
         now = time.time()
         status = error.status if isinstance(error, StatusError) else None
+        is_being_deleted = "being terminated" in str(error)
         if status == 409:  # An earlier try has written this Event.
             self._pending.written(write, now)
-        elif status in (400, 404, 413, 422) or "being terminated" in str(error):
+        elif status in (400, 404, 413, 422) or is_being_deleted:
             # The API server takes no Event about this pod, or its namespace is being deleted or has gone.
             metrics.DROPPED.labels("refused_event").inc()
-            log.warning("%s", error)
+            if is_being_deleted:  # That is a 403 too, but no permission is missing.
+                log.info("the namespace %s is being deleted, and takes no more Events", write.namespace)
+            else:
+                log.warning("%s", error)
             self._pending.forget(write.pod_uid)
             self._pending.written(write, now)
         elif isinstance(error, ForbiddenError):  # It may be a quota or a policy of this one namespace.

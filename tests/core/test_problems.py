@@ -138,6 +138,43 @@ def test_ordinary_life_is_no_problem(reasons, status, events):
     assert reasons({0: status}, *events) == []
 
 
+def failed_at(reason, message, time):
+    return event(message, first=time, last=time, reason=reason, name=f"web.{time}")
+
+
+CACHE = "failed to sync configmap cache: timed out waiting for the condition"
+
+
+@pytest.mark.parametrize(
+    ("reason", "status", "events"),
+    [
+        ("volume", web(), [failed_at("FailedMount", CACHE, "09:59:58")]),
+        ("sandbox", web(), [failed_at("FailedCreatePodSandBox", "failed to assign an IP address", "09:59:58")]),
+        ("config_error", web({"waiting": {"reason": "CreateContainerConfigError", "message": CACHE}}), []),
+        ("image_pull", web({"waiting": {"reason": "ErrImagePull", "message": "pull QPS exceeded"}}), []),
+    ],
+)
+def test_what_often_passes_at_a_retry_is_a_problem_only_if_it_lasts(reasons, reason, status, events):
+    timeline = {0: just_created(web()), 2: just_created(status), 20: None}
+    assert reasons(timeline, *events) == []
+    assert reasons(timeline | {35: None}, *events) == [reason]
+
+
+@pytest.mark.parametrize("order", [list, reversed])
+def test_tries_that_each_have_an_event_are_one_failure(reasons, order):
+    times = ("09:59:20", "09:59:33", "09:59:45", "09:59:58")
+    tries = [failed_at("FailedCreatePodSandBox", f"no address for the sandbox of {time}", time) for time in times]
+    assert reasons({0: just_created(web())}, *order(tries)) == ["sandbox"]
+
+
+def test_each_of_a_pods_troubles_is_noticed_when_it_becomes_a_problem():
+    new = pod("web")
+    found = change("found_unready", 0, cause="readiness_probe", running_seconds=0, **new)
+    health = assessed([found, change("blocked", 1, cause="sandbox", **new)], 1).health
+    health.take_changes(T + 2)
+    assert [second for second in range(3, 90) if health.take_changes(T + second)[0]] == [31, 60]
+
+
 def test_a_broken_pod_that_terminates_is_no_problem(reasons):
     leaving = web(waiting("ErrImagePull"))
     leaving["metadata"] |= {"deletionTimestamp": stamp(T + 40), "deletionGracePeriodSeconds": 30}

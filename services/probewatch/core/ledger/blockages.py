@@ -11,6 +11,7 @@ from probewatch.contracts.states import Trouble
 from probewatch.contracts.times import HOUR
 from probewatch.core.ledger.context import Ledger
 from probewatch.core.ledger.state.pods import Announced, Blocking, EventKill, PodState, SetupEvent
+from probewatch.core.problems.blockage import SETUP_FAILURE_LIFE
 
 # The kubelet drops most Events of a pod that loops, so the last kill that has one may be this old.
 OLDEST_KILL = HOUR
@@ -46,9 +47,13 @@ def setup_event(ledger: Ledger, pod: PodState, report: EventReport) -> None:
     if pod.ready or (pod.blocking is None and report.what == "pulling"):
         return  # A volume can also fail to be refreshed in a pod that runs.
     blocking = pod.blocking = pod.blocking or Blocking()
-    if blocking.setup is None or report.last >= blocking.setup.last_at:
-        blocking.setup = SetupEvent(report.what, report.message, report.first, report.last)
-        _reconcile(ledger, report.pod_uid, pod, report.last)
+    reported = SetupEvent(report.what, report.message, report.first, report.last)
+    earlier, later = sorted((blocking.setup or reported, reported), key=lambda each: each.last_at)
+    # Each try can have an Event of its own, since the message has the sandbox's ID.
+    if earlier.step == later.step and later.first_at - earlier.last_at < SETUP_FAILURE_LIFE:
+        later.first_at = min(later.first_at, earlier.first_at)
+    blocking.setup = later
+    _reconcile(ledger, report.pod_uid, pod, later.last_at)
 
 
 def probe_kill(ledger: Ledger, pod_uid: str, pod: PodState, kill: EventKill) -> None:

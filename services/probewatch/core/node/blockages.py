@@ -7,10 +7,14 @@ from probewatch.core.node import restarts
 from probewatch.core.node.context import Node
 from probewatch.core.node.state import Pod, ProbeState
 from probewatch.core.pods import PodView
-from probewatch.core.problems.blockage import FIRST_MINUTE, STABLE_LIFE, blockage_of, is_being_set_up
+from probewatch.core.problems.blockage import (
+    FIRST_MINUTE,
+    SETUP_FAILURE_LIFE,
+    STABLE_LIFE,
+    blockage_of,
+    is_being_set_up,
+)
 from probewatch.core.problems.stuck import stuck_terminating, stuck_unready
-
-SETUP_FAILURE_LIFE = 300.0  # The kubelet logs one that lasts at least every 2 minutes and a few seconds.
 
 
 def find(node: Node, pod: Pod) -> Blockage | None:

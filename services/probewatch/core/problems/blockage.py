@@ -12,6 +12,7 @@ from probewatch.contracts.vocabulary import RestartCause
 from probewatch.core.pods import RESTARTING_ALL, ContainerView, Exit, PodView
 
 FIRST_MINUTE = 60.0  # No start is a problem before this, unless Kubernetes names an error.
+SETUP_FAILURE_LIFE = 300.0  # The kubelet logs one that lasts at least every 2 minutes and a few seconds.
 STABLE_LIFE = 600.0  # After a life this long, the kubelet itself forgets a container's back-off.
 STABLE_LIFE_WITH_A_LEAK = 3600.0  # Memory that leaks can take far longer to run out, and does so again.
 LIVES_TO_RECOVER = 2  # A loop has ended when an instance has lived this many times as long as the last one.

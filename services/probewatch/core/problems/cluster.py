@@ -139,9 +139,10 @@ class ClusterHealth:
         """The workloads and the nodes whose problems may have changed since the last call."""
         state = self.state
         for uid in [uid for uid, due_at in state.due_at.items() if due_at <= now]:
-            del state.due_at[uid]
             key = self._workload_of[uid]
-            self._note_change(key, self.workloads[key].pods[uid], 0)
+            pod = self.workloads[key].pods[uid]
+            self._note_next_due(uid, pod, now)
+            self._note_change(key, pod, 0)
         changed = state.changed_workloads, state.changed_nodes
         state.changed_workloads = {}
         state.changed_nodes = {}
@@ -209,10 +210,16 @@ class ClusterHealth:
         _count_ready(workload, int(bool(pod.ready)) - int(bool(held and held.ready)), pod.changed_at)
         if workload.down_since is not None and pod.has_been_ready:
             workload.down_since = max(workload.down_since, pod.changed_at)
-        if due_at := max((trouble.due_at for trouble in pod.troubles), default=0):
-            self.state.due_at[uid] = due_at
+        if pod.troubles:
+            self._note_next_due(uid, pod, 0)
         has_recovered = held is not None and pod.recovered_at > held.recovered_at
         self._note_change(key, pod, pod.recovered_at if has_recovered else 0)
+
+    def _note_next_due(self, uid: str, pod: PodHealth, after: float) -> None:
+        if due_at := min((each.due_at for each in pod.troubles if each.due_at > after), default=0):
+            self.state.due_at[uid] = due_at
+        else:
+            self.state.due_at.pop(uid, None)
 
     def _remove(self, uid: str, at: float) -> None:
         key = self._workload_of.pop(uid, None)

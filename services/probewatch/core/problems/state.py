@@ -43,4 +43,4 @@ class HealthState(Struct):
     # For each workload that has changed since `take_changes`, this is when one of its pods last recovered or left.
     changed_workloads: dict[str, float] = {}
     changed_nodes: dict[str, float] = {}
-    due_at: dict[str, float] = {}  # The key is the UID of a pod whose first minute ends then.
+    due_at: dict[str, float] = {}  # The key is the UID of a pod whose next trouble becomes a problem then.

@@ -6,6 +6,7 @@ a while, so that a reader who looks only now and then still learns of a kill.
 There is one rule for lateness: a report cannot undo what happened after its sender last looked.
 """
 
+import re
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -23,6 +24,7 @@ MAX_TROUBLES = 32
 ENDED_LIFE = HOUR
 ROUNDING = 1.0  # Pod status has whole seconds.
 LONGEST_WARM_UP = 600.0
+RETRY_TIME = 30.0  # The kubelet tries a failed step of a start again within about 15 s.
 Troubles = tuple[Trouble, ...]
 
 _READINESS_KINDS = frozenset({"found_ready", "found_unready", "pod_ready", "pod_unready"})
@@ -33,6 +35,8 @@ _REASON_OF_CAUSE: dict[str | None, str] = {
     "readiness_gate": "readiness_gate",
     "node_controller": "node",
 }
+# The kubelet had yet to load a Secret or a ConfigMap, or it was pulling too many images at once.
+_KUBELET_WAS_BUSY = re.compile(r"failed to sync \w+ cache|pull QPS exceeded")
 _FAILURES_GO_ON = ("unready", "never_ready", "flapping")  # No change counts their failures until the probe passes.
 
 
@@ -248,7 +252,16 @@ def _add_to_pod(status: PodStatus, trouble: Trouble, change: Change, when: When)
     )
     if has_never_been_ready and trouble.reason != "node":
         trouble.due_at = min(started_at + FIRST_MINUTE, LATEST_TIME)
+    elif _often_passes_at_a_retry(trouble):
+        trouble.due_at = min(trouble.since + RETRY_TIME, LATEST_TIME)
     status.troubles = _with(status.troubles, trouble, change, when)
+
+
+def _often_passes_at_a_retry(trouble: Trouble) -> bool:
+    """Healthy rollouts have these: a disk is still on its old node, or the network plugin has no address ready."""
+    if trouble.kind in ("config_error", "image_pull"):
+        return bool(_KUBELET_WAS_BUSY.search(trouble.message or ""))
+    return trouble.kind in ("volume", "sandbox")
 
 
 def _started_since(status: PodStatus, kill: Trouble) -> float | None:

@@ -50,6 +50,14 @@ def test_probes_that_deserve_a_look():
     ] * 3
 
 
+def test_changes_at_one_place_have_one_mark_which_is_the_worst():
+    probe = {"container": "app", "probe": "readiness"}
+    outage = [change(kind, second, **probe) for second, kind in enumerate(("failing", "failed", "passed"))]
+    page = render(history_of(*outage, change("failing", 3500, **probe)))
+    assert re.findall(r'class="mark (\w+) l\d+"', page) == ["bad", "doubtful"]
+    assert page.count("2 more changes are at this place.") == 1
+
+
 def test_the_page_draws_lanes_and_keeps_markup_as_text(tmp_path, outside_programs):
     failure = {"container": "app", "probe": "liveness", "message": MARKUP, "failures": 3}
     gap = change("gap", 50, pod=None, duration_seconds=20)

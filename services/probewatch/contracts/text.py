@@ -25,6 +25,8 @@ def clean_message(text: str) -> str:
 
 def printable(text: str) -> str:
     """One line, with control and direction characters written as escapes."""
+    if text.isprintable():  # A page has thousands of values, and this is the quicker test.
+        return text
     return _UNPRINTABLE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

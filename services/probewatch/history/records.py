@@ -1,6 +1,5 @@
 """Reads changes and summaries from the history, with the newest first."""
 
-from collections.abc import Iterator
 from typing import Generic, Literal, NamedTuple, TypeVar
 
 from probewatch.contracts.records import Change, Summary
@@ -13,7 +12,7 @@ from probewatch.history.quick_changes import decode_stored
 Table = Literal["changes", "summaries"]
 R = TypeVar("R", Change, Summary)
 LATEST_SEARCHED = 5000
-_NEWEST_FIRST = "ORDER BY time DESC, row DESC"
+_NEWEST_FIRST = "time DESC, row DESC"
 _END_OF_TIME = milliseconds(LATEST_TIME + 2 * HOUR)
 
 
@@ -103,13 +102,12 @@ def span_of(table: Table, selection: Selection) -> tuple[int, int]:
     return since, _END_OF_TIME if selection.until is None else milliseconds(selection.until)
 
 
-def hours_between(database: Database, table: Table, since: int, until: int) -> Iterator[int]:
-    """The hours that have a record, with the latest first."""
-    while (latest := database.value(f"SELECT max(time) FROM {table} WHERE time < ?", until)) is not None:
-        if latest < since:
-            return
-        until = latest - latest % HOUR_MS
-        yield until
+def hours_with_records(table: Table) -> str:
+    """SQL for the hours that have a record between two times, which it takes with the later one first."""
+    latest = f"SELECT max(time) / {HOUR_MS} * {HOUR_MS} FROM {table} WHERE time <"
+    return f"""WITH RECURSIVE hours (began) AS (
+        SELECT ({latest} ?) UNION ALL SELECT ({latest} began) FROM hours WHERE began > ?
+    ) SELECT began FROM hours"""
 
 
 def _rows(
@@ -118,21 +116,17 @@ def _rows(
     wanted = filter_for(selection)
     (since, until) = span_of(table, selection)
     before = min(after or Place(until, 0), Place(until, 0))
+    values = [since, before.time, *before, *wanted.values]
+    in_order = f"ORDER BY {_NEWEST_FIRST}"
+    if wanted.indexed_by != "time":  # The other indexes begin with the hour.
+        in_order = f"AND hour IN ({hours_with_records(table)}) ORDER BY hour DESC, {_NEWEST_FIRST}"
+        values += [before.time + 1, since]
     # The records are fetched last, because many can have the same time, and all of those must be sorted.
-    in_hour = "" if wanted.indexed_by == "time" else "AND hour = ?"
     query = f"""SELECT time, row, record FROM {table} WHERE row IN (
         SELECT row FROM {table} INDEXED BY {table}_by_{wanted.indexed_by}
-        WHERE time BETWEEN ? AND ? AND (time, row) < (?, ?) {wanted.where} {in_hour} {_NEWEST_FIRST} LIMIT ?
-    ) {_NEWEST_FIRST}"""
-    values = (since, before.time, *before, *wanted.values)
-    if not in_hour:
-        return database.sql.execute(query, (*values, most)).fetchall()
-    rows: list[tuple[int, int, bytes]] = []
-    for hour in hours_between(database, table, since, before.time + 1):
-        rows += database.sql.execute(query, (*values, hour, most - len(rows)))
-        if len(rows) == most:
-            break
-    return rows
+        WHERE time BETWEEN ? AND ? AND (time, row) < (?, ?) {wanted.where} {in_order} LIMIT ?
+    )"""
+    return sorted(database.sql.execute(query, (*values, most)), reverse=True)
 
 
 def _decoded(model: type[R], rows: list[tuple[int, int, bytes]], most: int) -> Found[R]:

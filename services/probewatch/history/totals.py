@@ -6,7 +6,7 @@ from probewatch.contracts.times import HOUR, LATEST_TIME, hour_of
 from probewatch.core.availability.units import HOUR_MS, milliseconds
 from probewatch.core.selection import Selection
 from probewatch.history.database import Database
-from probewatch.history.records import LATEST_SEARCHED, filter_for, hours_between, span_of
+from probewatch.history.records import LATEST_SEARCHED, filter_for, hours_with_records, span_of
 
 Span = Literal["day", "week"]
 SPANS: dict[Span, int] = {"day": 24 * HOUR, "week": 7 * 24 * HOUR}
@@ -49,9 +49,10 @@ def probe_hours(database: Database, selection: Selection) -> list[ProbeHour]:
             total(timed_seconds) / total(timed_calls), max(slowest_seconds), max(timeout_seconds),
             max(CAST(json_extract(CAST(record AS TEXT), '$.throttled_share') AS REAL))
         FROM summaries INDEXED BY summaries_by_{wanted.indexed_by}
-        WHERE hour = ? {wanted.where} GROUP BY container, probe"""
-    hours = list(hours_between(database, "summaries", *span_of("summaries", selection)))
-    return [ProbeHour(*row) for hour in reversed(hours) for row in database.sql.execute(query, (hour, *wanted.values))]
+        WHERE hour IN ({hours_with_records("summaries")}) AND hour >= ? {wanted.where}
+        GROUP BY hour, container, probe ORDER BY hour, container, probe"""
+    since, until = span_of("summaries", selection)
+    return [ProbeHour(*row) for row in database.sql.execute(query, (until, since, since, *wanted.values))]
 
 
 def noisiest(

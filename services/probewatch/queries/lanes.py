@@ -34,6 +34,7 @@ _OF_CHANGES = {
     "node_back": None,
     "node_ready": None,
 }
+_WORST_FIRST = ("bad", "doubtful", "good", "plain")
 _CALM = ("good", "plain", "idle")
 
 
@@ -47,6 +48,7 @@ class Mark(NamedTuple):
     left: int
     tone: str
     change: Change
+    others: int  # So many more changes have the same place, and would be covered by it.
 
 
 class Lane(NamedTuple):
@@ -163,9 +165,20 @@ def _lane(name: str, stretches: list[Stretch], changes: list[Change], axis: Axis
     stretches = [Stretch(max(since, axis.since), min(until, axis.until), shade) for since, until, shade in stretches]
     stretches = [each for each in stretches if each.since < each.until]
     spans = dict.fromkeys(filter(None, (axis.span(*each) for each in stretches)))
-    shown = [each for each in changes if axis.has(each.time.timestamp())][-MAX_MARKS_PER_LANE:]
-    marks = [Mark(axis.place(each.time.timestamp()), tone(each.kind), each) for each in shown]
-    return Lane(name, stretches, list(spans), marks)
+    return Lane(name, stretches, list(spans), _marks(changes, axis)[-MAX_MARKS_PER_LANE:])
+
+
+def _marks(changes: list[Change], axis: Axis) -> list[Mark]:
+    """Each place has its worst change, so that in a long span a recovery does not cover its failure."""
+    by_place: dict[int, list[Change]] = defaultdict(list)
+    for change in changes:
+        if axis.has(at := change.time.timestamp()):
+            by_place[axis.place(at)].append(change)
+    marks = []
+    for place, here in by_place.items():
+        worst = min(reversed(here), key=lambda each: _WORST_FIRST.index(tone(each.kind)))
+        marks.append(Mark(place, tone(worst.kind), worst, len(here) - 1))
+    return marks
 
 
 def _gaps(changes: list[Change]) -> Iterator[Stretch]:

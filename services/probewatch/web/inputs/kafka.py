@@ -35,7 +35,7 @@ MOST_UNCOMMITTED = 4000
 MOST_UNCOMMITTED_WHILE_ASKED = 500
 ASKED_FOR = 1.0
 RECORDS_AT_ONCE = 100
-PAUSE = 0.001  # A request needs several turns of the event loop, and they all fit into this.
+TURNS_PER_PAUSE = 10  # A request on a new connection needs about six turns of the event loop.
 PAUSE_EVERY = 0.04  # More often, and one busy reader would leave the input too little time.
 LONG_BACKLOG = 10_000
 NO_CORRELATOR = "No correlator is running, so incidents are neither begun nor ended."
@@ -77,6 +77,7 @@ class KafkaInput:
         self.writer.refresh = self._refresh
         self._clusters = set(settings.clusters)
         self._uncommitted = 0
+        self._committed_at = 0.0
         self._pausing = asyncio.Lock()
         self._pause_at = 0.0
         held = chain.from_iterable(each.health.keys(each.cluster) for each in self.writer.presents.values())
@@ -110,9 +111,15 @@ class KafkaInput:
     async def _let_requests_pass(self) -> None:
         """The topics take turns, since otherwise one's records would fill the pause of another."""
         async with self._pausing:
-            if time.monotonic() >= self._pause_at:
-                await asyncio.sleep(PAUSE)
-                self._pause_at = time.monotonic() + PAUSE_EVERY
+            if time.monotonic() < self._pause_at:
+                return
+            for _ in range(TURNS_PER_PAUSE):
+                await asyncio.sleep(0)
+            self._pause_at = time.monotonic() + PAUSE_EVERY
+            # A commit counts towards the time until the next pause, so that no request waits for both.
+            is_asked = time.monotonic() - self.writer.asked_at < ASKED_FOR
+            if self._uncommitted >= (MOST_UNCOMMITTED_WHILE_ASKED if is_asked else MOST_UNCOMMITTED):
+                self.writer.commit()
 
     async def _update(self, updates: list[Update]) -> None:
         await self._let_requests_pass()
@@ -121,9 +128,6 @@ class KafkaInput:
 
     async def _receive(self, topic: str, records: list[Stored]) -> None:
         """Nothing may be committed between these rows and the move of their place, which follows at once."""
-        is_asked = time.monotonic() - self.writer.asked_at < ASKED_FOR
-        if self._uncommitted >= (MOST_UNCOMMITTED_WHILE_ASKED if is_asked else MOST_UNCOMMITTED):
-            self.writer.commit()
         await self._let_requests_pass()
         while not self.writer.has_room:  # noqa: ASYNC110 - the records wait in Kafka
             await asyncio.sleep(ASK_EVERY)
@@ -174,14 +178,17 @@ class KafkaInput:
 
     def _save_progress(self) -> None:
         self._uncommitted = 0
+        self._committed_at = time.monotonic()
         self._progress.known_until = {topic: each.known_until for topic, each in self._followers.items()}
         self.writer.database.save("kafka", self._progress)
 
     async def _keep_committing(self) -> None:
         while True:
+            committed_at = self._committed_at
             await asyncio.sleep(COMMIT_EVERY)
             self._advance()
-            if self._uncommitted or self.writer.database.sql.in_transaction:
+            has_news = self._uncommitted or self.writer.database.sql.in_transaction
+            if has_news and self._committed_at == committed_at:  # Otherwise a backlog is making its own commits.
                 self.writer.commit()
 
     async def _keep_checking(self) -> None:

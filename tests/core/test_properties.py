@@ -23,7 +23,7 @@ HARD_VARIED_SEEDS = (300685, 301153, 301889, 302069, 302453, 302489, 302617, 302
 HARD_VARIED_SEEDS += (400320, 401974, 403148, 404213, 405176, 405258, 406482, 406528, 502869)
 # In these, an outage hides a replacement's startup probe or a wrong guess, or an exit has no time.
 HARD_VARIED_SEEDS += (600672, 600998, 601156)
-HARD_VARIED_SEEDS += (601355, 601919, 920809, 932126)  # A replacement's first pass is taken for another one.
+HARD_VARIED_SEEDS += (601355, 601919, 920809, 932126, 961369)  # A replacement's first pass is taken for another one.
 HARD_VARIED_SEEDS += (606051, 608873)  # Status corrects the machine about a time long past.
 HARD_VARIED_SEEDS += (700727, 701057, 702699)  # A failure is wrongly guessed, or its line is lost.
 HARD_VARIED_SEEDS += (800424, 801024)  # Status is lost just as the counters show a change.
@@ -31,6 +31,7 @@ HARD_VARIED_SEEDS += (902437, 902637, 910953, 914325, 931845)  # No source has s
 HARD_VARIED_SEEDS += (914220, 920232)  # The counters miss a change, by its brevity or by a kubelet restart.
 HARD_VARIED_SEEDS += (901116, 902718)  # Late status is about an earlier change, or a pass came before watching began.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
+HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.
 HARD_REPLACEMENT_SEEDS = (300616, 304904, 911524)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
 HARD_ENDING_SEEDS += (600772, 602272, 603784, 608496)  # A failure is learnt of after its pod's end or its pass.

@@ -120,6 +120,7 @@ class Logged(Struct, gc=False):
     counted_until: float = 0  # Failures up to here were taken from the counters.
     result_at: float = 0
     success_streak: int = 0
+    foreseen_at: float = 0  # A failure's verdict was announced from the results alone, and its line may still come.
 
 
 class Claim(Struct, frozen=True, gc=False):

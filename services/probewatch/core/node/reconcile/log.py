@@ -24,6 +24,8 @@ def logged_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> None:
 def logged_failure_verdict(node: Node, pod: Pod, kind: ProbeKind, at: float) -> None:
     owner = failure_attribution.find_owner(node, pod, kind, at)
     if owner is None:
+        if _take_foreseen_line(node, pod, kind, at):
+            return
         if not failure_attribution.is_initial_value(node, pod, kind):
             source_health.doubt_log_about(node, pod)
         if not (node.log_shows_all_of(pod) or node.status_is_current):
@@ -39,6 +41,14 @@ def logged_failure_verdict(node: Node, pod: Pod, kind: ProbeKind, at: float) -> 
     runs.cut_back_to_threshold(ref)
     apply_change(ref, False, Basis(_threshold_reached(ref), LOG, owner.guessed, owner.presumed))
     settle_lines(node, pod)
+
+
+def _take_foreseen_line(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
+    for ref in node.probes_of(pod, kind):
+        if 0 <= at - ref.probe.logged.foreseen_at <= USUAL_VERDICT_DELAY and node.log_shows_all_of(pod):
+            ref.probe.logged.foreseen_at = 0
+            return True
+    return False
 
 
 def logged_result(ref: ProbeRef, at: float) -> None:
@@ -60,6 +70,7 @@ def logged_success(ref: ProbeRef, at: float) -> None:
     if run and spec and run.streak == spec.threshold and at - run.last_failure.at <= USUAL_VERDICT_DELAY:
         if ref.probe.kind == "readiness" and ref.probe.verdict.state is ProbeState.PASSING and run.exact:
             apply_change(ref, False, Basis(run.last_failure, LOG))
+            ref.probe.logged.foreseen_at = run.last_failure.at
     # The success that reaches the threshold is still to get its verdict, so only a later one proves an earlier line.
     if spec and ref.probe.logged.success_streak > spec.success_threshold and not ref.probe.verdict.passes:
         take_line(ref, Moment.between(ref.probe.verdict.changed.earliest, at - 2 * USUAL_VERDICT_DELAY))
@@ -79,6 +90,7 @@ def logged_failure(ref: ProbeRef) -> None:
         # An unready container gets extra calls, so a success that is too few for a pass may hide between any two.
         presumed = spec.success_threshold > 1 or not (node.log_shows_all_of(pod) or node.status_is_current)
         apply_change(ref, False, Basis(_threshold_reached(ref), LOG, presumed=presumed))
+        probe.logged.foreseen_at = run.last_failure.at
     elif not probe.verdict.passes:
         probe.crosscheck.confirmed_at = run.last_failure.at
         announce_if_never_ready(ref, LOG)

@@ -61,6 +61,8 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
     if is_logged_pass and 0 < known_until < node.sources.kubelet.restarted_at < basis.when.at:
         # The last kubelet may have passed it, and ended before it logged that.
         basis = basis._replace(when=Moment.between(known_until, basis.when.latest, basis.when.at))
+    if event is Event.FAILED and basis.when.earliest < container.changed.earliest - LOG_DELAY:
+        basis = basis._replace(presumed=True)  # Only an earlier instance is known to have passed before it.
     if passing and pod.view and not container.running:
         containers.start_unnamed(node, pod, container, basis.when)
     if not probe_table.apply(ref, event, basis):

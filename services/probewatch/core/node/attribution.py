@@ -83,6 +83,8 @@ def _could_have_passed(ref: ProbeRef, at: float) -> bool:
         return True  # A restarted kubelet is running it again.
     if _has_passed_only_before_its_startup(ref):
         return True
+    if at < probe.verdict.rechecked_by:
+        return True  # The line is late, and another source has shown that pass first.
     # It may have failed in a line that was lost, or have been replaced unseen.
     crosscheck = probe.crosscheck
     if crosscheck.claim_is_ahead or crosscheck.counted_change or probe.logged.failures_ahead < 0:

@@ -85,6 +85,8 @@ def apply(ref: ProbeRef, event: Event, basis: Basis) -> bool:
         new = replace(new, is_first=False, passed_by=basis.when.latest if new.passes else old.passed_by)
     if has_turned:
         new = replace(new, changed=basis.when, is_sure=not (basis.guessed or basis.presumed))
+    if old.state is ProbeState.RECHECKING and event is Event.PASSED:
+        new = replace(new, rechecked_by=basis.when.latest)
     if event is Event.CONDEMNED:
         new = replace(new, condemned_at=basis.when.latest)
     _set(ref, new, basis.when.at)

@@ -34,6 +34,7 @@ class Verdict(Struct, frozen=True, gc=False):
     was_passing: bool = False  # It was, when the last instance of the container stopped.
     condemned_at: float = 0  # The kubelet counts failures anew from here.
     passed_by: float = 0  # The last pass that was announced came no later than this.
+    rechecked_by: float = 0  # The same for a restarted kubelet's first pass, which is not announced.
 
     @property
     def passes(self) -> bool:

@@ -56,11 +56,8 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
         event = Event.FAILED if probe.kind == "readiness" else Event.CONDEMNED
     if probe.verdict.state is ProbeState.UNKNOWN and basis.source != LOG and event is not Event.CONDEMNED:
         event = Event.FOUND_PASSING if passing else Event.FOUND_FAILING
-    known_until = max(probe.run.last_failure.at if probe.run else 0, container.changed.at)
-    is_logged_pass = passing and basis.source == LOG and not probe.verdict.passes
-    if is_logged_pass and 0 < known_until < node.sources.kubelet.restarted_at < basis.when.at:
-        # The last kubelet may have passed it, and ended before it logged that.
-        basis = basis._replace(when=Moment.between(known_until, basis.when.latest, basis.when.at))
+    if passing and basis.source == LOG and not probe.verdict.passes:
+        basis = basis._replace(when=_allowing_for_a_lost_line(ref, basis.when))
     if event is Event.FAILED and basis.when.earliest < container.changed.earliest - LOG_DELAY:
         basis = basis._replace(presumed=True)  # Only an earlier instance is known to have passed before it.
     if passing and pod.view and not container.running:
@@ -87,6 +84,17 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
         pod.log_overtaken_at = max(pod.log_overtaken_at, basis.when.latest)
         if node.log_is_live:
             source_health.doubt_log_about(node, pod)
+
+
+def _allowing_for_a_lost_line(ref: ProbeRef, logged: Moment) -> Moment:
+    """The pass may have come earlier, in a line that was lost or that the last kubelet had no time to write."""
+    node, _, container, probe = ref
+    known_until = max(probe.run.last_failure.at if probe.run else 0, container.changed.at)
+    kubelet_ended = known_until < node.sources.kubelet.restarted_at < logged.at
+    log_had_a_gap = known_until < node.sources.log.complete_since < logged.at + LOG_DELAY
+    if known_until and (kubelet_ended or log_had_a_gap):
+        return Moment.between(known_until, logged.latest, logged.at)
+    return logged
 
 
 def announce_if_never_ready(ref: ProbeRef, source: str) -> None:

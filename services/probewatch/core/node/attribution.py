@@ -299,6 +299,7 @@ def success_just_logged(node: Node, pod: Pod, kind: ProbeKind, at: float) -> tup
         logged = ref.probe.logged
         spec = ref.probe.spec
         has_earned_it = logged.success_streak == (spec.success_threshold if spec else 1)
+        has_earned_it &= not lines_of(ref)  # A streak goes on across a restart, so an earlier line may be its own.
         if has_earned_it and at - logged.result_at <= LONGEST_VERDICT_DELAY:
             # With no verdict and no failures before, it may just be the first success that was seen.
             state = ref.probe.verdict.state

@@ -41,7 +41,9 @@ def _note_claim(ref: ProbeRef, claim: Claim | None, *, may_be_inherited: bool) -
         crosscheck.claims_due -= 1
         return
     flicker = node.sources.status.flicker
-    may_be_false = flicker.earliest <= claim.changed.latest <= flicker.latest or (may_be_inherited and before is None)
+    predates_the_restart = ref.container.changed.earliest <= flicker.latest - FLICKER  # That is when it was noticed.
+    may_flicker = predates_the_restart and flicker.earliest <= claim.changed.latest <= flicker.latest
+    may_be_false = may_flicker or (may_be_inherited and before is None)
     crosscheck.claim_is_ahead = claim.passing != probe.verdict.passes and not may_be_false
 
 

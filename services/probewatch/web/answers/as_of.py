@@ -28,7 +28,7 @@ from probewatch.history.timelines import reading
 from probewatch.history.timelines.reading import Workload
 from probewatch.web.answers.availability import Meter
 
-CHANGES_LOOKED_BACK = 1500
+CHANGES_LOOKED_BACK = 1000  # In a large history each is a read from the disk.
 # A large history is read from the disk, and a question is stopped after 2 s. Part of an answer is better than none.
 TIME_FOR_PHASES = 0.7
 FIRST_PAGE = 50

@@ -68,9 +68,10 @@ class Findings:
         selection = filters.selection(self._writer)
         deadline = time.monotonic() + TIME_PER_REQUEST
         place = from_cursor(filters.cursor, _Place) or _Place("", "", 0)
-        reply = Reply[Finding](items=[], basis=self._basis(selection))
+        troubled = self._troubled(selection)
+        reply = Reply[Finding](items=[], basis=self._basis(selection, troubled))
         unreviewed = 0
-        workloads = self._workloads(selection)
+        workloads = self._workloads(selection, troubled)
         for count, workload in enumerate(workloads[bisect_left(workloads, place[:2]) :]):
             has_time = not count or time.monotonic() < deadline
             review = self._review(workload, filters, selection, has_time=has_time, may_be_late=may_be_late)
@@ -98,7 +99,7 @@ class Findings:
     async def keep_reviewing(self) -> None:
         while True:
             selection = Filters().selection(self._writer)
-            workloads = self._workloads(selection)
+            workloads = self._workloads(selection, self._troubled(selection))
             self._reviews = {each: self._reviews[each] for each in workloads if each in self._reviews}
             due = [each for each in workloads if not self._is_current(each, RENEW_AFTER)]
             for workload in sorted(due, key=lambda each: each in self._reviews):
@@ -111,21 +112,30 @@ class Findings:
                 )
             await asyncio.sleep(1)
 
-    def _basis(self, selection: Selection) -> Basis:
+    def _troubled(self, selection: Selection) -> dict[str, list[str]]:
+        """For each cluster, the keys of the workloads in the scope that there is evidence about."""
+        found = {}
+        for present in self._writer.presents_of(selection.cluster):
+            troubled_at = present.notes.troubled_at
+            keys = selection.scope.within(present.health).keys_among(troubled_at)
+            found[present.cluster] = [key for key in keys if troubled_at[key] >= (selection.since or 0)]
+        return found
+
+    def _basis(self, selection: Selection, troubled: dict[str, list[str]]) -> Basis:
         scope = selection.scope
         basis = joined_basis(
             self._writer,
             selection.cluster,
-            lambda present: basis_of_findings(present.assessment, scope, _troubled(present, selection)),
+            lambda present: basis_of_findings(present.assessment, scope, troubled[present.cluster]),
         )
         basis.unsure += self._writer.doubts_about_span(selection.since, selection.until)
         basis.limits += self._writer.remarks_on_span(selection.since)
         return unsure_if_empty(basis, scope)
 
-    def _workloads(self, selection: Selection) -> list[_Workload]:
+    def _workloads(self, selection: Selection, troubled: dict[str, list[str]]) -> list[_Workload]:
         found = []
         for present in self._writer.presents_of(selection.cluster):
-            keys = selection.scope.within(present.health).keys_among(_troubled(present, selection))
+            keys = troubled[present.cluster]
             if keys and (selection.pod is not None or selection.node is not None):
                 keys = list(self._keys_of_pods(present, selection).intersection(keys))
             found += [_Workload(present.cluster, key) for key in sorted(keys)]
@@ -180,11 +190,6 @@ class Findings:
         doubts = [in_words(each) for each in advisor.doubts(workload.key, now, since)]
         is_partial = changes.has_more or summaries.has_more
         return Review(advisor.findings(workload.key, now, since), doubts, is_partial, time.monotonic())
-
-
-def _troubled(present: CurrentHealth, selection: Selection) -> list[str]:
-    since = selection.since or 0
-    return [key for key, at in present.notes.troubled_at.items() if at >= since]
 
 
 def _add(reply: Reply[Finding], review: Review, skipped: int, room: int) -> None:

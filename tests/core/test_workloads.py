@@ -123,8 +123,9 @@ def test_a_volume_that_cannot_be_attached_is_named_though_its_event_has_no_node(
     said = 'Multi-Attach error for volume "data"'
     failure = event("FailedAttachVolume", "Pod/web-1", said, 5, by="attachdetach-controller")
     starting = pod("web-1", waiting("ContainerCreating"), created=5, status={"podIP": None})
-    cluster = Cluster().at(5, *([failure, starting] if event_comes_first else [starting, failure])).at(20)
-    assert [(each.reason, each.message) for each in cluster.problems()] == [("volume", said)]
+    cluster = Cluster().at(5, *([failure, starting] if event_comes_first else [starting, failure]))
+    assert cluster.at(20).problems() == []  # In a rollout, the disk is often still on its old node.
+    assert [(each.reason, each.message) for each in cluster.at(40).problems()] == [("volume", said)]
 
 
 def test_an_unbound_claim_says_why():

@@ -13,6 +13,7 @@ from aiokafka.errors import InvalidPartitionsError
 from probewatch.adapters.kafka import topics
 from probewatch.adapters.kafka.producer import Message, Producer
 from probewatch.adapters.kafka.reader import Reader
+from probewatch.errors import ProbewatchError
 from probewatch.runtime.dependency import Dependency
 from probewatch.settings import Settings
 from tests.support.commands import pick
@@ -57,8 +58,15 @@ class Topics:
                     await admin.create_partitions({name: NewPartitions(partitions)})
                 await admin.alter_configs([ConfigResource(ConfigResourceType.TOPIC, name, wanted.config)])
 
+        def serves_the_new_one():
+            with suppress(ProbewatchError):  # It has neither for a moment.
+                return not set(self.stored(topic)) & old_records
+
+        old_records = set(self.stored(topic))
         patiently(delete)
         patiently(create)
+        # The controller answers before the broker acts. A busy one would still take records for the old topic.
+        until(serves_the_new_one, "the broker to serve the new topic")
 
     def expire(self, topic, ends=None):
         """Deletes every record, or those before `ends`, as retention would.

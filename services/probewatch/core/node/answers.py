@@ -11,7 +11,6 @@ from probewatch.contracts.readiness import Answer, ContainerAnswer, Entry
 from probewatch.contracts.wording import reason_in_words
 from probewatch.core.node import blockages
 from probewatch.core.node.context import Node, ProbeRef
-from probewatch.core.node.moments import NEVER
 from probewatch.core.node.pod_readiness import Obstacle, obstacles
 from probewatch.core.node.state import Container, Pod, ProbeState
 from probewatch.core.pods import PodView
@@ -120,7 +119,7 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
     log_would_show_it = node.log_shows_probes_of(pod)
     if verdict.state is ProbeState.UNKNOWN and container.running:
         return verdict.changed.earliest
-    if verdict.state is ProbeState.WAITING and (passed_from := _may_have_passed_with_no_line(ref)):
+    if verdict.state is ProbeState.WAITING and (passed_from := ref.may_have_passed_with_no_line()):
         return passed_from
     is_disputed = claim is not None and claim.passing != verdict.passes
     # A verdict that is dated only roughly is known to have held at just one moment, which may be the earliest.
@@ -144,16 +143,6 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
             return math.inf
         return max(since, crosscheck.may_have_changed_since or 0) if node.sources.counters.live else since
     return math.inf
-
-
-def _may_have_passed_with_no_line(ref: ProbeRef) -> float | None:
-    """From 1.35 a replacement's readiness probe can pass before its startup probe, and so before watching began."""
-    _, _, container, probe = ref
-    startup = container.probes.get("startup")
-    if probe.kind != "readiness" or startup is None or not (container.started and container.restart_count):
-        return None
-    is_as_first_found = probe.verdict.changed == NEVER and probe.crosscheck.claim is None
-    return startup.verdict.changed.earliest if is_as_first_found else None
 
 
 def entry(node: Node, pod: Pod, found: Evidence) -> Entry:

@@ -273,6 +273,8 @@ def silence_that_proves_a_pass(ref: ProbeRef) -> Moment | None:
         return None
     if probe.verdict.state is ProbeState.PASSING:
         return None  # Its silence is no news.
+    if ref.may_have_passed_with_no_line():
+        return None  # Then it does not show that a line is its own.
     startup = container.probes.get("startup")
     if probe.kind == "readiness" and startup and startup.verdict.state is not ProbeState.PASSING:
         return None

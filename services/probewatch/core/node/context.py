@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 from probewatch.contracts.batches import Count, PodName, Transition
 from probewatch.contracts.vocabulary import ProbeKind, TransitionKind
 from probewatch.contracts.wording import BAD, DOUBTFUL
+from probewatch.core.node.moments import NEVER
 from probewatch.core.node.state import Container, LogState, NodeState, Pod, Probe
 from probewatch.core.node.timing import USUAL_VERDICT_DELAY
 from probewatch.core.observations import LogLevel
@@ -129,6 +130,18 @@ class ProbeRef(NamedTuple):
     pod: Pod
     container: Container
     probe: Probe
+
+    def may_have_passed_with_no_line(self) -> float | None:
+        """From 1.35 a replacement's readiness probe can pass before its startup probe, and so before watching began.
+
+        Returns the time from which such a pass would show.
+        """
+        _, _, container, probe = self
+        startup = container.probes.get("startup")
+        if probe.kind != "readiness" or startup is None or not (container.started and container.restart_count):
+            return None
+        is_as_first_found = probe.verdict.changed == NEVER and probe.crosscheck.claim is None
+        return startup.verdict.changed.earliest if is_as_first_found else None
 
     def emit(self, kind: TransitionKind, time: float, **details: Any) -> None:
         if self.pod.gone_at is not None and kind in _AWAIT_AN_END:

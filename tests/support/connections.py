@@ -13,6 +13,8 @@ def idle_connections(url, count, said=b""):
         for _ in range(count):
             connection = held.enter_context(socket.create_connection((server.hostname, server.port)))
             connection.sendall(said)
+            if said.endswith(b"\r\n\r\n"):  # It is idle only once it has its reply.
+                connection.recv(1)
             connections.append(connection)
         yield connections
 

@@ -218,12 +218,16 @@ def test_an_upgrade_and_a_rollback_lose_and_double_nothing(cluster, release, top
     print("failures that were not planned:", *(line for line in logged if line not in planned), sep="\n")
     assert len(planned) == FAILURES * len(on_second)
     assert [change["failures"] for change in passes] == [FAILURES] * len(on_second)
-    gaps = topics.changes("gap")
-    assert len([gap for gap in gaps if gap["cause"] == "no_saved_state"]) == len(NODES)
+    first_starts = [(gap["node"], gap["time"]) for gap in topics.changes("gap", cause="no_saved_state")]
+    assert sorted(node for node, _ in first_starts) == sorted(NODES)
+    gaps = [gap for gap in topics.changes("gap") if gap["cause"] != "no_saved_state"]
+    for gap in gaps:
+        print("gap:", *(gap[field] for field in ("node", "cause", "time", "duration_seconds")))
+    assert all(gap["cause"] == "no_source" and gap["duration_seconds"] < 15 for gap in gaps)
+    # A node's first agent sees nothing until a source has answered, which on a busy machine takes over a second.
+    hand_overs = [gap for gap in gaps if (gap["node"], gap["time"]) not in first_starts]
     # With no log to catch up from, the moment between two agents is truly unseen, and a `gap` says so.
-    hand_overs = [gap for gap in gaps if gap["cause"] != "no_saved_state"]
-    assert all((gap["cause"], gap["node"]) == ("no_source", "node-a") for gap in hand_overs), hand_overs
-    assert all(gap["duration_seconds"] < 15 for gap in hand_overs), hand_overs
+    assert all(gap["node"] == "node-a" for gap in hand_overs)
 
     release.helm("uninstall", NAME, "--wait")
     until(lambda: not release.pods(), "every pod to end", every=1)

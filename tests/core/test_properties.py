@@ -30,6 +30,7 @@ HARD_VARIED_SEEDS += (800424, 801024)  # Status is lost just as the counters sho
 HARD_VARIED_SEEDS += (902437, 902637, 910953, 914325, 931845)  # No source has shown a replacement yet.
 HARD_VARIED_SEEDS += (914220, 920232)  # The counters miss a change, by its brevity or by a kubelet restart.
 HARD_VARIED_SEEDS += (901116, 902718, 995210)  # Late status is about an earlier change, or a pass preceded watching.
+HARD_VARIED_SEEDS += (1000688,)  # A probe passes just before its kubelet ends, and again under the next.
 HARD_VARIED_SEEDS += (970959, 971009)  # Another source has shown a pass before the log does.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
 HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.

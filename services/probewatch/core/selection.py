@@ -1,7 +1,7 @@
 """Says which records a person asked for. Kinds of workload may be written as kubectl accepts them."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -116,7 +116,8 @@ class Scope(NamedTuple):
         if not self.labels:
             return self
         wanted = set(self.labels)
-        keys = (key for key, each in health.workloads.items() if wanted <= health.labels_of(each).items())
+        near = health.workloads_in(self.namespace)
+        keys = (key for key, each in near.items() if wanted <= health.labels_of(each).items())
         return self._replace(labelled=frozenset(keys))
 
     @property
@@ -128,14 +129,14 @@ class Scope(NamedTuple):
             return False
         return self.namespace in (None, namespace) and (not self.workload or _is_workload(workload, self.workload))
 
-    def among(self, workloads: Iterable[WorkloadHealth]) -> list[WorkloadHealth]:
-        """The namespace is compared first, because that is quick and leaves few of a large cluster's."""
-        namespace = self.namespace
-        near = workloads if namespace is None else [each for each in workloads if each.namespace == namespace]
-        return [each for each in near if self.has(each.namespace, each.name)]
+    def workloads_of(self, health: ClusterHealth) -> Mapping[str, WorkloadHealth]:
+        near = health.workloads_in(self.namespace)
+        if not (self.workload or self.labels):
+            return near
+        return {key: each for key, each in near.items() if self.has(each.namespace, each.name)}
 
     def keys_among(self, keys: Iterable[str]) -> list[str]:
-        """The same, for keys of the form NAMESPACE/WORKLOAD."""
+        """Keys have the form NAMESPACE/WORKLOAD. The namespace is compared first, as that is quick and leaves few."""
         if self == Scope():
             return list(keys)
         start = "" if self.namespace is None else f"{self.namespace}/"

@@ -21,9 +21,9 @@ from probewatch.core.pods import PodView
 from probewatch.core.problems.blockage import FIRST_MINUTE
 from probewatch.core.problems.cluster import workload_key
 from probewatch.core.problems.conditions import began_at
+from probewatch.core.problems.remarks import Remark, remark_on
 from probewatch.core.problems.report import Found, Rank, members_by_reason, problem_of, rank_of
-from probewatch.core.problems.state import WorkloadHealth
-from probewatch.core.problems.workloads import own_troubles, starting_pods
+from probewatch.core.problems.workloads import own_troubles
 from probewatch.core.schedule import Schedule
 
 MAX_WORKLOADS = 200_000
@@ -50,7 +50,7 @@ class CurrentHealth:
         self._others = Advisor(self.cluster, self.health, BOUNDS, self.notes.advice)
         self._ranks: dict[str, tuple[Rank, ...]] = {}
         self._unranked: set[str] = set()
-        self._starting: dict[str, int] = {}  # To count them for each request would visit every pod of a storm.
+        self.remarks: dict[str, Remark] = {}  # They are as of the last ranking, so that no request visits every pod.
         self._reviews = Schedule()  # Time alone makes a shortage a problem, and ends a silence.
         self.ranks: list[Rank] = []  # It is kept sorted, as to sort a storm's for each request would be slow.
         self.checks = Schedule()  # It says when a workload's timeline is to be checked against its states.
@@ -143,10 +143,10 @@ class CurrentHealth:
         workload = self.health.workloads.get(key)
         ranks = []
         review_at = []
-        self._starting.pop(key, None)
+        self.remarks.pop(key, None)
         if workload:
-            if starting := starting_pods(self.health, workload, now):
-                self._starting[key] = starting
+            if any(remark := remark_on(self.health, workload, now)):
+                self.remarks[key] = remark
             review_at += [each.due_at for each in own_troubles(self.health, workload)]
             for reason, members in members_by_reason(self.health, workload, now).items():
                 found = Found(self.cluster, self.health, workload, reason, members, now)
@@ -159,10 +159,6 @@ class CurrentHealth:
             insort(self.ranks, new)
         if ranks:
             self._ranks[key] = tuple(ranks)
-
-    def starting_in(self, workload: WorkloadHealth) -> int:
-        """Its pods that were not ready, and no problem yet, when it was last ranked."""
-        return self._starting.get(f"{workload.namespace}/{workload.name}", 0)
 
     def problem(self, rank: Rank) -> Problem | None:
         """It is None if the problem has ended since it was ranked."""

@@ -1,7 +1,7 @@
 """Puts an assessment's answers about a scope into replies, each with what it rests on."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING
 
 from probewatch.contracts.answers import Finding, Incident, Problem
@@ -9,8 +9,7 @@ from probewatch.contracts.api import Basis, Reply
 from probewatch.contracts.times import to_datetime
 from probewatch.contracts.wording import counted
 from probewatch.core.assessment import Assessment
-from probewatch.core.problems.state import WorkloadHealth
-from probewatch.core.problems.workloads import remarks_on, starting_pods
+from probewatch.core.problems.remarks import Remark, remark_on, remarks_in_words
 from probewatch.core.selection import Scope
 from probewatch.embedded.look import UNMEASURED, is_from_one_look
 from probewatch.queries.wording import name_of
@@ -25,7 +24,9 @@ DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left 
 def problems_reply(assessment: Assessment, scope: Scope) -> Reply[Problem]:
     scope = scope.within(assessment.health)
     problems = [each for each in assessment.problems() if scope.has(each.namespace, name_of(each))]
-    basis = basis_of_problems(assessment, scope, lambda each: starting_pods(assessment.health, each, assessment.now))
+    health = assessment.health
+    remarks = {key: remark_on(health, each, assessment.now) for key, each in scope.workloads_of(health).items()}
+    basis = basis_of_problems(assessment, scope, remarks)
     return Reply[Problem](items=problems, basis=unsure_if_empty(basis, scope))
 
 
@@ -33,7 +34,7 @@ def incidents_reply(assessment: Assessment, scope: Scope, since: float) -> Reply
     scope = scope.within(assessment.health)
     incidents = [each for each in assessment.incidents(since) if scope.has_incident(each)]
     basis = basis_of(assessment, assessment.reasons_to_be_unsure())
-    if not incidents and scope.in_words and not scope.among(assessment.health.workloads.values()):
+    if not incidents and scope.in_words and not scope.workloads_of(assessment.health):
         basis.unsure.append(none_found(scope))
     return Reply[Incident](items=incidents, basis=basis)
 
@@ -52,22 +53,22 @@ def basis_of(assessment: Assessment, unsure: list[str]) -> Basis:
     return Basis(source=assessment.source, time=to_datetime(assessment.now), unsure=unsure, limits=[*assessment.limits])
 
 
-def basis_of_problems(assessment: Assessment, scope: Scope, starting_in: Callable[[WorkloadHealth], int]) -> Basis:
-    """`starting_in` counts a workload's pods that are not ready, and are no problem yet."""
+def basis_of_problems(assessment: Assessment, scope: Scope, remarks: Mapping[str, Remark]) -> Basis:
+    """`remarks` are by the keys of workloads. It may lack those of which there is nothing to say."""
     basis = basis_of(assessment, assessment.reasons_to_be_unsure())
     health = assessment.health
-    workloads: Collection[WorkloadHealth] = health.workloads.values()
+    workloads = scope.within(health).workloads_of(health)
     if scope == Scope():
         basis.pods = health.pod_count
         basis.nodes = health.node_count
     else:
-        workloads = scope.within(health).among(workloads)
-        pods = [pod for workload in workloads for pod in workload.pods.values()]
+        pods = [pod for workload in workloads.values() for pod in workload.pods.values()]
         basis.pods = len(pods)
         basis.nodes = len({pod.node for pod in pods if pod.node})
     basis.workloads = len(workloads)
-    basis.limits += remarks_on(health, workloads)
-    if starting := sum(map(starting_in, workloads)):
+    own = {key: remark for key, remark in remarks.items() if key in workloads}
+    basis.limits += remarks_in_words(health, own)
+    if starting := sum(remark.starting for remark in own.values()):
         basis.limits.insert(0, f"{counted(starting, 'pod')} {'is' if starting == 1 else 'are'} {STILL_STARTING}")
     return basis
 
@@ -76,7 +77,8 @@ def basis_of_findings(assessment: Assessment, scope: Scope, troubled: Iterable[s
     """`troubled` has the keys of the workloads that there is evidence about. Some may have no pod left."""
     basis = basis_of(assessment, assessment.faults)
     scope = scope.within(assessment.health)
-    basis.workloads = len({*scope.keys_among(assessment.health.workloads), *scope.keys_among(troubled)})
+    existing = scope.workloads_of(assessment.health)
+    basis.workloads = len(existing) + sum(key not in existing for key in scope.keys_among(troubled))
     basis.limits += assessment.limits_of_advice
     sources = Counter(node.source for name, node in assessment.health.nodes.items() if name and node.source)
     if sources["collector"] and not is_from_one_look(assessment):

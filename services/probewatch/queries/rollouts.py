@@ -21,14 +21,14 @@ def rollouts_reply(assessment: Assessment, scope: Scope) -> Reply[Rollout]:
 def rollouts_of(assessment: Assessment, scope: Scope) -> list[Rollout]:
     health = assessment.health
     now = min(assessment.now, assessment.seen_until)
-    workloads = sorted(scope.among(health.workloads.values()), key=lambda each: (each.namespace, each.name))
+    workloads = sorted(scope.workloads_of(health).values(), key=lambda each: (each.namespace, each.name))
     return list(filter(None, (rollout_of(assessment.cluster, health, each, now) for each in workloads)))
 
 
 def basis_of_rollouts(assessment: Assessment, scope: Scope) -> Basis:
     """A node that has none of these pods may be unseen, and hold up no rollout."""
     health = assessment.health
-    nodes = {pod.node for each in scope.among(health.workloads.values()) for pod in each.pods.values()}
+    nodes = {pod.node for each in scope.workloads_of(health).values() for pod in each.pods.values()}
     watchers = filter(None, map(health.watcher_of, {COLLECTOR, *nodes}))
     is_unseen = any(each.unseen_since is not None for each in watchers)
     basis = basis_of(assessment, assessment.reasons_to_be_unsure() if is_unseen else [*assessment.faults])

@@ -5,7 +5,7 @@ It takes whole states, so it depends on no history: whoever has been given the s
 
 import math
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 from probewatch.contracts.faults import RANK
 from probewatch.contracts.states import NodeRecord, PodRecord, PodStatus, StateKey, Trouble, Update, WorkloadRecord
@@ -45,7 +45,9 @@ class ClusterHealth:
         self.nodes = state.nodes
         self._workload_of = {uid: key for key, workload in state.workloads.items() for uid in workload.pods}
         self._uids_on: dict[str, dict[str, None]] = {}
-        for workload in state.workloads.values():
+        self._by_namespace: dict[str, dict[str, WorkloadHealth]] = {}
+        for key, workload in state.workloads.items():
+            self._by_namespace.setdefault(workload.namespace, {})[key] = workload
             for uid, pod in workload.pods.items():
                 _share_texts(pod)
                 if pod.node:
@@ -63,6 +65,15 @@ class ClusterHealth:
     def node_count(self) -> int:
         """Those that have a pod."""
         return len(self._uids_on)
+
+    @property
+    def namespaces(self) -> Iterable[str]:
+        """Those that have a workload."""
+        return self._by_namespace.keys()
+
+    def workloads_in(self, namespace: str | None) -> Mapping[str, WorkloadHealth]:
+        """With no namespace, they are all."""
+        return self.workloads if namespace is None else self._by_namespace.get(namespace, {})
 
     def take_dropped(self) -> int:
         dropped = self._dropped
@@ -193,8 +204,7 @@ class ClusterHealth:
             return
         workload = self.workloads.get(key)
         if workload is None:
-            name = workload_name(record.workload, record.pod)
-            workload = self.workloads[key] = WorkloadHealth(record.namespace, name)
+            workload = self._add_workload(key, record.namespace, workload_name(record.workload, record.pod))
             workload.revision = self.state.emptied.pop(key, workload).revision
         is_replacing = workload.down_since is not None and _wants_pods(workload)
         if not (workload.pods or is_replacing):
@@ -231,13 +241,24 @@ class ClusterHealth:
         _count_ready(workload, -int(bool(pod.ready)), at)
         workload.lost_pod_at = at or workload.lost_pod_at
         if not (workload.pods or workload.record):
-            del self.workloads[key]
+            self._remove_workload(key)
             self._remember_emptied(key, workload)
         if pod.node:
             del self._uids_on[pod.node][uid]
             if not self._uids_on[pod.node]:
                 del self._uids_on[pod.node]
         self._note_change(key, pod, 0 if pod.ready else at)
+
+    def _add_workload(self, key: str, namespace: str, name: str) -> WorkloadHealth:
+        workload = self.workloads[key] = WorkloadHealth(namespace, name)
+        self._by_namespace.setdefault(namespace, {})[key] = workload
+        return workload
+
+    def _remove_workload(self, key: str) -> None:
+        namespace = self.workloads.pop(key).namespace
+        del self._by_namespace[namespace][key]
+        if not self._by_namespace[namespace]:
+            del self._by_namespace[namespace]
 
     def _remember_emptied(self, key: str, workload: WorkloadHealth) -> None:
         """A Recreate update ends every old pod before the first new one comes."""
@@ -252,18 +273,18 @@ class ClusterHealth:
             self.state.namespaces.pop(namespace, None)
             if record:
                 self.state.namespaces[namespace] = record
-            for each in [each for each, workload in self.workloads.items() if workload.namespace == namespace]:
+            for each in self.workloads_in(namespace):
                 self._note_workload(each, 0)
             return
         name = sys.intern(f"{namespace}/{key.uid}")
-        workload = self.workloads.setdefault(name, WorkloadHealth(namespace, key.uid))
+        workload = self.workloads.get(name) or self._add_workload(name, namespace, key.uid)
         if record and workload.record and record.wanted != workload.record.wanted:
             workload.lost_pod_at = None
         if not (workload.pods or _wants_pods(workload)):  # The time that it was scaled to zero was no outage.
             workload.down_since = None
         workload.record = record
         if not (workload.pods or record):
-            del self.workloads[name]
+            self._remove_workload(name)
         self._note_workload(name, 0)
 
     def _update_node(self, name: str, record: NodeRecord | None, at: float) -> None:

@@ -1,17 +1,15 @@
 """Judges a workload as a whole: it is well only if it has the ready pods that it wants, or something excuses it."""
 
-from collections.abc import Iterable
-
 from probewatch.contracts.states import Trouble
 from probewatch.contracts.times import LATEST_TIME, spoken_duration
 from probewatch.contracts.vocabulary import Impact
-from probewatch.contracts.wording import counted, some_of
-from probewatch.core.problems.cluster import COLLECTOR, ClusterHealth
-from probewatch.core.problems.intent import IGNORE, intent_of, intent_of_node
+from probewatch.contracts.wording import counted
+from probewatch.core.problems.cluster import ClusterHealth
+from probewatch.core.problems.intent import intent_of
 from probewatch.core.problems.state import PodHealth, WorkloadHealth
 from probewatch.core.problems.stuck import STUCK_AFTER
 
-_JOBS = ("Job/", "CronJob/")
+JOBS = ("Job/", "CronJob/")
 CREATED_WITHIN = 10.0  # A controller makes a missing pod within this time.
 
 
@@ -46,7 +44,7 @@ def starting_pods(health: ClusterHealth, workload: WorkloadHealth, now: float) -
         # A pod may have no state until its first change, but its controller counts it.
         unstated = max(0, record.updated - sum(pod.revision == record.revision for pod in workload.pods.values()))
     is_whole = not unstated and workload.ready == len(workload.pods)
-    if is_whole or workload.name.startswith(_JOBS) or is_excused(health, workload):
+    if is_whole or workload.name.startswith(JOBS) or is_excused(health, workload):
         return 0
     return unstated + sum(not pod.ready and health.problem_of(pod, now) is None for pod in workload.pods.values())
 
@@ -73,7 +71,7 @@ def wanted_of(workload: WorkloadHealth) -> int:
 
 def impact_of(health: ClusterHealth, workload: WorkloadHealth, ready: int) -> Impact:
     """What a problem of the workload means while that many of its pods are ready."""
-    if workload.name.startswith(_JOBS):  # It serves nobody, but its work does not get done.
+    if workload.name.startswith(JOBS):  # It serves nobody, but its work does not get done.
         return "major" if workload.pods else "minor"
     wanted = wanted_of(workload)
     is_counted = workload.record is not None and workload.record.wanted is not None
@@ -112,29 +110,3 @@ def _shortage(workload: WorkloadHealth) -> Trouble | None:
         message = f"{counts} are running, and its controller has not said why"
     due_at = min(since + STUCK_AFTER, LATEST_TIME)
     return Trouble(kind, since, since, since, reason=kind, due_at=due_at, verdict_at=due_at, message=message)
-
-
-def remarks_on(health: ClusterHealth, workloads: Iterable[WorkloadHealth]) -> list[str]:
-    """What an answer about these workloads leaves out, or cannot show."""
-    ignored = 0
-    uncounted = 0
-    mistakes = []
-    for workload in workloads:
-        intent = intent_of(health, workload)
-        ignored += intent.is_ignored
-        uncounted += workload.record is None and not workload.name.startswith(("Pod/", *_JOBS))
-        for mistake in intent.mistakes:
-            mistakes.append(f"{workload.namespace}/{workload.name}: {mistake}")
-    for name, node in health.nodes.items():
-        if node.annotations:
-            mistakes += [f"Node {name}: {mistake}" for mistake in intent_of_node(health, name).mistakes]
-    collector = health.nodes.get(COLLECTOR)
-    remarks = [collector.limit] if collector and collector.limit else []
-    if uncounted:
-        which = counted(uncounted, "workload")
-        remarks.append(f"The controller of {which} was not read, so a pod that is missing there would not show.")
-    if ignored:
-        remarks.append(f"{IGNORE} leaves out {counted(ignored, 'workload')}.")
-    if mistakes:
-        remarks.append(f"An annotation is not used, because it cannot be read. {some_of(sorted(mistakes))}.")
-    return remarks

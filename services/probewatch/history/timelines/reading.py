@@ -33,13 +33,20 @@ class Watched(NamedTuple):
 
 
 def workloads(
-    database: Database, selection: Selection, after: tuple[str, str, str] = ("", "", ""), most: int = -1
+    database: Database, selection: Selection, after: tuple[str, str, str] = ("", "", ""), most: int = -1, part: str = ""
 ) -> list[Workload]:
-    """Those that had not ended when the span began, by name. The kind of a workload is not compared."""
-    given = {"cluster": selection.cluster, "namespace": selection.namespace}
-    given["substr(name, instr(name, '/') + 1)"] = selection.workload and split_workload(selection.workload).name
-    given = {column: value for column, value in given.items() if value is not None}
-    where = "".join(f" AND {column} = ?" for column in given)
+    """Those that had not ended when the span began, by name. The kind of a workload is not compared.
+
+    Each has `part`, which is in lower case, in its name or its namespace.
+    """
+    conditions = {
+        "cluster = ?": selection.cluster,
+        "namespace = ?": selection.namespace,
+        "substr(name, instr(name, '/') + 1) = ?": selection.workload and split_workload(selection.workload).name,
+        "instr(lower(namespace || '/' || name), ?)": part or None,
+    }
+    given = {condition: value for condition, value in conditions.items() if value is not None}
+    where = "".join(f" AND {condition}" for condition in given)
     rows = database.sql.execute(
         f"""SELECT {_WORKLOAD} FROM workloads WHERE coalesce(ended > ?, true) {where}
         AND (+cluster, +namespace, +name) > (?, ?, ?) ORDER BY cluster, namespace, name LIMIT ?""",

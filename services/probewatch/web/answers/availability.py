@@ -85,11 +85,11 @@ class Meter:
         known = self._known.get(workload.cluster, Watched(0, 0))
         return known if workload.known_since is None else known._replace(since=workload.known_since)
 
-    def workloads(self, after: tuple[str, str, str] = ("", "", ""), enough: int = -1) -> list[Workload]:
+    def workloads(self, after: tuple[str, str, str] = ("", "", ""), enough: int = -1, part: str = "") -> list[Workload]:
         """Some of them may have come into being only after the span. It may stop once it has `enough`."""
         selection = self.selection
         is_sifted = selection.labels or selection.workload or selection.node or selection.pod
-        found = reading.workloads(self._database, selection, after, -1 if is_sifted else enough)
+        found = reading.workloads(self._database, selection, after, -1 if is_sifted else enough, part)
         presents = self._writer.presents_of(selection.cluster)
         if selection.labels or selection.workload:
             scopes = {each.cluster: selection.scope.within(each.health) for each in presents}

@@ -27,7 +27,7 @@ from probewatch.web.parameters import Filters, from_cursor, to_cursor
 
 MAX_CHANGES = 3000
 MAX_SUMMARIES = 1000
-TIME_PER_REQUEST = 0.05
+TIME_PER_REQUEST = 0.04
 # A finding also depends on the time, and on other workloads.
 FRESH_FOR = 60.0
 RENEW_AFTER = 300.0
@@ -45,9 +45,8 @@ class Review(NamedTuple):
     made_at: float
 
 
-class _Workload(NamedTuple):
-    cluster: str
-    key: str
+# A list of findings makes one for each workload, and a plain tuple is several times quicker to make than a named one.
+_Workload = tuple[str, str]  # The cluster, and the key.
 
 
 class _Place(NamedTuple):
@@ -93,7 +92,7 @@ class Findings:
 
     def known_of(self, cluster: str, namespace: str, workload: str) -> list[Finding]:
         """Those of the last review, however old. It costs nothing."""
-        review = self._reviews.get(_Workload(cluster, f"{namespace}/{workload}"))
+        review = self._reviews.get((cluster, f"{namespace}/{workload}"))
         return review.findings if review else []
 
     async def keep_reviewing(self) -> None:
@@ -138,7 +137,7 @@ class Findings:
             keys = troubled[present.cluster]
             if keys and (selection.pod is not None or selection.node is not None):
                 keys = list(self._keys_of_pods(present, selection).intersection(keys))
-            found += [_Workload(present.cluster, key) for key in sorted(keys)]
+            found += [(present.cluster, key) for key in sorted(keys)]
         return found
 
     def _keys_of_pods(self, present: CurrentHealth, selection: Selection) -> set[str]:
@@ -159,37 +158,40 @@ class Findings:
         return self._renew(workload, selection) if has_time else None
 
     def _is_current(self, workload: _Workload, seconds: float) -> bool:
+        cluster, key = workload
         known = self._reviews.get(workload)
-        if known is None or workload.key in self._writer.presents[workload.cluster].unreviewed:
+        if known is None or key in self._writer.presents[cluster].unreviewed:
             return False
         return not self._writer.is_live or time.monotonic() - known.made_at < seconds
 
     def _renew(self, workload: _Workload, selection: Selection) -> Review:
+        cluster, key = workload
         review = self._reviews[workload] = self._work_out(workload, selection)
-        self._writer.presents[workload.cluster].unreviewed.discard(workload.key)
+        self._writer.presents[cluster].unreviewed.discard(key)
         return review
 
     def _work_out(self, workload: _Workload, span: Selection) -> Review:
-        present = self._writer.presents[workload.cluster]
+        cluster, key = workload
+        present = self._writer.presents[cluster]
         database = self._writer.database
-        namespace, name = workload.key.split("/", 1)
+        namespace, name = key.split("/", 1)
         now = present.assessment.now if span.until is None else min(span.until, present.assessment.now)
         since = span.since or 0
         read_from = evidence_since(since, now) if self._writer.is_live else 0
-        own = Selection(workload.cluster, namespace, workload=name, since=read_from, until=span.until)
+        own = Selection(cluster, namespace, workload=name, since=read_from, until=span.until)
         changes = records.changes(database, own._replace(kinds=_KINDS), MAX_CHANGES)
         summaries = records.summaries(database, own, MAX_SUMMARIES)
-        advisor = Advisor(workload.cluster, present.health, BOUNDS)
+        advisor = Advisor(cluster, present.health, BOUNDS)
         for change in changes.in_order_of_arrival:
             advisor.add_change(change)
         for summary in summaries.in_order_of_arrival:
             advisor.add_summary(summary)
-        for pod in present.saved_pods.get(workload.key, ()):
+        for pod in present.saved_pods.get(key, ()):
             advisor.add_pod(pod)
         advisor.state.turned_unready = present.notes.advice.turned_unready
-        doubts = [in_words(each) for each in advisor.doubts(workload.key, now, since)]
+        doubts = [in_words(each) for each in advisor.doubts(key, now, since)]
         is_partial = changes.has_more or summaries.has_more
-        return Review(advisor.findings(workload.key, now, since), doubts, is_partial, time.monotonic())
+        return Review(advisor.findings(key, now, since), doubts, is_partial, time.monotonic())
 
 
 def _add(reply: Reply[Finding], review: Review, skipped: int, room: int) -> None:

@@ -32,7 +32,7 @@ def live_pods(present: CurrentHealth, selection: Selection) -> Iterator[LivePod]
         on_node = ((health.workloads[key], pod) for key, pod in health.pods_on(selection.node))
         pairs = (pair for pair in on_node if scope.has(pair[0].namespace, pair[0].name))
     else:
-        workloads = scope.among(health.workloads.values())
+        workloads = scope.workloads_of(health).values()
         pairs = ((workload, pod) for workload in workloads for pod in workload.pods.values())
     return (live_pod(present, workload, pod) for workload, pod in pairs if selection.pod in (None, pod.name))
 

@@ -55,7 +55,7 @@ class Problems:
         scope = selection.scope
         ranks = self.ranks(selection)
         basis = joined_basis(
-            self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope, each.starting_in)
+            self._writer, selection.cluster, lambda each: basis_of_problems(each.assessment, scope, each.remarks)
         )
         is_all_ranked = all(present.is_ranked for present in self._writer.presents_of(selection.cluster))
         if not (is_all_ranked or _names_a_subject(selection)):
@@ -96,8 +96,7 @@ def _ranks_of(present: CurrentHealth, selection: Selection) -> list[Rank]:
         ranks = present.ranks_of({f"{namespace}/{workload}" for namespace, workload, _ in own})
         ranks = [rank for rank in ranks if (rank.namespace, rank.workload, rank.reason) in own]
     elif selection.workload is not None:
-        named = scope.among(present.health.workloads.values())
-        ranks = present.ranks_of({f"{each.namespace}/{each.name}" for each in named})
+        ranks = present.ranks_of(set(scope.workloads_of(present.health)))
     else:
         ranks = list(present.ranks)
     if scope.namespace is not None:

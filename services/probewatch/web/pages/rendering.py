@@ -57,7 +57,7 @@ class Renderer:
             return "&".join(filter(None, [link_to_incident(cluster, incident_id), zone]))
 
         presents = writer.presents_of(filters.cluster)
-        namespaces = {each.namespace for present in presents for each in present.health.workloads.values()}
+        namespaces = {name for present in presents for name in present.health.namespaces}
         page = self._templates.get_template(f"{asking.view or 'now'}.html").render(
             view=asking.view,
             asking=asking,

@@ -34,8 +34,8 @@ def search(writer: HistoryWriter, text: str, within: Selection) -> Found:
         namespace = ""
     for present in writer.presents_of(within.cluster):
         health = present.health
-        workloads = (each for each in health.workloads.values() if within.namespace in (None, each.namespace))
-        workloads = (each for each in workloads if namespace in ("", each.namespace))
+        near = health.workloads_in(within.namespace).values()
+        workloads = (each for each in near if namespace in ("", each.namespace))
         pods = ((each, pod) for each in workloads for pod in each.pods.values() if part in pod.name)
         found.pods.extend(live_pod(present, *pair) for pair in islice(pods, MOST + 1))
         nodes = sorted(name for name in health.nodes if name and text.lower().removeprefix("node/") in name.lower())

@@ -171,7 +171,7 @@ def _sort(into: _Sorted, asking: Asking, meter: Meter) -> Iterator[int]:
     weight_of = _WEIGHTS[asking.filters.sort]
     weighed = []
     had_time_down = 0
-    for number, workload in enumerate(meter.workloads()):
+    for number, workload in enumerate(meter.workloads(part=text.rpartition("/")[2])):
         if number % AT_ONCE == 0:
             yield number
         if not text or is_named(workload, text):

@@ -56,8 +56,8 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
         event = Event.FAILED if probe.kind == "readiness" else Event.CONDEMNED
     if probe.verdict.state is ProbeState.UNKNOWN and basis.source != LOG and event is not Event.CONDEMNED:
         event = Event.FOUND_PASSING if passing else Event.FOUND_FAILING
-    if passing and basis.source == LOG and not probe.verdict.passes:
-        basis = basis._replace(when=_allowing_for_a_lost_line(ref, basis.when))
+    if passing and not probe.verdict.passes:
+        basis = basis._replace(when=_allowing_for_an_unseen_pass(ref, basis))
     if event is Event.FAILED and basis.when.earliest < container.changed.earliest - LOG_DELAY:
         basis = basis._replace(presumed=True)  # Only an earlier instance is known to have passed before it.
     if passing and pod.view and not container.running:
@@ -86,15 +86,16 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
             source_health.doubt_log_about(node, pod)
 
 
-def _allowing_for_a_lost_line(ref: ProbeRef, logged: Moment) -> Moment:
-    """The pass may have come earlier, in a line that was lost or that the last kubelet had no time to write."""
+def _allowing_for_an_unseen_pass(ref: ProbeRef, basis: Basis) -> Moment:
+    """It may have passed earlier: in a line that was lost, or so late in the last kubelet that no source showed it."""
     node, _, container, probe = ref
+    seen = basis.when
     known_until = max(probe.run.last_failure.at if probe.run else 0, container.changed.at)
-    kubelet_ended = known_until < node.sources.kubelet.restarted_at < logged.at
-    log_had_a_gap = known_until < node.sources.log.complete_since < logged.at + LOG_DELAY
+    kubelet_ended = known_until < node.sources.kubelet.restarted_at < seen.at
+    log_had_a_gap = basis.source == LOG and known_until < node.sources.log.complete_since < seen.at + LOG_DELAY
     if known_until and (kubelet_ended or log_had_a_gap):
-        return Moment.between(known_until, logged.latest, logged.at)
-    return logged
+        return Moment.between(min(known_until, seen.earliest), seen.latest, seen.at)
+    return seen
 
 
 def announce_if_never_ready(ref: ProbeRef, source: str) -> None:

@@ -101,10 +101,6 @@ def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
         if crosscheck.unproved_change.latest > when.earliest:  # A status that is late may be about that one.
             earliest = min(earliest, crosscheck.unproved_change.earliest)
         when = Moment.between(max(when.earliest, earliest), when.latest, estimate)
-    unseen_since = crosscheck.may_have_changed_since
-    if claim.passing and unseen_since is not None and unseen_since <= node.sources.kubelet.restarted_at:
-        # The old kubelet's last counts are lost. The probe may have passed then, and now only be passing again.
-        when = Moment.between(min(unseen_since, when.earliest), when.latest, when.at)
     crosscheck.claim_is_ahead = True
     may_have_been_told = when.earliest < pod.covered_from - STATUS_LAG  # That would have been by an earlier agent.
     _adopt_claim(ref, claim, Basis(when, STATUS, presumed=may_have_been_told))

@@ -1,4 +1,7 @@
-"""The agent on a real node with 110 pods, each probed every second: python -m bench.node [journal] (as root)"""
+"""The agent on a real node with 110 pods, each probed every second: python -m bench.node [journal [THRESHOLD]]
+
+It needs root. THRESHOLD is the probes' `failureThreshold`.
+"""
 
 import http.client
 import json
@@ -77,19 +80,19 @@ def delays(node, seen, group, rounds, is_all_ready, observers=("redis", "api")):
     return list(found.values())
 
 
-def pods(node):
+def pods(node, threshold):
     workloads = Workloads(node)
     for group, count in GROUPS.items():
         (node.controls / group).touch()
         for index in range(count):
-            pod = workloads.pod(f"{group}-{index}", readiness={"failureThreshold": 1})
+            pod = workloads.pod(f"{group}-{index}", readiness={"failureThreshold": threshold})
             container = pod["spec"]["containers"][0]
             container["command"] = ["httpd", "-f", "-p", "8080", "-h", "/controls"]
             container["readinessProbe"]["httpGet"]["path"] = f"/{group}"
             yield pod
 
 
-def main(log="file"):
+def main(log="file", threshold="3"):
     with (
         tempfile.TemporaryDirectory(prefix="pw-") as name,
         Node(journal=log == "journal") as node,
@@ -102,7 +105,7 @@ def main(log="file"):
         Topics(kafka, prefix="probewatch.")
         site.start_node_redis()
         agent = site.start("agent")
-        Workloads(node).start(*pods(node))
+        Workloads(node).start(*pods(node, int(threshold)))
         seen = multiprocessing.get_context("fork").Queue()
         for observer, subject in ((subscribe, site.redis_url), (watch_api, node)):
             multiprocessing.get_context("fork").Process(target=observer, args=(subject, seen), daemon=True).start()

@@ -153,6 +153,8 @@ class Agent:
         for observation in observations:
             machine.observe(observation)
         self.readiness.refresh()
+        if self.log:
+            self.log.set_urgency(machine.expects_a_verdict())
         if machine.transitions:
             self._outbox.due.set()
         if machine.state.held:

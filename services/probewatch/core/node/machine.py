@@ -102,6 +102,12 @@ class NodeMachine(Node):
                 return True
         return not self.state.pods and not self.log_is_live
 
+    def expects_a_verdict(self) -> bool:
+        """Whether the log's next lines may change a pod's readiness by a probe's verdict."""
+        pods = (pod for pod in self.state.pods.values() if pod.gone_at is None) if self.log_is_live else ()
+        running = (container for pod in pods for container in pod.containers.values() if container.running)
+        return any(probe.is_near_a_verdict for container in running for probe in container.probes.values())
+
     def needs_throttling(self) -> bool:
         """Whether the kubelet's large page of container metrics is worth reading now."""
         return slow_calls.needs_throttling(self)

@@ -175,6 +175,15 @@ class Probe(Struct):
     may_have_timed_out_at: float = 0
 
     @property
+    def is_near_a_verdict(self) -> bool:
+        """It has yet to pass, or has begun to fail, or one failure is enough."""
+        if self.kind == "liveness":
+            return False  # A kill shows in readiness only once the container has stopped.
+        if self.run or not self.verdict.passes:
+            return True
+        return self.kind == "readiness" and self.spec is not None and self.spec.threshold == 1
+
+    @property
     def is_at_rest(self) -> bool:
         """It passes, and no source says otherwise. Most probes are so, and work that is done each second skips them."""
         crosscheck = self.crosscheck

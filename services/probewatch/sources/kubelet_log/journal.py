@@ -57,6 +57,10 @@ class Journal(LiveLog):
     def descriptor(self) -> int | None:
         return self._process.stdout.fileno() if self._process and self._process.stdout else None
 
+    def set_urgency(self, is_urgent: bool) -> None:
+        if self._waker:
+            self._waker.is_urgent = is_urgent
+
     def close(self) -> None:
         self._stop()
         self._stderr.close()

@@ -11,7 +11,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-LOOK_EVERY = 0.004
+LOOK_EVERY = 0.025
+LOOK_EVERY_WHEN_URGENT = 0.004  # This costs more CPU than all the rest of a quiet agent.
 REOPEN_EVERY = 1.0  # journald rotates its files. Until then it is left to tell of new entries itself.
 HEADER_BYTES = 208  # Every version of the format has at least so many, and the count of entries is among them.
 MAX_FILES = 16
@@ -40,6 +41,7 @@ class JournalWaker:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._files: list[int] = []
+        self.is_urgent = False
         self._is_closed = False
         self._thread = threading.Thread(target=self._run, name="journal", daemon=True)
         self._thread.start()
@@ -68,8 +70,13 @@ class JournalWaker:
                     os.utime(self._folder)
             except OSError:
                 self._close_files()  # The entries then come when journald tells of them.
-            time.sleep(LOOK_EVERY if self._files else REOPEN_EVERY / 10)
+            time.sleep(self._pause())
         self._close_files()
+
+    def _pause(self) -> float:
+        if not self._files:
+            return REOPEN_EVERY / 10
+        return LOOK_EVERY_WHEN_URGENT if self.is_urgent else LOOK_EVERY
 
     def _reopen(self) -> None:
         self._close_files()

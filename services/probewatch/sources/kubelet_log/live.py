@@ -46,6 +46,9 @@ class LiveLog(ABC):
     def descriptor(self) -> int | None:
         """Becomes readable when there may be more. It can change after each `read`."""
 
+    def set_urgency(self, is_urgent: bool) -> None:  # noqa: B027 - a file's lines are never held back
+        """Says whether the next line is worth CPU to get a few milliseconds sooner."""
+
     @abstractmethod
     def close(self) -> None: ...
 

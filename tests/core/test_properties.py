@@ -35,6 +35,7 @@ HARD_VARIED_SEEDS += (970959, 971009)  # Another source has shown a pass before 
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
 HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.
 HARD_OUTAGE_SEEDS += (980436,)  # A replacement passes at once, soon after a kubelet restart.
+HARD_OUTAGE_SEEDS += (1021236,)  # The kubelet ends between a pass and its line.
 HARD_REPLACEMENT_SEEDS = (300616, 304904, 911524)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
 HARD_ENDING_SEEDS += (600772, 602272, 603784, 608496)  # A failure is learnt of after its pod's end or its pass.

@@ -32,6 +32,7 @@ HARD_VARIED_SEEDS += (914220, 920232)  # The counters miss a change, by its brev
 HARD_VARIED_SEEDS += (901116, 902718, 995210)  # Late status is about an earlier change, or a pass preceded watching.
 HARD_VARIED_SEEDS += (1000688, 1002564)  # A probe passes just before its kubelet ends, and again under the next.
 HARD_VARIED_SEEDS += (970959, 971009)  # Another source has shown a pass before the log does.
+HARD_VARIED_SEEDS += (1032834,)  # A replacement is killed in its first second, and status shows it only once dead.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
 HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.
 HARD_OUTAGE_SEEDS += (980436,)  # A replacement passes at once, soon after a kubelet restart.

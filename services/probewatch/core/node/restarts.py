@@ -88,9 +88,10 @@ def report(node: Node, pod: Pod, container: Container, view: PodView, status: Co
         **status.settings(),
         **cause._asdict(),
     )
-    container.logged_starts = [start for start in container.logged_starts if start.earliest > started_at + 2 * ROUNDING]
     # A run of failures goes on across a crash, so the replacement can be condemned in its very first second.
     started_by = min(started_at + 1, container.changed.latest) if container.id == status.id else started_at + 1
+    started_by = min([started_by, *(start.latest for start in container.logged_starts if start.latest >= started_at)])
+    container.logged_starts = [start for start in container.logged_starts if start.earliest > started_at + 2 * ROUNDING]
     container.kills = [
         kill for kill in container.kills if kill.when.at > started_by and kill.when.earliest > life.died.latest
     ]

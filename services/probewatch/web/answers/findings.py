@@ -27,7 +27,7 @@ from probewatch.web.parameters import Filters, from_cursor, to_cursor
 
 MAX_CHANGES = 3000
 MAX_SUMMARIES = 1000
-TIME_PER_REQUEST = 0.04
+TIME_PER_REQUEST = 0.03
 # A finding also depends on the time, and on other workloads.
 FRESH_FOR = 60.0
 RENEW_AFTER = 300.0
@@ -76,6 +76,8 @@ class Findings:
             review = self._review(workload, filters, selection, has_time=has_time, may_be_late=may_be_late)
             if review is None and may_be_late:
                 unreviewed += 1
+                continue
+            if review and not (review.findings or review.doubts or review.is_partial):
                 continue
             skipped = max(0, place.skipped) if workload == place[:2] else 0
             room = most - len(reply.items)

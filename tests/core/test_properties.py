@@ -40,6 +40,8 @@ HARD_OUTAGE_SEEDS += (1021236,)  # The kubelet ends between a pass and its line.
 HARD_REPLACEMENT_SEEDS = (300616, 304904, 911524)
 HARD_ENDING_SEEDS = (19, 30, 59)  # A startup probe errors and passes, or the agent forgets a run of failures.
 HARD_ENDING_SEEDS += (600772, 602272, 603784, 608496)  # A failure is learnt of after its pod's end or its pass.
+HARD_STRIKING_SEEDS = (2000355, 2000878, 2200196, 2200265)  # The kubelet ends just after a verdict.
+HARD_STRIKING_SEEDS += (2001153, 2001323, 2001418, 2001590, 2200359)  # A line is taken for another container's.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]
@@ -52,6 +54,14 @@ UNTOLD_AT_THE_END = 40  # A change this close to the end may still be waiting fo
 def run_faults(simulation, chance, faults):
     for _ in range(5):
         disturb(simulation.run(chance.uniform(10, 30)), chance, chance.choice(faults))
+
+
+def run_until_a_change(simulation, at_most):
+    truths = (simulation.kubelet.flips, simulation.kubelet.deaths, simulation.kubelet.restarts)
+    before = sum(map(len, truths))
+    for _ in range(round(at_most / simulation.step)):
+        if sum(map(len, truths)) == before:
+            simulation.run(simulation.step)
 
 
 def judge_answers_at_each_step(simulation):
@@ -99,6 +109,17 @@ def test_whatever_is_lost_nothing_false_is_told_and_the_state_converges(seed):
         cut(simulation.run(5), 20, "api_up", "counters_up")
         judge.assert_converged(simulation)
     assert_nothing_false_was_told(simulation)
+
+
+@pytest.mark.parametrize("seed", [*SEEDS[::5], *HARD_STRIKING_SEEDS])
+def test_nothing_false_is_told_when_each_fault_strikes_just_after_a_change(seed):
+    """Such coincidences cause most errors, so this finds them several times sooner than faults at random times do."""
+    chance, simulation = begin(seed, verbosity=seed % 4, varied=True)
+    judge_answers_at_each_step(simulation)
+    for _ in range(10):
+        run_until_a_change(simulation.run(chance.uniform(8, 20)), at_most=15)
+        disturb(simulation, chance, chance.choice([*ALL_FAULTS, "kubelet", "kubelet", "crash"]))
+    assert_nothing_false_was_told(simulation.run(15))
 
 
 @pytest.mark.parametrize("seed", [*SEEDS[::4], *HARD_ENDING_SEEDS])

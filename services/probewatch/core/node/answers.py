@@ -137,21 +137,15 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
         return crosscheck.may_have_changed_since or node.sources.counters.scraped_at or verdict.changed.latest
     is_ahead_of_status = log_would_show_it or (crosscheck.claims_due and crosscheck.may_have_changed_since is None)
     if is_disputed and (node.sources.status.live or not is_ahead_of_status):
-        if log_would_show_it and _may_have_passed_as_the_kubelet_ended(ref):
-            return max(since, node.sources.kubelet.restarted_at)
+        restarted_at = node.sources.kubelet.restarted_at
+        if log_would_show_it and not verdict.passes and ref.known_not_passing_until() < restarted_at:
+            return max(since, restarted_at)  # The last kubelet may have ended between a pass and its line.
         if log_would_show_it:
             return max(since, node.sources.status.settles_at, node.sources.status.flicker.latest)
         if node.sources.counters.live and crosscheck.may_have_changed_since is None:
             return math.inf
         return max(since, crosscheck.may_have_changed_since or 0) if node.sources.counters.live else since
     return math.inf
-
-
-def _may_have_passed_as_the_kubelet_ended(ref: ProbeRef) -> bool:
-    """Then its line was never written, and the new kubelet may take several periods to judge it again."""
-    node, _, container, probe = ref
-    known_until = max(probe.run.last_failure.at if probe.run else 0, container.changed.at, probe.verdict.changed.at)
-    return not probe.verdict.passes and known_until < node.sources.kubelet.restarted_at
 
 
 def entry(node: Node, pod: Pod, found: Evidence) -> Entry:

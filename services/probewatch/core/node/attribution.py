@@ -4,6 +4,7 @@ Such a line is kept with its candidates, the containers that could have caused i
 shows that a candidate did pass or start, or when no other candidate is left. Nothing here changes a verdict.
 """
 
+import math
 from typing import NamedTuple
 
 from probewatch.contracts.vocabulary import ProbeKind
@@ -77,6 +78,9 @@ def _could_have_passed(ref: ProbeRef, at: float) -> bool:
         # The log shows a start up to a second late, and the kubelet makes no call during the initial delay.
         if at < container.changed.earliest + probe.spec.initial_delay - LONGEST_VERDICT_DELAY:
             return False
+    if probe.kind == "readiness" and container.running and node.log_shows_all_of(pod):
+        if at > _last_possible_pass_before_startup(ref):
+            return False
     if probe.verdict.state is not ProbeState.PASSING or not probe.verdict.is_sure:
         return True
     if probe.kind == "startup" and (probe.run or _has_just_succeeded(ref, at)):
@@ -92,6 +96,19 @@ def _could_have_passed(ref: ProbeRef, at: float) -> bool:
     if container.is_condemned and node.sources.log.level is not LogLevel.CONTAINERS:
         return True
     return bool(probe.run and probe.spec and probe.run.failures >= probe.spec.threshold)
+
+
+def _last_possible_pass_before_startup(ref: ProbeRef) -> float:
+    """While a startup probe is being called, the readiness probe is not. Only a call that was under way can pass."""
+    _, pod, container, probe = ref
+    startup = container.probes.get("startup")
+    if not (probe.spec and startup and startup.spec and startup.run) or startup.verdict.passes:
+        return math.inf
+    if any(line.probe == "startup" for line in pod.unattributed):
+        return math.inf  # It may have started.
+    failures = [at for at in (startup.run.began_at, startup.run.last_failure.at) if at > container.changed.latest]
+    still_running = max(0, probe.spec.timeout - startup.spec.period)
+    return min(failures, default=math.inf) + still_running + USUAL_VERDICT_DELAY
 
 
 def _has_passed_only_before_its_startup(ref: ProbeRef) -> bool:

@@ -131,6 +131,16 @@ class ProbeRef(NamedTuple):
     container: Container
     probe: Probe
 
+    def known_not_passing_until(self) -> float:
+        """For a probe that does not pass. A new kubelet's failures prove that only once they reach the threshold."""
+        node, _, container, probe = self
+        run = probe.run
+        failed_at = run.last_failure.at if run else 0
+        if run and probe.spec and failed_at > node.sources.kubelet.restarted_at:
+            if run.failures - run.before_restart < probe.spec.threshold:
+                failed_at = run.last_before_restart
+        return max(failed_at, container.changed.at, probe.verdict.changed.at)
+
     def may_have_passed_with_no_line(self) -> float | None:
         """From 1.35 a replacement's readiness probe can pass before its startup probe, and so before watching began.
 

@@ -89,8 +89,9 @@ def _has_had_its_first_verdict(ref: ProbeRef) -> bool:
     """The present kubelet has judged the present instance, and so logs only a change of that."""
     verdict = ref.probe.verdict
     if verdict.state is ProbeState.FAILING:
-        disturbed_at = ref.node.sources.kubelet.restart_noted_at + 2 * longest_wait(ref)
-        return verdict.changed.earliest > disturbed_at
+        restarted_at = ref.node.sources.kubelet.restart_noted_at
+        has_passed_since = max(verdict.passed_by, verdict.rechecked_by) > restarted_at
+        return has_passed_since or verdict.changed.earliest > restarted_at + 2 * longest_wait(ref)
     return verdict.state is ProbeState.PASSING
 
 
@@ -139,6 +140,6 @@ def _may_log_an_initial_value(ref: ProbeRef) -> bool:
     if not node.log_shows_all_of(pod):
         return True
     disturbed_at = max(container.changed.latest, node.sources.kubelet.restart_noted_at)
-    if probe.verdict.state is ProbeState.RECHECKING:
+    if probe.verdict.state is ProbeState.RECHECKING or not container.running:  # A start is logged up to a second late.
         return True
     return node.state.now - disturbed_at <= 2 * longest_wait(ref)

@@ -45,6 +45,7 @@ def note(node: Node, at: float, evidence: str) -> None:
         if run := ref.probe.run:
             run.streak = 0
             run.before_restart = run.failures
+            run.last_before_restart = run.last_failure.at
 
 
 def suspect(node: Node, at: float) -> None:

@@ -59,6 +59,7 @@ class Run(Struct):
     failures: int = 0
     streak: int = 0  # Those since the last pause, and under the present container and kubelet.
     before_restart: int = 0  # Those that an earlier kubelet counted.
+    last_before_restart: float = 0  # The time of the last of those.
     last_wait: float = 0  # The time between the last two failures, if both were logged.
     crossed: bool = False  # It has reached the threshold.
     message: str | None = None

@@ -65,6 +65,9 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
     if not probe_table.apply(ref, event, basis):
         probe.crosscheck.confirmed_at = max(probe.crosscheck.confirmed_at, basis.when.earliest)
         return
+    if passing and probe.kind != "liveness" and basis.when.latest < node.sources.kubelet.restarted_at:
+        # It was the last kubelet's verdict, so the new one has yet to judge it.
+        probe_table.apply(ref, Event.KUBELET_RESTARTED, Basis(Moment.exactly(node.state.now), LOG))
     attribution.retire_candidate(pod, container.name, basis.when, probe.kind)
     crosscheck = probe.crosscheck
     if crosscheck.claim_is_ahead and crosscheck.claim and crosscheck.claim.passing == passing:
@@ -90,8 +93,15 @@ def _allowing_for_an_unseen_pass(ref: ProbeRef, basis: Basis) -> Moment:
     """It may have passed earlier: in a line that was lost, or so late in the last kubelet that no source showed it."""
     node, _, container, probe = ref
     seen = basis.when
-    known_until = max(probe.run.last_failure.at if probe.run else 0, container.changed.at)
+    counted_from = None if node.log_shows_all_of(ref.pod) else probe.crosscheck.may_have_changed_since
+    if probe.kind == "readiness" and "startup" in container.probes and container.restart_count:
+        if counted_from is not None and counted_from <= container.changed.latest:
+            # A replacement can pass at once under an inherited `started`. Status hides that until it has truly started.
+            return Moment.between(min(counted_from, seen.earliest), seen.latest, seen.at)
+    known_until = ref.known_not_passing_until()
     kubelet_ended = known_until < node.sources.kubelet.restarted_at < seen.at
+    if not kubelet_ended:
+        known_until = max(probe.run.last_failure.at if probe.run else 0, container.changed.at)
     log_had_a_gap = basis.source == LOG and known_until < node.sources.log.complete_since < seen.at + LOG_DELAY
     if known_until and (kubelet_ended or log_had_a_gap):
         return Moment.between(min(known_until, seen.earliest), seen.latest, seen.at)

@@ -159,7 +159,10 @@ def _rechecked_by(ref: ProbeRef, claim: Claim) -> float:
 
 def _confirm_by_status(ref: ProbeRef, claim: Claim) -> None:
     node, _, container, probe = ref
-    probe_table.confirm(ref)
+    flicker = node.sources.status.flicker
+    may_be_a_first_value = not claim.passing and flicker.earliest <= claim.changed.latest <= flicker.latest
+    if not may_be_a_first_value or node.state.now > _rechecked_by(ref, claim):  # A new kubelet begins with "not ready".
+        probe_table.confirm(ref)
     if probe.verdict.state is ProbeState.RECHECKING and node.state.now > _rechecked_by(ref, claim):
         probe_table.apply(ref, Event.PASSED, Basis(Moment.exactly(node.state.now), STATUS))
     spec = probe.spec

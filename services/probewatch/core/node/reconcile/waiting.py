@@ -64,7 +64,7 @@ def kubelet_forgot_verdicts(ref: ProbeRef) -> None:
         return
     run = probe.run
     spec = probe.spec
-    if probe.kind == "readiness" and probe.verdict.state is ProbeState.PASSING and node.log_shows_all_of(pod):
+    if probe.kind == "readiness" and probe.verdict.state is ProbeState.PASSING and node.log_shows_probes_of(pod):
         if run and spec and run.exact and run.streak == spec.threshold:
             # The old kubelet ended between the failure that reached the threshold and the line with its verdict.
             apply_change(ref, False, Basis(run.last_failure, LOG, presumed=not node.log_shows_successes))

@@ -106,6 +106,8 @@ def _last_possible_pass_before_startup(ref: ProbeRef) -> float:
         return math.inf
     if any(line.probe == "startup" for line in pod.unattributed):
         return math.inf  # It may have started.
+    if pod.terminating or any(kill.when.latest > container.changed.latest for kill in container.kills):
+        return math.inf  # Deletion makes it count as started.
     failures = [at for at in (startup.run.began_at, startup.run.last_failure.at) if at > container.changed.latest]
     still_running = max(0, probe.spec.timeout - startup.spec.period)
     return min(failures, default=math.inf) + still_running + USUAL_VERDICT_DELAY

@@ -26,6 +26,8 @@ def announced_by_event(node: Node, started_at: float) -> None:
 
 def note(node: Node, at: float, evidence: str) -> None:
     sources = node.sources
+    for ref in node.all_probes():
+        reconcile_waiting.believe_the_last_kubelet(ref, at)
     sources.kubelet.restarted_at = at
     sources.kubelet.restart_noted_at = node.state.now
     sources.kubelet.restart_is_logged = False

@@ -9,7 +9,9 @@ from probewatch.core.node.reconcile.lines import take_line, take_line_by_silence
 from probewatch.core.node.reconcile.precedence import COUNTERS, LOG, STATUS, apply_change
 from probewatch.core.node.reconcile.status import review_claim
 from probewatch.core.node.state import ProbeState
-from probewatch.core.node.timing import LOG_DELAY, USUAL_VERDICT_DELAY
+from probewatch.core.node.timing import FLICKER, LOG_DELAY, USUAL_VERDICT_DELAY
+
+_NOT_PASSING = (ProbeState.WAITING, ProbeState.NEVER_READY, ProbeState.FAILING)
 
 
 def review(ref: ProbeRef, *, status_is_waiting: bool = False) -> None:
@@ -58,6 +60,20 @@ def _log_has_shown_all_since(node: Node, since: float) -> bool:
     return node.log_is_live and node.sources.log.complete_since < since
 
 
+def believe_the_last_kubelet(ref: ProbeRef, restarted_at: float) -> None:
+    """A claim that was set aside as a restart's flicker is true if it came before the new kubelet started."""
+    node, _, container, probe = ref
+    claim = probe.crosscheck.claim
+    if claim is None or claim.passing == probe.verdict.passes or probe.crosscheck.claims_due or node.log_is_live:
+        return
+    if probe.kind != "readiness" or probe.verdict.state is ProbeState.UNKNOWN or not container.running:
+        return
+    after_the_last_flicker = node.sources.kubelet.restart_noted_at + FLICKER
+    set_aside_from = max(node.sources.status.flicker.earliest, after_the_last_flicker, probe.verdict.changed.latest)
+    if set_aside_from <= claim.changed.latest < restarted_at - 1:
+        apply_change(ref, claim.passing, Basis(claim.changed, STATUS))
+
+
 def kubelet_forgot_verdicts(ref: ProbeRef) -> None:
     node, pod, container, probe = ref
     if probe.kind == "liveness":
@@ -68,6 +84,10 @@ def kubelet_forgot_verdicts(ref: ProbeRef) -> None:
         if run and spec and run.exact and run.streak == spec.threshold:
             # The old kubelet ended between the failure that reached the threshold and the line with its verdict.
             apply_change(ref, False, Basis(run.last_failure, LOG, presumed=not node.log_shows_successes))
+    is_awaited = container.running and probe.verdict.state in _NOT_PASSING and node.log_shows_successes
+    if is_awaited and spec and probe.logged.success_streak >= spec.success_threshold:
+        # The same, for a pass.
+        apply_change(ref, True, Basis(Moment.exactly(probe.logged.result_at), LOG))
     if container.running:
         probe_table.apply(ref, Event.KUBELET_RESTARTED, Basis(Moment.exactly(node.state.now), LOG))
     if not node.log_is_live and probe.crosscheck.may_have_changed_since is None:

@@ -58,6 +58,10 @@ def apply_change(ref: ProbeRef, passing: bool, basis: Basis) -> None:
         event = Event.FOUND_PASSING if passing else Event.FOUND_FAILING
     if passing and not probe.verdict.passes:
         basis = basis._replace(when=_allowing_for_an_unseen_pass(ref, basis))
+    counted = probe.crosscheck.counted_change
+    if counted and counted.passing == passing and not counted.undone and counted.when.latest < basis.when.earliest:
+        # The counters have proved it sooner, so the lines that showed it then were lost.
+        basis = basis._replace(when=Moment.between(counted.when.earliest, basis.when.latest, basis.when.at))
     if event is Event.FAILED and basis.when.earliest < container.changed.earliest - LOG_DELAY:
         basis = basis._replace(presumed=True)  # Only an earlier instance is known to have passed before it.
     if passing and pod.view and not container.running:

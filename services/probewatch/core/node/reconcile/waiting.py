@@ -85,8 +85,9 @@ def kubelet_forgot_verdicts(ref: ProbeRef) -> None:
             # The old kubelet ended between the failure that reached the threshold and the line with its verdict.
             apply_change(ref, False, Basis(run.last_failure, LOG, presumed=not node.log_shows_successes))
     is_awaited = container.running and probe.verdict.state in _NOT_PASSING and node.log_shows_successes
-    if is_awaited and spec and probe.logged.success_streak >= spec.success_threshold:
-        # The same, for a pass.
+    is_of_this_instance = probe.logged.result_at > max(container.changed.latest, probe.verdict.changed.latest)
+    if is_awaited and is_of_this_instance and spec and probe.logged.success_streak >= spec.success_threshold:
+        # It ended between the success that reached the threshold and that line.
         apply_change(ref, True, Basis(Moment.exactly(probe.logged.result_at), LOG))
     if container.running:
         probe_table.apply(ref, Event.KUBELET_RESTARTED, Basis(Moment.exactly(node.state.now), LOG))

@@ -43,6 +43,7 @@ HARD_ENDING_SEEDS += (600772, 602272, 603784, 608496)  # A failure is learnt of 
 HARD_STRIKING_SEEDS = (2000355, 2000878, 2200196, 2200265)  # The kubelet ends just after a verdict.
 HARD_STRIKING_SEEDS += (2001716, 2400081, 2400687, 2400784)  # It ends just after a first pass.
 HARD_STRIKING_SEEDS += (3000355, 3000915)  # A late line is of the last instance, or the counters were first.
+HARD_STRIKING_SEEDS += (2800485, 2801408)  # A failure follows a pass that has no owner, or status hides a replacement.
 HARD_STRIKING_SEEDS += (2400785, 2600114, 2600618)  # Failures follow a wrong guess, or a pod is deleted as it starts.
 HARD_STRIKING_SEEDS += (2001153, 2001323, 2001418, 2001590, 2200359)  # A line is taken for another container's.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]

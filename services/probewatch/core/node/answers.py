@@ -122,6 +122,9 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
     if verdict.state is ProbeState.WAITING and (passed_from := ref.may_have_passed_with_no_line()):
         return passed_from
     is_disputed = claim is not None and claim.passing != verdict.passes
+    may_be_a_replacement = container.is_condemned and not node.log_shows_all_of(pod)
+    if verdict.passes and is_disputed and may_be_a_replacement and "startup" in container.probes:
+        return verdict.changed.earliest  # From 1.35 that can pass before its startup probe has.
     # A verdict that is dated only roughly is known to have held at just one moment, which may be the earliest.
     since = max(verdict.changed.earliest, crosscheck.confirmed_at)
     if is_disputed and not (verdict.is_sure or verdict.passes):

@@ -92,7 +92,8 @@ def logged_failure(ref: ProbeRef) -> None:
         apply_change(ref, False, Basis(_threshold_reached(ref), LOG, presumed=presumed))
         probe.logged.foreseen_at = run.last_failure.at
     elif not probe.verdict.passes:
-        if probe.verdict.is_sure:  # After a guess, passes may lie between these failures.
+        # After a guess, or a pass that may be its own, successes may lie between these failures.
+        if probe.verdict.is_sure and not attribution.lines_of(ref):
             probe.crosscheck.confirmed_at = run.last_failure.at
         announce_if_never_ready(ref, LOG)
 

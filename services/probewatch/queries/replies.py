@@ -22,9 +22,9 @@ DROPPED_EVIDENCE = "There was more history than is kept, so the oldest was left 
 
 
 def problems_reply(assessment: Assessment, scope: Scope) -> Reply[Problem]:
-    scope = scope.within(assessment.health)
-    problems = [each for each in assessment.problems() if scope.has(each.namespace, name_of(each))]
     health = assessment.health
+    scope = scope.within(health)
+    problems = [each for each in assessment.problems() if scope.has(each.namespace, name_of(each))]
     remarks = {key: remark_on(health, each, assessment.now) for key, each in scope.workloads_of(health).items()}
     basis = basis_of_problems(assessment, scope, remarks)
     return Reply[Problem](items=problems, basis=unsure_if_empty(basis, scope))

@@ -140,10 +140,10 @@ def _probe_contradicted_since(ref: ProbeRef) -> float:
         return crosscheck.may_have_changed_since or node.sources.counters.scraped_at or verdict.changed.latest
     is_ahead_of_status = log_would_show_it or (crosscheck.claims_due and crosscheck.may_have_changed_since is None)
     if is_disputed and (node.sources.status.live or not is_ahead_of_status):
-        known_until = ref.known_not_passing_until()
-        if log_would_show_it and not verdict.passes and known_until < node.sources.kubelet.restarted_at:
-            return max(since, known_until)  # The last kubelet may have ended between a pass and its line.
         if log_would_show_it:
+            known_until = ref.known_not_passing_until()
+            if not verdict.passes and known_until < node.sources.kubelet.restarted_at:
+                return max(since, known_until)  # The last kubelet may have ended between a pass and its line.
             return max(since, node.sources.status.settles_at, node.sources.status.flicker.latest)
         if node.sources.counters.live and crosscheck.may_have_changed_since is None:
             return math.inf

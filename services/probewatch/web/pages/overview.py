@@ -53,7 +53,8 @@ def unseen_nodes(writer: HistoryWriter, cluster: str | None) -> list[UnseenNode]
     found = []
     for present in writer.presents_of(cluster):
         health = present.health
-        for name in (name for name, node in health.nodes.items() if node.troubles):
+        troubled = (name for name, node in health.nodes.items() if node.troubles)
+        for name in troubled:
             not_ready = health.node_trouble(name, "node_not_ready")
             if trouble := not_ready or health.node_trouble(name, "node_silent"):
                 pods = len(list(health.uids_on(name)))

@@ -23,7 +23,7 @@ from probewatch.core.ledger.policy import Policy
 from probewatch.core.ledger.sequences import TooOldError
 from probewatch.core.selection import Selection
 from probewatch.embedded.replay import fold, read_batches
-from probewatch.history.quick_changes import decode_quickly
+from probewatch.history.stored_changes import decode_quickly
 from probewatch.publisher.events import event_for
 from probewatch.publisher.pending import PendingEvents
 from probewatch.queries.history import History
@@ -145,7 +145,8 @@ def test_the_quick_reader_of_changes_takes_nothing_that_the_contract_refuses(see
     assert all(decode_quickly(json.dumps(record).encode()) for record in changes)
     for value in with_extremes(changes, random.Random(seed), bytes):
         if quick := decode_quickly(value):
-            assert Change.model_validate_json(quick.encoded_briefly) == decode_record(value)
+            in_columns = {name: getattr(quick.change, name) for name in ("id", "pod", "node")}
+            assert Change.model_validate_json(quick.to_store).model_copy(update=in_columns) == decode_record(value)
 
 
 @pytest.mark.parametrize("seed", SEEDS[:3])

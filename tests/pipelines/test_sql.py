@@ -9,6 +9,7 @@ import pytest
 from probewatch.contracts.records import Change, Summary, decode_record
 from probewatch.history import totals, writing
 from probewatch.history.database import Database
+from probewatch.history.stored_changes import WHOLE_CHANGE, to_store
 from tests.model.pods import Probe, plan
 from tests.model.simulation import TEN_O_CLOCK, Simulation
 from tests.support.commands import DEMO, ROOT, pick, printed
@@ -63,7 +64,7 @@ def history(records):
     database = Database(None, "a test")
     for record in (decode_record(json.dumps(each)) for each in records):
         if isinstance(record, Change):
-            writing.add_change(database, record, record.encode_briefly())
+            writing.add_change(database, record, to_store(record))
         elif isinstance(record, Summary):
             writing.add_summary(database, record)
     return database
@@ -136,7 +137,7 @@ def test_seconds_down_are_those_of_availability(rows_of, records):
 
 
 def test_restarts_by_cause(rows_of, history):
-    stored = history.sql.execute("SELECT record FROM changes WHERE kind = 'restarted'")
+    stored = history.sql.execute(f"SELECT {WHOLE_CHANGE} FROM changes WHERE kind = 'restarted'")
     restarts = [Change.model_validate_json(record) for (record,) in stored]
     expected = Counter((c.cluster, c.namespace, c.workload or f"Pod/{c.pod}", c.cause) for c in restarts)
     assert len({change.cause for change in restarts}) > 1

@@ -40,6 +40,10 @@ class Model(BaseModel):
     def encode(self) -> bytes:
         return self.__pydantic_serializer__.to_json(self)
 
+    def encode_briefly(self, without: set[str] | None = None) -> bytes:
+        """Leaves out the fields that have their defaults, for a service that keeps many records."""
+        return self.__pydantic_serializer__.to_json(self, exclude=without, exclude_defaults=True)
+
 
 class Record(Model):
     schema_name: str = Field(alias="schema")
@@ -153,10 +157,6 @@ class Change(Details, Record):
     time: Timestamp = Field(description="When it happened, not when it was learnt.")
     kind: str = Field(description="Readers must accept kinds that they do not know.", examples=list(KINDS))
     replayed: bool = Field(default=False, description="It comes from a recording, not from a live node.")
-
-    def encode_briefly(self, without: set[str] | None = None) -> bytes:
-        """Leaves out the fields that have their defaults, for a service that keeps many changes."""
-        return self.__pydantic_serializer__.to_json(self, exclude=without, exclude_defaults=True)
 
 
 class Hourly(Record):

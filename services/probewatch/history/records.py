@@ -7,7 +7,7 @@ from probewatch.contracts.times import HOUR, LATEST_TIME
 from probewatch.core.availability.units import HOUR_MS, milliseconds
 from probewatch.core.selection import Selection, split_workload
 from probewatch.history.database import Database
-from probewatch.history.quick_changes import decode_stored
+from probewatch.history.stored_changes import WHOLE_CHANGE, decode_stored
 
 Table = Literal["changes", "summaries"]
 R = TypeVar("R", Change, Summary)
@@ -55,7 +55,7 @@ def changes_of_nodes(database: Database, selection: Selection, most: int, after:
     wanted = filter_for(selection)
     (since, until) = span_of("changes", selection)
     rows = database.sql.execute(
-        f"""SELECT time, row, record FROM changes INDEXED BY changes_of_nodes
+        f"""SELECT time, row, {WHOLE_CHANGE} FROM changes INDEXED BY changes_of_nodes
         WHERE pod IS NULL AND ends >= ? AND (time, row) < (?, ?) {wanted.where} ORDER BY time DESC, row DESC LIMIT ?""",
         (since, *min(after or Place(until, 0), Place(until, 0)), *wanted.values, most + 1),
     )
@@ -64,7 +64,7 @@ def changes_of_nodes(database: Database, selection: Selection, most: int, after:
 
 def changes_before(database: Database, selection: Selection, before: Place, most: int) -> list[Change]:
     """They are only for working out how things were at that place. The oldest comes first."""
-    rows = _rows(database, "changes", selection._replace(since=0, until=None), most, before)
+    rows = _rows(database, "changes", selection._replace(until=None), most, before)
     return [decode_stored(record) for _, _, record in reversed(rows)]
 
 
@@ -122,7 +122,7 @@ def _rows(
         in_order = f"AND hour IN ({hours_with_records(table)}) ORDER BY hour DESC, {_NEWEST_FIRST}"
         values += [before.time + 1, since]
     # The records are fetched last, because many can have the same time, and all of those must be sorted.
-    query = f"""SELECT time, row, record FROM {table} WHERE row IN (
+    query = f"""SELECT time, row, {WHOLE_CHANGE if table == "changes" else "record"} FROM {table} WHERE row IN (
         SELECT row FROM {table} INDEXED BY {table}_by_{wanted.indexed_by}
         WHERE time BETWEEN ? AND ? AND (time, row) < (?, ?) {wanted.where} {in_order} LIMIT ?
     )"""

@@ -1,5 +1,7 @@
 -- Format 2 adds state over time. core/availability/ explains stays and phases. They are worked out in the background
 -- from the rows of `changes`, so a file of format 1 gains them in the same way as a new one.
+--
+-- A new row of `changes` leaves out of its `record` what the columns `id`, `pod` and `node` have.
 
 CREATE TABLE timeline_progress (last_row INTEGER NOT NULL, thinned_before INTEGER NOT NULL);
 INSERT INTO timeline_progress VALUES (0, 0);
@@ -58,3 +60,18 @@ CREATE TABLE revision_changes (
     PRIMARY KEY (owner, namespace, cluster, time)
 ) WITHOUT ROWID;
 CREATE INDEX revision_changes_by_time ON revision_changes (time);
+
+-- Each pod that has a change in the history, once for each node that it was on. `first` and `last` are the times of those.
+CREATE TABLE pods (
+    id INTEGER PRIMARY KEY, pod TEXT NOT NULL, namespace TEXT NOT NULL, cluster TEXT NOT NULL, uid TEXT NOT NULL,
+    node TEXT NOT NULL, workload_kind TEXT, workload TEXT, first INTEGER NOT NULL, last INTEGER NOT NULL,
+    departed INTEGER NOT NULL, UNIQUE (pod, namespace, cluster, uid, node)
+);
+CREATE INDEX pods_by_workload ON pods (workload, namespace, departed) WHERE workload IS NOT NULL;
+CREATE INDEX pods_by_node ON pods (node, departed);
+CREATE INDEX pods_by_first ON pods (first);
+
+-- An index of `changes`, which timelines/beginnings.py explains.
+CREATE TABLE changes_of_pods (
+    pod INTEGER, sort INTEGER, time INTEGER, row INTEGER, PRIMARY KEY (pod, sort, time, row)
+) WITHOUT ROWID;

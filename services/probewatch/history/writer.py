@@ -27,6 +27,7 @@ from probewatch.history import names, totals, writing
 from probewatch.history.current_health import CurrentHealth, Notes
 from probewatch.history.database import Database, HistoryError
 from probewatch.history.retention import Retention
+from probewatch.history.stored_changes import WHOLE_CHANGE, to_store
 from probewatch.history.timelines import reports
 from probewatch.history.timelines.upkeep import Timelines
 from probewatch.runtime import metrics
@@ -99,7 +100,8 @@ class HistoryWriter:
         """`retelling` is for the health that 0.2.0 saved, which is behind the rows as the notes are."""
         sql = self.database.sql
         rows = self._saved_rows
-        for (record,) in sql.execute("SELECT record FROM changes WHERE row > ? ORDER BY row", (rows["changes"],)):
+        query = f"SELECT {WHOLE_CHANGE} FROM changes WHERE row > ? ORDER BY row"
+        for (record,) in sql.execute(query, (rows["changes"],)):
             change = Change.model_validate_json(record)
             if retelling and not change.replayed:
                 self.update(retelling.apply(change))
@@ -112,7 +114,7 @@ class HistoryWriter:
 
     def add(self, record: Output | Incident) -> None:
         if isinstance(record, Change):
-            self.add_change(record, record.encode_briefly())
+            self.add_change(record, to_store(record))
         elif present := self._present_of(record.cluster):
             if isinstance(record, Incident):
                 writing.add_incident(self.database, record)

@@ -21,7 +21,7 @@ def add_change(database: Database, change: Change, record: bytes) -> bool:
     ends = at = milliseconds(change.time.timestamp())
     if change.kind == "gap":
         ends += milliseconds(max(0, change.duration_seconds or 0))
-    key = change.id or digest(record)
+    key = change.id or digest(change.pod, change.node, record)
     if not database.is_writable and _is_known(database, at, key):
         return False
     values = (*_place(change, at), key, change.kind, ends, record)
@@ -62,7 +62,7 @@ def add_summary(database: Database, summary: Summary) -> bool:
         *_place(summary, at),
         *(key, revision, workload_name(summary.workload, summary.pod), summary.container or "", summary.probe or ""),
         *(summary.failures, summary.flakes, summary.restarts, summary.unready_seconds, not summary.exact),
-        *(*timing, settings.timeout_seconds if settings else None, summary.encode()),
+        *(*timing, settings.timeout_seconds if settings else None, summary.encode_briefly()),
     )
     return database.write(Statement(_ADD_SUMMARY, values, at))
 

@@ -7,7 +7,7 @@ from probewatch.contracts.answers import Finding
 from probewatch.contracts.records import Change, Output, Summary
 from probewatch.contracts.times import hour_of
 from probewatch.core.problems.cluster import workload_name
-from probewatch.core.problems.conditions import shows_departure
+from probewatch.core.problems.conditions import shows_departure, sort_of
 from probewatch.core.selection import Selection
 
 MAX_RECORDS = 50_000
@@ -49,10 +49,10 @@ class History:
         return bool(selection.since) and selection._replace(since=None, until=selection.since).has(change)
 
     def add_earlier(self, change: Change) -> None:
-        """Of the changes before the span, the last of each sort is enough to tell how things were when it began."""
+        """It keeps only what tells how things were when the span began."""
         is_of_this_hour = change.time.timestamp() >= hour_of(self.selection.since or 0)
         run = change.episode_id if is_of_this_hour else None  # The hour's runs tell which of its flakes are known.
-        key = (change.pod_uid, change.node, change.container, change.probe, change.kind, change.cause, run)
+        key = (change.pod_uid, change.node, *sort_of(change), run)
         if key not in self._earlier or self._earlier[key].time <= change.time:
             self._earlier.pop(key, None)
             self._earlier[key] = change

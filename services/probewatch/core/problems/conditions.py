@@ -83,6 +83,11 @@ def shows_departure(change: Change) -> bool:
     return change.terminating or change.kind in POD_ENDS or change.cause == "finished" or has_left_the_queue
 
 
+def sort_of(change: Change) -> tuple[str | None, ...]:
+    """Of a pod's changes before a moment, the last of each sort is enough to tell how the pod was then."""
+    return change.container, change.probe, change.kind, change.cause
+
+
 def began_at(change: Change, at: float | None = None) -> float:
     """A state that was found is older than its change. `at` is the change's time by a better clock."""
     if at is None:

@@ -1,11 +1,10 @@
 """Keeps each pod's stays. They come from the rows of `changes`, and are checked against the present."""
 
-import json
+from collections.abc import Iterable
 
 from probewatch.contracts.records import Change
 from probewatch.core.availability.phases import REPORT_LAG
 from probewatch.core.availability.stays import (
-    KINDS,
     NEVER,
     SAME_MOMENT,
     Pod,
@@ -23,46 +22,24 @@ from probewatch.core.problems.state import PodHealth
 from probewatch.core.problems.workloads import own_troubles
 from probewatch.history.current_health import CurrentHealth
 from probewatch.history.database import Database
-from probewatch.history.quick_changes import decode_stored
 from probewatch.history.timelines import reports
 
-ROWS_AT_ONCE = 500
 SETTLES_IN = REPORT_LAG  # Changes and states come by different topics, so they may differ for this long.
 STAY = "uid, node, pod, revision, state, CAST(began AS INTEGER), CAST(ended AS INTEGER)"
 _OF_POD = "(workload, uid, node) = (?, ?, ?)"
-_KINDS = json.dumps([*KINDS, "gap"])
 
 
 def stay_of(row: tuple[str, str, str, str | None, str, int, int]) -> Stay:
     return Stay(Pod(*row[:4]), *row[4:])  # type: ignore[arg-type]
 
 
-def last_row_taken(database: Database) -> int:
-    return database.value("SELECT CAST(last_row AS INTEGER) FROM timeline_progress") or 0
-
-
-def rows_waiting(database: Database) -> int:
-    return max(0, (database.value("SELECT max(row) FROM changes") or 0) - last_row_taken(database))
-
-
-def take_changes(database: Database, *, with_replays: bool) -> bool:
-    """Goes through the next few rows of `changes`. Returns whether there were any."""
-    first = last_row_taken(database)
-    query = "SELECT max(row) FROM (SELECT row FROM changes WHERE row > ? ORDER BY row LIMIT ?)"
-    last = database.value(query, first, ROWS_AT_ONCE)
-    if last is None:
-        return False
-    query = """SELECT record FROM changes WHERE row > ? AND row <= ? AND kind IN (SELECT value FROM json_each(?))
-        ORDER BY row"""
+def take_changes(database: Database, changes: Iterable[Change]) -> None:
     watched: dict[str, list[int]] = {}
-    for (record,) in database.sql.execute(query, (first, last, _KINDS)).fetchall():
-        change = decode_stored(record)
-        if (with_replays or not change.replayed) and _take(database, change):
+    for change in changes:
+        if _take(database, change):
             watched.setdefault(change.cluster, []).append(milliseconds(change.time.timestamp()))
     for cluster, times in watched.items():
         note_watched(database, cluster, min(times), max(times))
-    database.sql.execute("UPDATE timeline_progress SET last_row = ?", (last,))
-    return True
 
 
 def _take(database: Database, change: Change) -> bool:

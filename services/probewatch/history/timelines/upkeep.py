@@ -8,7 +8,10 @@ from probewatch.core.availability.stays import NEVER
 from probewatch.core.availability.units import HOUR_MS, milliseconds
 from probewatch.history.current_health import CurrentHealth
 from probewatch.history.database import Database
-from probewatch.history.timelines import phases, reading, reports, stays
+from probewatch.history.stored_changes import WHOLE_CHANGE, decode_stored
+from probewatch.history.timelines import beginnings, phases, reading, reports, stays
+
+ROWS_AT_ONCE = 250
 
 
 class Timelines:
@@ -24,8 +27,21 @@ class Timelines:
     def step(self, *, with_replays: bool) -> bool:
         """Returns whether it had something to do."""
         database = self._database
-        has_taken = stays.take_changes(database, with_replays=with_replays) or phases.take_blindness(database)
+        has_taken = self._take_changes(with_replays=with_replays) or phases.take_blindness(database)
         return has_taken or phases.renew_one(database)
+
+    def _take_changes(self, *, with_replays: bool) -> bool:
+        """Goes through the next few rows of `changes`. Returns whether there were any."""
+        database = self._database
+        query = f"SELECT row, {WHOLE_CHANGE} FROM changes WHERE row > ? ORDER BY row LIMIT ?"
+        rows = database.sql.execute(query, (self._last_row_taken, ROWS_AT_ONCE))
+        changes = {row: decode_stored(record) for row, record in rows}
+        if not changes:
+            return False
+        beginnings.add(database, changes)
+        stays.take_changes(database, (each for each in changes.values() if with_replays or not each.replayed))
+        database.sql.execute("UPDATE timeline_progress SET last_row = ?", (max(changes),))
+        return True
 
     def check_one(self, present: CurrentHealth, *, is_final: bool) -> bool:
         """Its states must be fresh, and the changes read and taken. Returns whether a workload was due."""
@@ -77,11 +93,19 @@ class Timelines:
         thinned = reading.thinned_before(self._database)
         before = milliseconds(cut_at) // HOUR_MS * HOUR_MS
         if not self._thinned_id and before <= thinned:
-            return False
+            return beginnings.thin_some(self._database, thinned)
         self._thinned_id = phases.thin_some(self._database, thinned if self._thinned_id else before, self._thinned_id)
         return True
 
     @property
     def work_left(self) -> int:
         """The changes that it has yet to take, and the workloads that are stale."""
-        return stays.rows_waiting(self._database) + phases.count_stale(self._database)
+        return self.changes_waiting + phases.count_stale(self._database)
+
+    @property
+    def changes_waiting(self) -> int:
+        return max(0, (self._database.value("SELECT max(row) FROM changes") or 0) - self._last_row_taken)
+
+    @property
+    def _last_row_taken(self) -> int:
+        return self._database.value("SELECT CAST(last_row AS INTEGER) FROM timeline_progress") or 0

@@ -24,11 +24,12 @@ from probewatch.core.problems.state import HealthState
 from probewatch.core.selection import Selection
 from probewatch.history import records
 from probewatch.history.database import Database
-from probewatch.history.timelines import reading
+from probewatch.history.timelines import beginnings, reading
 from probewatch.history.timelines.reading import Workload
 from probewatch.web.answers.availability import Meter
 
 CHANGES_LOOKED_BACK = 1000  # In a large history each is a read from the disk.
+MAX_PODS_AT_BEGINNING = 300
 # A large history is read from the disk, and a question is stopped after 2 s. Part of an answer is better than none.
 TIME_FOR_PHASES = 0.7
 FIRST_PAGE = 50
@@ -91,8 +92,7 @@ def _health_at(database: Database, workload: Workload, phase: Phase, at: int, st
     health = ClusterHealth(HealthState())
     retelling = Retelling()
     alive = {stay.pod[:2] for stay in stays}
-    own = Selection(workload.cluster, workload.namespace, workload=workload.name)
-    for change in records.changes_before(database, own, records.Place(at + 1, 0), CHANGES_LOOKED_BACK):
+    for change in _changes_until(database, workload, at):
         if (change.pod_uid, change.node or "") in alive:
             health.update(retelling.apply(change))
     for stay in stays:
@@ -106,8 +106,20 @@ def _health_at(database: Database, workload: Workload, phase: Phase, at: int, st
     return health
 
 
+def _changes_until(database: Database, workload: Workload, at: int) -> list[Change]:
+    """The latest are all needed, to count repeats. Of earlier ones, the last of each sort is enough."""
+    own = Selection(workload.cluster, workload.namespace, workload=workload.name)
+    place = records.Place(at + 1, 0)
+    latest = records.changes_before(database, own, place, CHANGES_LOOKED_BACK)
+    if len(latest) < CHANGES_LOOKED_BACK:
+        return latest
+    known = {each.id for each in latest}
+    last_of_sorts = beginnings.before(database, own, place, MAX_PODS_AT_BEGINNING).changes
+    return [*(each for each in last_of_sorts if each.id not in known), *latest]
+
+
 def _found(workload: Workload, stay: Stay, at: int) -> Change:
-    """For a pod whose last change is too far back to be read."""
+    """For a pod whose changes are not at hand."""
     return Change(
         kind="found_ready" if stay.state == "ready" else "found_unready",
         time=to_datetime(at / 1000),

@@ -18,8 +18,8 @@ from probewatch.contracts.states import Update
 from probewatch.core.availability.units import milliseconds
 from probewatch.core.problems.freshness import clock_time
 from probewatch.history.database import Database
-from probewatch.history.quick_changes import decode_quickly
 from probewatch.history.retention import Retention
+from probewatch.history.stored_changes import decode_quickly
 from probewatch.history.timelines import reports
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.from_kafka import SOURCE, decode_incident, is_correlator_running

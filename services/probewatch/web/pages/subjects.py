@@ -7,18 +7,19 @@ from typing import Any, NamedTuple
 from probewatch.contracts.answers import Incident
 from probewatch.contracts.records import Change
 from probewatch.contracts.states import RevisionChange
+from probewatch.contracts.times import hour_of
 from probewatch.core.availability.units import milliseconds
 from probewatch.core.problems.cluster import workload_name
 from probewatch.core.selection import Selection
 from probewatch.history import incidents, names, records, totals
-from probewatch.history.timelines import reading
+from probewatch.history.timelines import beginnings, reading
 from probewatch.history.timelines.reading import Workload
 from probewatch.history.writer import HistoryWriter
 from probewatch.queries.axis import Axis
 from probewatch.queries.history import History
 from probewatch.queries.lanes import Layout, PodStay, lay_out
 from probewatch.queries.verdict import advice, verdict
-from probewatch.web.answers.as_of import CHANGES_LOOKED_BACK, as_of
+from probewatch.web.answers.as_of import MAX_PODS_AT_BEGINNING, as_of
 from probewatch.web.answers.availability import Meter
 from probewatch.web.answers.pods import LivePod, live_pods
 from probewatch.web.pages import charts
@@ -75,13 +76,23 @@ class _Story:
         first = found.places[-1] if found.has_more else records.Place(milliseconds(self._axis.since), 0)
         if found.has_more:
             self._cut_at = max(self._cut_at, first.time / 1000)
-        earlier = records.changes_before(database, member, first, CHANGES_LOOKED_BACK // share)
+        earlier = self._changes_before(member, first, share)
         for change in earlier:
-            if change.pod:
-                self.history.add_earlier(change)
+            self.history.add_earlier(change)
         for workload in self._workloads_of(member, (*earlier, *found.records)):
             self._add_workload(workload, member, MAX_STAYS // share)
         return found
+
+    def _changes_before(self, member: Selection, first: records.Place, share: int) -> list[Change]:
+        """The last of each sort, and all of that hour's, whose runs tell which of its flakes are known."""
+        beginning = beginnings.before(self._database, member, first, MAX_PODS_AT_BEGINNING // share)
+        if beginning.has_more_pods:
+            self.history.remark("It has many pods, so the probes of those that changed least lately begin blank.")
+        if self._writer.timelines.changes_waiting:
+            self.history.remark("Changes are still being worked through, so the beginning of the span may change.")
+        of_hour = member._replace(since=hour_of(first.time / 1000))
+        lately = records.changes_before(self._database, of_hour, first, MAX_CHANGES // share)
+        return [*beginning.changes, *(each for each in lately if each.pod)]
 
     def _workloads_of(self, member: Selection, changes: Iterable[Change]) -> list[Workload]:
         database = self._database

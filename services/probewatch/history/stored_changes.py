@@ -1,7 +1,8 @@
-"""Reads a change with msgspec, which does it several times faster than pydantic.
+"""A change as the history stores it: without its defaults, and without the longest fields that have a column.
 
-The struct is derived from `Change`, so the two have the same fields, defaults and bounds. It has no methods, so it is
-only for the history's own work. msgspec is the stricter of the two, and what it refuses is left to pydantic.
+It is read with msgspec, which does that several times faster than pydantic. The struct is derived from `Change`, so the
+two have the same fields, defaults and bounds. It has no methods, so it is only for the history's own work. msgspec is
+the stricter of the two, and what it refuses is left to pydantic.
 """
 
 import operator
@@ -10,17 +11,21 @@ from functools import reduce
 from types import UnionType
 from typing import Annotated, Any, NamedTuple, Union, get_args, get_origin
 
-from msgspec import DecodeError, Meta, Struct, defstruct, field, json
+from msgspec import DecodeError, Meta, Struct, defstruct, field, json, structs
 from pydantic import AwareDatetime
 from pydantic.fields import FieldInfo
 
 from probewatch.contracts.records import Change, Model
 from probewatch.contracts.times import LATEST_TIME
 
+_IN_COLUMNS = {name: Change.model_fields[name].default for name in ("id", "pod", "node")}
+# This is SQL for a row's change with those put back. One of format 1 has them already, and is left as it is.
+WHOLE_CHANGE = "CAST(json_insert(CAST(record AS TEXT), '$.id', id, '$.pod', pod, '$.node', node) AS BLOB)"
+
 
 class QuickChange(NamedTuple):
     change: Change
-    encoded_briefly: bytes
+    to_store: bytes
 
 
 def _struct_like(model: type[Model]) -> type[Struct]:
@@ -63,7 +68,13 @@ def decode_quickly(value: bytes) -> QuickChange | None:
         change = _DECODER.decode(value)
     except (DecodeError, UnicodeError, RecursionError):
         return None
-    return QuickChange(change, json.encode(change)) if 0 <= change.time.timestamp() <= LATEST_TIME else None
+    if not 0 <= change.time.timestamp() <= LATEST_TIME:
+        return None
+    return QuickChange(change, json.encode(structs.replace(change, **_IN_COLUMNS)))
+
+
+def to_store(change: Change) -> bytes:
+    return change.encode_briefly(without=set(_IN_COLUMNS))
 
 
 def decode_stored(record: bytes) -> Change:

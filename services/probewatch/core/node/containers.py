@@ -69,7 +69,7 @@ def stop(node: Node, pod: Pod, container: Container, when: Moment) -> None:
         _reset_crosscheck(ref, when)
         # Only a pass or a failure can be mistaken for the replacement's. Otherwise both would be in the same probe.
         if probe.verdict.changed.latest > when.earliest and probe.verdict.passes and probe.kind != "liveness":
-            probe_table.forget(ref, Moment.between(when.earliest, probe.verdict.changed.latest))
+            probe_table.forget(ref, Moment.between(when.earliest, max(when.latest, probe.verdict.changed.latest)))
         else:
             probe_table.begin_instance(ref, when)
     container.last_life = Moment.between(container.changed.earliest, when.latest)

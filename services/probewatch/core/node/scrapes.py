@@ -124,7 +124,9 @@ def _just_goes_on_passing(ref: ProbeRef, series: Series) -> bool:
     if probe.errored_at is not None or probe.stalled_at is not None or not probe.is_at_rest:
         return False
     was_confirmed = crosscheck.confirmed_at > probe.verdict.changed.latest and crosscheck.may_have_changed_since is None
-    return was_confirmed and probe.counted.failure_streak.at_most == 0
+    # After a failure it may be an unseen replacement's, which is not ready until it has reached the success threshold.
+    has_streak = probe.counted.success_streak.at_least >= (probe.spec.success_threshold if probe.spec else 1)
+    return was_confirmed and has_streak
 
 
 def _count_unlogged(ref: ProbeRef, unlogged: Unlogged, results: NewResults | None) -> None:

@@ -5,7 +5,7 @@ announced are counted off against it, and only a claim beyond those is news.
 """
 
 from probewatch.core.node import probe as probe_table
-from probewatch.core.node import source_health
+from probewatch.core.node import runs, source_health
 from probewatch.core.node.context import ProbeRef
 from probewatch.core.node.moments import Moment
 from probewatch.core.node.probe import Basis, Event
@@ -117,8 +117,13 @@ def _adopt_claim(ref: ProbeRef, claim: Claim, basis: Basis) -> None:
         probe_table.apply(ref, Event.FOUND_PASSING if claim.passing else Event.FOUND_WAITING, basis)
         probe.crosscheck.claim_is_ahead = False
         probe.crosscheck.counted_change = None
-    else:
-        apply_change(ref, claim.passing, basis._replace(presumed=basis.presumed or _may_be_a_repeat(ref, claim)))
+        return
+    later_failures = None
+    if claim.passing and probe.run and not probe.verdict.passes and probe.run.began_at > basis.when.latest:
+        later_failures = runs.detach_last_failures(ref, probe.run.failures)
+    apply_change(ref, claim.passing, basis._replace(presumed=basis.presumed or _may_be_a_repeat(ref, claim)))
+    if later_failures:
+        runs.attach_as_new_run(ref, later_failures, basis.when)
 
 
 def _may_be_a_repeat(ref: ProbeRef, claim: Claim) -> bool:

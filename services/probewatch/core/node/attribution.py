@@ -72,7 +72,8 @@ def _could_have_passed(ref: ProbeRef, at: float) -> bool:
     node, pod, container, probe = ref
     if not node.log_shows_probes_of(pod):
         return True
-    if container.life is Life.STOPPED and node.log_shows_all_of(pod):
+    is_known_not_to_run = container.life is Life.STOPPED or (container.life is Life.NOT_STARTED and pod.view)
+    if is_known_not_to_run and node.log_shows_all_of(pod):
         return bool(starts_of(pod, container.name))
     if container.running and probe.spec and node.log_shows_all_of(pod):
         # The log shows a start up to a second late, and the kubelet makes no call during the initial delay.

@@ -102,7 +102,7 @@ def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
             earliest = min(earliest, crosscheck.unproved_change.earliest)
         when = Moment.between(max(when.earliest, earliest), when.latest, estimate)
     crosscheck.claim_is_ahead = True
-    may_have_been_told = when.earliest < pod.covered_from - STATUS_LAG  # That would have been by an earlier agent.
+    may_have_been_told = when.earliest < pod.covered_from  # That would have been by an earlier agent.
     _adopt_claim(ref, claim, Basis(when, STATUS, presumed=may_have_been_told))
 
 

@@ -68,6 +68,8 @@ def believe_the_last_kubelet(ref: ProbeRef, restarted_at: float) -> None:
         return
     if probe.kind != "readiness" or probe.verdict.state is ProbeState.UNKNOWN or not container.running:
         return
+    if probe.verdict.state is ProbeState.RECHECKING and not claim.is_dated:
+        return  # It may be that kubelet's first value, which shows only once it has run the startup probe again.
     after_the_last_flicker = node.sources.kubelet.restart_noted_at + FLICKER
     set_aside_from = max(node.sources.status.flicker.earliest, after_the_last_flicker, probe.verdict.changed.latest)
     if set_aside_from <= claim.changed.latest < restarted_at - 1:

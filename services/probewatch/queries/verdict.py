@@ -66,7 +66,10 @@ def verdict(history: History, clock: Clock | None = None) -> list[str]:
 def _about_the_beginning(history: History, by_pod: dict[str, list[Change]], times: _Times) -> list[str]:
     """The pods that were already down when the span began."""
     retelling = Retelling()
-    states = {update.key: update.record for update in map(retelling.apply, history.earlier)}
+    earlier = history.earlier
+    last_of = {each.pod_uid: each for each in earlier}
+    of_doubtful_pods = (each for each in earlier if not _ends_unreadiness(last_of[each.pod_uid]))
+    states = {update.key: update.record for update in map(retelling.apply, of_doubtful_pods)}
     lines = []
     for pod in states.values():
         if not isinstance(pod, PodRecord) or not (troubles := _keeping_unready(pod)):

@@ -11,7 +11,7 @@ from probewatch.core.availability.stays import NEVER, Stay
 from probewatch.core.availability.units import milliseconds
 from probewatch.core.selection import Selection, split_workload
 from probewatch.history.database import Database
-from probewatch.history.timelines.stays import STAY, id_of, stay_of
+from probewatch.history.timelines.stays import id_of, stay_of
 
 _NUMBERS = ("ready", "wanted", "in_outage", "down", "degraded", "unknown", "absent", "outages")
 _PHASE = "CAST(time AS INTEGER), condition, " + ", ".join(f"CAST({name} AS INTEGER)" for name in _NUMBERS)
@@ -94,9 +94,13 @@ def stays_between(
 ) -> list[Stay]:
     """Those that end last come first. `within` can name a pod or a node."""
     within = within or Selection()
+    # The index alone leaves out the pods of other nodes. Without the join, SQLite would first read each one's row.
     rows = database.sql.execute(
-        f"""SELECT {STAY} FROM stays INDEXED BY stays_by_end WHERE workload = ? AND ended > ? AND began < min(?, ended)
-        AND coalesce(node = ?, true) AND coalesce(pod = ?, true) ORDER BY ended DESC LIMIT ?""",
+        """SELECT uid, node, whole.pod, whole.revision, whole.state, CAST(began AS INTEGER), CAST(ended AS INTEGER)
+        FROM stays AS listed INDEXED BY stays_by_end
+        CROSS JOIN stays AS whole USING (workload, uid, node, began, ended)
+        WHERE workload = ? AND ended > ? AND began < min(?, ended)
+        AND coalesce(node = ?, true) AND coalesce(whole.pod = ?, true) ORDER BY ended DESC LIMIT ?""",
         (workload, since, until, within.node, within.pod, most),
     )
     return list(map(stay_of, rows))

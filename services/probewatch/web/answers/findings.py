@@ -71,8 +71,9 @@ class Findings:
         reply = Reply[Finding](items=[], basis=self._basis(selection, troubled))
         unreviewed = 0
         workloads = self._workloads(selection, troubled)
+        has_time = True
         for count, workload in enumerate(workloads[bisect_left(workloads, place[:2]) :]):
-            has_time = not count or time.monotonic() < deadline
+            has_time = has_time and (not count or time.monotonic() < deadline)
             review = self._review(workload, filters, selection, has_time=has_time, may_be_late=may_be_late)
             if review is None and may_be_late:
                 unreviewed += 1
@@ -153,9 +154,9 @@ class Findings:
         if filters.since is not None or filters.until is not None:
             return self._work_out(workload, selection) if has_time else None
         known = self._reviews.get(workload)
-        if self._is_current(workload, FRESH_FOR):
+        if may_be_late and (not has_time or (known and time.monotonic() - known.made_at < CHANGING_FOR)):
             return known
-        if known and may_be_late and (not has_time or time.monotonic() - known.made_at < CHANGING_FOR):
+        if self._is_current(workload, FRESH_FOR):
             return known
         return self._renew(workload, selection) if has_time else None
 

@@ -2,6 +2,7 @@
 
 from probewatch.core.node import probe as probe_table
 from probewatch.core.node.context import Node, ProbeRef
+from probewatch.core.node.evidence.status import may_have_inherited_start
 from probewatch.core.node.moments import Moment
 from probewatch.core.node.probe import Basis, Event
 from probewatch.core.node.reconcile.counters import review_counted_change
@@ -64,6 +65,9 @@ def believe_the_last_kubelet(ref: ProbeRef, restarted_at: float) -> None:
     """A claim that was set aside as a restart's flicker is true if it came before the new kubelet started."""
     node, _, container, probe = ref
     claim = probe.crosscheck.claim
+    if claim and claim.passing and _has_outlasted_an_inherited_start(ref, restarted_at):
+        started = Moment.between(container.changed.earliest, claim.changed.latest)
+        apply_change(ref, True, Basis(started, STATUS, presumed=True))
     if claim is None or claim.passing == probe.verdict.passes or probe.crosscheck.claims_due or node.log_is_live:
         return
     if probe.kind != "readiness" or probe.verdict.state is ProbeState.UNKNOWN or not container.running:
@@ -74,6 +78,14 @@ def believe_the_last_kubelet(ref: ProbeRef, restarted_at: float) -> None:
     set_aside_from = max(node.sources.status.flicker.earliest, after_the_last_flicker, probe.verdict.changed.latest)
     if set_aside_from <= claim.changed.latest < restarted_at - 1:
         apply_change(ref, claim.passing, Basis(claim.changed, STATUS))
+
+
+def _has_outlasted_an_inherited_start(ref: ProbeRef, at: float) -> bool:
+    """It is a startup probe whose pass only status has shown. The next kubelet may run it again, and hide that."""
+    _, pod, container, probe = ref
+    is_awaited = probe.kind == "startup" and probe.verdict.state is ProbeState.WAITING and not pod.terminating
+    reported = pod.view and pod.view.container(container.name)
+    return bool(is_awaited and container.running and reported and not may_have_inherited_start(reported, at))
 
 
 def kubelet_forgot_verdicts(ref: ProbeRef) -> None:

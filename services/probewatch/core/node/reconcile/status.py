@@ -88,8 +88,10 @@ def _review_new_claim(ref: ProbeRef, claim: Claim) -> None:
         return
     if probe.kind == "startup" and not claim.passing:
         return
-    if node.log_shows_probes_of(pod) and not node.sources.counters.live:
-        source_health.log_lacks(node, when)  # Live counters show that better.
+    # Live counters show a late log better, but they cannot show that a verdict's line was left out.
+    is_left_out = log_has_gone_on and claim.is_dated and when.earliest > pod.log_overtaken_at
+    if node.log_shows_probes_of(pod) and (is_left_out or not node.sources.counters.live):
+        source_health.log_lacks(node, when)
     counted = crosscheck.counted_change
     if not claim.is_dated and counted and counted.passing == claim.passing and counted.when.latest >= when.earliest:
         # The counters may have seen an earlier change of the same kind, so only their lower bound holds for this one.

@@ -55,6 +55,7 @@ HARD_STRIKING_SEEDS += (2001153, 2001323, 2001418, 2001590, 2200359)  # A line i
 HARD_STRIKING_SEEDS += (2801285,)  # A run of failures has begun by the time that status shows the pass before it.
 HARD_STRIKING_SEEDS += (3200481, 3200554)  # The kubelet ends before a start is believed, or a kill is logged.
 HARD_STRIKING_SEEDS += (3200745,)  # Only status shows that lines are being lost, and the pod goes before a scrape.
+HARD_STRIKING_SEEDS += (3203171, 3203813)  # Around a kubelet restart, a verdict is logged late or not at all.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]

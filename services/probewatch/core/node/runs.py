@@ -201,8 +201,8 @@ def _split_if_no_verdict_came(ref: ProbeRef, now: float) -> None:
     """There were enough failures for a verdict and none came, so they were not in a row."""
     probe = ref.probe
     while probe.spec and (run := probe.run) and run.pauses and run.failures >= probe.spec.threshold:
-        if run.before_restart == run.failures:
-            return  # The kubelet may have ended before it could log the verdict.
+        if run.before_restart >= probe.spec.threshold:
+            return  # The last kubelet may have ended before it could log the verdict.
         if now - run.last_failure.at < min(LONGEST_VERDICT_DELAY, 0.6 * probe.spec.period):
             return
         _split_at_first_pause(ref, run)

@@ -8,7 +8,7 @@ from probewatch.core.node.moments import Moment
 from probewatch.core.node.probe import Basis
 from probewatch.core.node.reconcile.precedence import LOG, apply_change
 from probewatch.core.node.state import Pod, ProbeState
-from probewatch.core.node.timing import STATUS_LAG
+from probewatch.core.node.timing import STATUS_LAG, USUAL_VERDICT_DELAY
 
 
 def settle_lines(node: Node, pod: Pod) -> None:
@@ -45,6 +45,8 @@ def give_line(node: Node, pod: Pod, owned: Owned, *, is_sure: bool = True) -> No
     basis = Basis(owned.when, LOG, guessed=not is_sure)
     if ref.probe.verdict.state is ProbeState.UNKNOWN and not ref.probe.verdict.is_first:
         basis = basis._replace(presumed=True)  # This instance's pass may have been announced as the last one's.
+    if 0 <= line.logged_at - ref.probe.logged.foreseen_at <= USUAL_VERDICT_DELAY:
+        basis = basis._replace(presumed=True)  # It may be of a pass before the failure whose own line has yet to come.
     if owned.owner.is_past:
         if not owned.owner.is_silent:
             probe_table.announce_pass_of_stopped_instance(ref, basis)

@@ -32,6 +32,8 @@ def find_owner(node: Node, pod: Pod, kind: ProbeKind, at: float) -> OwnedFailure
     if sure:  # Verdicts are logged in the order of their failures.
         owner = min(sure, key=lambda ref: ref.probe.logged.result_at)
         return OwnedFailure(owner, guessed=False, presumed=_may_have_been_replaced_unseen(owner))
+    if awaiting_its_line(node, pod, kind, at):
+        return None
     owner = max(candidates, key=lambda ref: ref.probe.logged.result_at)
     others = [ref for ref in refs if ref.container is not owner.container]
     guessed = len(candidates) > 1
@@ -46,6 +48,12 @@ def find_owner(node: Node, pod: Pod, kind: ProbeKind, at: float) -> OwnedFailure
                 add_past_candidate(ref)
             return None
     return OwnedFailure(owner, guessed, presumed)
+
+
+def awaiting_its_line(node: Node, pod: Pod, kind: ProbeKind, at: float) -> ProbeRef | None:
+    """A probe whose failure has just been announced from its results alone."""
+    refs = node.probes_of(pod, kind) if node.log_shows_all_of(pod) else ()
+    return next((ref for ref in refs if 0 <= at - ref.probe.logged.foreseen_at <= USUAL_VERDICT_DELAY), None)
 
 
 def _may_have_been_replaced_unseen(ref: ProbeRef) -> bool:

@@ -24,7 +24,8 @@ def logged_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> None:
 def logged_failure_verdict(node: Node, pod: Pod, kind: ProbeKind, at: float) -> None:
     owner = failure_attribution.find_owner(node, pod, kind, at)
     if owner is None:
-        if _take_foreseen_line(node, pod, kind, at):
+        if foreseen := failure_attribution.awaiting_its_line(node, pod, kind, at):
+            foreseen.probe.logged.foreseen_at = 0
             return
         if not failure_attribution.is_initial_value(node, pod, kind):
             source_health.doubt_log_about(node, pod)
@@ -41,14 +42,6 @@ def logged_failure_verdict(node: Node, pod: Pod, kind: ProbeKind, at: float) -> 
     runs.cut_back_to_threshold(ref)
     apply_change(ref, False, Basis(_threshold_reached(ref), LOG, owner.guessed, owner.presumed))
     settle_lines(node, pod)
-
-
-def _take_foreseen_line(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
-    for ref in node.probes_of(pod, kind):
-        if 0 <= at - ref.probe.logged.foreseen_at <= USUAL_VERDICT_DELAY and node.log_shows_all_of(pod):
-            ref.probe.logged.foreseen_at = 0
-            return True
-    return False
 
 
 def logged_result(ref: ProbeRef, at: float) -> None:

@@ -193,6 +193,21 @@ def test_a_full_table_of_problems_gives_up_ended_ones_first_and_keeps_room_for_k
     assert ([workload for _, workload in firing(tracker)], tracker.dropped) == (["e", "b", "c"], {"problem": 1})
 
 
+def test_in_a_storm_only_a_workloads_first_trouble_waits_for_its_turn():
+    tracker = Tracking(load_rules({"PodUnready": {"for": "0s"}}))
+    tracker.apply(change("pod_unready"), T)
+    tracker.evaluate(T)
+    for name in "abc":
+        tracker.apply(change("pod_unready", 1, name, workload=name, node=name), T + 1)
+    tracker.apply(change("pod_unready", 1, "web-2"), T + 1)
+    tracker.apply(change("pod_ready", 1), T + 1)
+    tracker.apply(change("failed", 1, "d", workload="d", node="d", **LIVENESS), T + 1)
+    changed = tracker.evaluate(T + 1, most_reviews=1)
+    assert [(each.labels["workload"], each.firing) for each in changed] == [("a", True), ("d", True)]
+    assert tracker.next_review_at <= T + 1
+    assert [each.labels["workload"] for each in tracker.evaluate(T + 1, most_reviews=2)] == ["b", "c"]
+
+
 def test_a_restart_keeps_alerts_firing_and_announces_none_again():
     tracker = Tracking(load_rules({}))
     restarted = Tracking(load_rules({}))

@@ -108,7 +108,9 @@ def a_slow_alertmanager_gets_every_alert_and_a_kill_first(storm, size, delay=4):
     storm.send(*unready_pods(size, size))
     seconds = storm.page("payments")
     storm.wait_until_firing(size + 1)
-    return {"seconds to page": seconds, "seconds for all": time.time() - began}
+    figures = {"seconds to page": seconds, "seconds for all": time.time() - began}
+    published_at = min(each.time for each in storm.topics.stored("states") if b"payments" in (each.value or b""))
+    return figures | {"seconds to page from its state": storm.receivers.fired_at["payments"] - published_at}
 
 
 def a_webhook_that_refuses_some_alerts_gets_the_others_and_shows_as_unhealthy(storm, size):

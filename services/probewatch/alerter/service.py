@@ -40,7 +40,9 @@ from probewatch.settings.names import named
 
 log = logging.getLogger("probewatch")
 EVALUATE_EVERY = 0.25
-REVIEWS_AT_ONCE = 2000  # These take about a tenth of a second. Then new states and the receivers get their turn.
+REVIEWS_AT_ONCE = 500  # These take about a tenth of a second. Then new states and the receivers get their turn.
+SHORT_PAUSE = 0.01
+STORM_UPDATES = 50  # So many states in one such pause are a backlog.
 REQUEST_TIMEOUT = 20.0
 
 
@@ -55,6 +57,7 @@ class Alerter:
         self._feed = feed_for(self)
         self._unsaved = asyncio.Event()
         self._has_evaluated = False
+        self._updates_taken = 0
         self.logs: ContainerLogs | None = None
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
@@ -87,6 +90,7 @@ class Alerter:
 
     def update(self, updates: list[Update]) -> None:
         now = time.time()
+        self._updates_taken += len(updates)
         for update in updates:
             self._tracker.update(update, now)
 
@@ -133,7 +137,16 @@ class Alerter:
             metrics.SEEN_UNTIL.labels(self._cluster).set(freshness.seen_until)
             metrics.report_dropped(tracker.dropped)
             metrics.report_dropped(self._notices.dropped)
-            await asyncio.sleep(0.01 if has_more_to_do else EVALUATE_EVERY)
+            await (self._let_states_in() if has_more_to_do else asyncio.sleep(EVALUATE_EVERY))
+
+    async def _let_states_in(self) -> None:
+        """A kill may be behind a storm's states. So while those pour in, they come before the work that can wait."""
+        deadline = time.monotonic() + 4 * EVALUATE_EVERY
+        while time.monotonic() < deadline:
+            before = self._updates_taken
+            await asyncio.sleep(SHORT_PAUSE)
+            if self._updates_taken - before < STORM_UPDATES:
+                return
 
     def _tell(self, changed: list[Alert], now: float) -> None:
         for alert in changed:

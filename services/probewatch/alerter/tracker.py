@@ -218,7 +218,7 @@ class AlertTracker:
     ) -> list[Alert]:
         """Returns the alerts that began or ended. Waits run out only up to `seen_until`, as nothing later is known.
 
-        `most_reviews` bounds the work on waits that have run out. It never delays a new state.
+        `most_reviews` bounds the work on what can wait: a wait that has run out, and a workload's first trouble.
         """
         clock = self._clock = now if seen_until is None else seen_until
         self._state.read_until = clock if folded_until is None else folded_until
@@ -229,7 +229,11 @@ class AlertTracker:
         changed_owners = self._changed_owners
         self._changed_owners = {}
         for owner in changed_owners:
-            self._review(owner, clock)
+            if most_reviews <= 0 and self._can_wait(owner):
+                self._reviews.set(owner, 0)
+            else:
+                self._review(owner, clock)
+                most_reviews -= 1
         if self._is_just_restored:
             self._is_just_restored = False
             self._outages.await_replacements(self.alerts.values(), clock)
@@ -238,6 +242,13 @@ class AlertTracker:
             self._review(due, clock)
             most_reviews -= 1
         return self._alerts.update(now, clock)
+
+    def _can_wait(self, owner: str) -> bool:
+        """A kill cannot. Nor can what may keep an alert firing, which would otherwise resolve and fire again."""
+        if self._is_just_restored or owner in self._memberships:
+            return False
+        problems = self._problems.by_owner[owner]
+        return not any(each.trouble.kind in KILLS or self.keys_about(each.subject) for each in problems)
 
     def _review(self, owner: str, clock: float) -> None:
         known = self._problems.by_owner[owner]

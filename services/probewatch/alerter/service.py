@@ -42,7 +42,7 @@ log = logging.getLogger("probewatch")
 EVALUATE_EVERY = 0.25
 REVIEWS_AT_ONCE = 500  # These take about a tenth of a second. Then new states and the receivers get their turn.
 SHORT_PAUSE = 0.01
-STORM_UPDATES = 50  # So many states in one such pause are a backlog.
+LONGEST_PAUSE = 1.0
 REQUEST_TIMEOUT = 20.0
 
 
@@ -57,7 +57,6 @@ class Alerter:
         self._feed = feed_for(self)
         self._unsaved = asyncio.Event()
         self._has_evaluated = False
-        self._updates_taken = 0
         self.logs: ContainerLogs | None = None
         self.workloads = WorkloadMetrics(tracker, settings.max_series, per_pod=settings.per_pod_metrics)
         self._receivers: list[Receiver] = []
@@ -90,7 +89,6 @@ class Alerter:
 
     def update(self, updates: list[Update]) -> None:
         now = time.time()
-        self._updates_taken += len(updates)
         for update in updates:
             self._tracker.update(update, now)
 
@@ -137,16 +135,7 @@ class Alerter:
             metrics.SEEN_UNTIL.labels(self._cluster).set(freshness.seen_until)
             metrics.report_dropped(tracker.dropped)
             metrics.report_dropped(self._notices.dropped)
-            await (self._let_states_in() if has_more_to_do else asyncio.sleep(EVALUATE_EVERY))
-
-    async def _let_states_in(self) -> None:
-        """A kill may be behind a storm's states. So while those pour in, they come before the work that can wait."""
-        deadline = time.monotonic() + 4 * EVALUATE_EVERY
-        while time.monotonic() < deadline:
-            before = self._updates_taken
-            await asyncio.sleep(SHORT_PAUSE)
-            if self._updates_taken - before < STORM_UPDATES:
-                return
+            await (_let_the_input_catch_up() if has_more_to_do else asyncio.sleep(EVALUATE_EVERY))
 
     def _tell(self, changed: list[Alert], now: float) -> None:
         for alert in changed:
@@ -167,6 +156,16 @@ class Alerter:
             began = time.process_time()
             await self._feed.save()
             await asyncio.sleep(min(max(1, 10 * (time.process_time() - began)), 30))
+
+
+async def _let_the_input_catch_up() -> None:
+    """A kill may be behind a storm's states. So the work that can wait does so until the process has had a rest."""
+    deadline = time.monotonic() + LONGEST_PAUSE
+    while time.monotonic() < deadline:
+        began = time.process_time()
+        await asyncio.sleep(SHORT_PAUSE)
+        if time.process_time() - began < SHORT_PAUSE / 2:
+            return
 
 
 async def run(settings: Settings) -> None:

@@ -40,6 +40,7 @@ HARD_VARIED_SEEDS += (
     1065354,
 )  # A first value is no failure, and a container that has not started cannot pass.
 HARD_VARIED_SEEDS += (1074427,)  # The line of a failure that was foreseen also fits another container.
+HARD_VARIED_SEEDS += (1081393,)  # A restarted kubelet's first pass is logged after the container's end.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
 HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.
 HARD_OUTAGE_SEEDS += (980436,)  # A replacement passes at once, soon after a kubelet restart.

@@ -36,6 +36,8 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
         if at - container.stopped_at <= USUAL_VERDICT_DELAY and not (container.running and could_have_passed):
             if _could_have_passed_before_its_end(ref):
                 candidates.append(Candidate(container.name, is_past=True, is_silent=container.changed.width > 0))
+            elif _ended_before_it_was_rechecked(ref):
+                candidates.append(Candidate(container.name, is_past=True, is_silent=True))
         if could_have_passed:
             candidates.append(Candidate(container.name, is_silent=verdict.passes))
     if candidates and not succeeded:  # One that seems to have been passing may have failed in a line that was lost.
@@ -66,6 +68,12 @@ def _could_have_passed_before_its_end(ref: ProbeRef) -> bool:
         if container.last_life.width > startup.spec.period + startup.spec.timeout + LONGEST_VERDICT_DELAY:
             return False
     return not probe.verdict.was_passing
+
+
+def _ended_before_it_was_rechecked(ref: ProbeRef) -> bool:
+    """A restarted kubelet logs its first pass of a probe that had been passing, which is no news."""
+    verdict = ref.probe.verdict
+    return verdict.was_passing and max(verdict.passed_by, verdict.rechecked_by) < ref.node.sources.kubelet.restarted_at
 
 
 def _could_have_passed(ref: ProbeRef, at: float) -> bool:

@@ -35,12 +35,10 @@ HARD_VARIED_SEEDS += (970959, 971009)  # Another source has shown a pass before 
 HARD_VARIED_SEEDS += (1032834,)  # A replacement is killed in its first second, and status shows it only once dead.
 HARD_VARIED_SEEDS += (1052560, 1052585)  # Counted successes are too few for a replacement, or are its predecessor's.
 HARD_VARIED_SEEDS += (1062854,)  # An agent that has lost its state learns of a pass that it had told.
-HARD_VARIED_SEEDS += (
-    1065352,
-    1065354,
-)  # A first value is no failure, and a container that has not started cannot pass.
+HARD_VARIED_SEEDS += (1065352, 1065354)  # A first value is no failure, and an unstarted container cannot pass.
 HARD_VARIED_SEEDS += (1074427,)  # The line of a failure that was foreseen also fits another container.
 HARD_VARIED_SEEDS += (1081393,)  # A restarted kubelet's first pass is logged after the container's end.
+HARD_VARIED_SEEDS += (1093122,)  # A verdict with no failure before it is the only sign of a lost line.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
 HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.
 HARD_OUTAGE_SEEDS += (980436,)  # A replacement passes at once, soon after a kubelet restart.

@@ -100,6 +100,9 @@ def _has_had_its_first_verdict(ref: ProbeRef) -> bool:
         restarted_at = ref.node.sources.kubelet.restart_noted_at
         has_passed_since = max(verdict.passed_by, verdict.rechecked_by) > restarted_at
         return has_passed_since or verdict.changed.earliest > restarted_at + 2 * longest_wait(ref)
+    run = ref.probe.run
+    if verdict.state is ProbeState.NEVER_READY and run and ref.probe.spec:
+        return run.streak > ref.probe.spec.threshold  # Its initial value was logged before those calls.
     return verdict.state is ProbeState.PASSING
 
 

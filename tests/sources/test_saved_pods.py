@@ -262,9 +262,18 @@ def test_an_item_with_no_kind_is_told_by_its_fields(kind, spec, status):
 
 
 def test_replay_has_the_events_of_pods_that_have_gone(save):
-    batches = read_batches(save(FORMS["a List"]), Settings(), Skipped(pytest.fail), every_event=True)
+    batches = read_batches(save(FORMS["a List"]), Settings(), Skipped(pytest.fail), as_history=True)
     summaries = [each for each in fold(batches, Settings()) if each.schema_name == "summary.v1"]
     assert {each.pod: each.failures for each in summaries if each.failures} == {"web": 28, "gone": 5}
+
+
+def test_replay_of_pods_alone_names_the_command_that_judges_them(save):
+    path = save(pretty(listed(PODS)))
+    done = probewatch("replay", path)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert "probewatch status --recording" in done.stderr
+    assert "kubectl get events,pods" in done.stderr
+    assert probewatch("status", recording=path).returncode == 1
 
 
 @pytest.mark.parametrize("content", [listed(NODES), without(PODS[0], "status")], ids=["nodes", "a manifest"])

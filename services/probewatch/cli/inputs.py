@@ -101,7 +101,7 @@ def recorded_batches(path: Path, settings: Settings, zone: tzinfo | None = None)
 
 @contextmanager
 def reading(
-    path: Path, settings: Settings, zone: tzinfo | None, *, every_event: bool = False
+    path: Path, settings: Settings, zone: tzinfo | None, *, as_history: bool = False
 ) -> Iterator[tuple["Replay", "Skipped"]]:
     from probewatch.cli.reports.printing import warn
     from probewatch.embedded.replay import read_batches, size_of
@@ -109,7 +109,7 @@ def reading(
 
     skipped = Skipped(warn)
     with _progress(size_of(path) or 0) as advance:
-        yield read_batches(path, settings, skipped, advance, zone, every_event=every_event), skipped
+        yield read_batches(path, settings, skipped, advance, zone, as_history=as_history), skipped
 
     def conclude() -> None:
         if not isinstance(sys.exception(), ProbewatchError):  # An error stands alone, as its one line.

@@ -19,6 +19,10 @@ from probewatch.sources.files.reading import Skipped
 from probewatch.sources.files.recording import files_of
 
 SEND_AT_ONCE = 200
+PODS_ALONE = (
+    "the input has pods but no Events, so there is no history to replay. `probewatch status --recording` says what is "
+    "wrong with those pods, and `kubectl get events,pods -o json` saves both."
+)
 
 
 def size_of(path: Path) -> int | None:
@@ -45,9 +49,9 @@ def read_batches(
     progress: Callable[[int], None] = lambda _: None,
     zone: tzinfo | None = None,
     *,
-    every_event: bool = False,
+    as_history: bool = False,
 ) -> Replay:
-    """`every_event` is that of `Look`."""
+    """With `as_history`, saved pods must come with Events, and those of pods that have gone are kept."""
 
     def read(replay: Replay) -> Iterator[Batch]:
         batching = None
@@ -56,8 +60,10 @@ def read_batches(
             node = None if inputs.are_saved_events else settings.node or inputs.kubelet_node
             items = inputs.items
             if inputs.cluster:
+                if as_history and not inputs.cluster.has_events:
+                    raise ProbewatchError(PODS_ALONE)
                 on_bad = partial(skipped.add, f"an object in {path}")
-                replay.look = Look(inputs.cluster.lists(), settings.labels, on_bad, every_event=every_event)
+                replay.look = Look(inputs.cluster.lists(), settings.labels, on_bad, every_event=as_history)
                 replay.look.faults += inputs.cluster.faults
                 items = iter(replay.look.inputs)
             for item in items:

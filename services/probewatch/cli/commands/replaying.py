@@ -44,11 +44,11 @@ def _zone(name: str | None) -> tzinfo | None:
 @output_option
 @with_configuration("cluster node", FOLD, KAFKA)
 def replay(config: Configuration, path: Path, log_timezone: str | None, output: str) -> None:
-    """Replay a recording, a support bundle's folder, saved pods or Events, or a kubelet's log. - is standard input.
+    """Replay a recording, a support bundle's folder, saved Events, or a kubelet's log. - is standard input.
 
     With --kafka on the command line, it is sent to the compactor and not printed.
     """
-    with reading(path, config.settings, _zone(log_timezone), every_event=True) as (batches, skipped):
+    with reading(path, config.settings, _zone(log_timezone), as_history=True) as (batches, skipped):
         if config.origins.get("kafka") == "--kafka":
             _send(batches, config.settings)
         else:

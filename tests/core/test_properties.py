@@ -39,6 +39,7 @@ HARD_VARIED_SEEDS += (1065352, 1065354)  # A first value is no failure, and an u
 HARD_VARIED_SEEDS += (1074427,)  # The line of a failure that was foreseen also fits another container.
 HARD_VARIED_SEEDS += (1081393,)  # A restarted kubelet's first pass is logged after the container's end.
 HARD_VARIED_SEEDS += (1093122,)  # A verdict with no failure before it is the only sign of a lost line.
+HARD_VARIED_SEEDS += (1123098,)  # The line of a start is lost, and the replacement passes at once.
 HARD_OUTAGE_SEEDS = (300752, 302336, 303868, 303988, 305224, 305280, 307492, 601848, 700168, 902196)
 HARD_OUTAGE_SEEDS += (960128, 960756, 960828, 962876)  # A failure is announced before its line comes.
 HARD_OUTAGE_SEEDS += (980436,)  # A replacement passes at once, soon after a kubelet restart.

@@ -44,6 +44,11 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
         named = {candidate.name for candidate in candidates}
         others = {ref.container.name for ref in refs if _has_just_succeeded(ref, at)} - named
         candidates += [Candidate(name, is_silent=True) for name in sorted(others)]
+        candidates += [
+            Candidate(ref.container.name)
+            for ref in refs
+            if ref.container.name not in named and _may_have_started_in_a_lost_line(ref, at)
+        ]
     if candidates:
         remember(pod.unattributed, Unattributed(kind, at, Moment.exactly(at), candidates))
     return bool(candidates)
@@ -52,6 +57,16 @@ def add_pass(node: Node, pod: Pod, kind: ProbeKind, at: float) -> bool:
 def _has_just_succeeded(ref: ProbeRef, at: float) -> bool:
     logged = ref.probe.logged
     return logged.success_streak > 0 and at - logged.result_at <= USUAL_VERDICT_DELAY
+
+
+def _may_have_started_in_a_lost_line(ref: ProbeRef, at: float) -> bool:
+    """A replacement's initial value is logged too, and its first call follows soon."""
+    initial_value_at = ref.probe.logged.initial_value_at
+    spec = ref.probe.spec
+    if spec is None or ref.container.life is not Life.STOPPED or initial_value_at <= ref.container.stopped_at:
+        return False
+    since_first_turn = at - initial_value_at - spec.initial_delay
+    return -LONGEST_VERDICT_DELAY <= since_first_turn <= longest_wait(ref)
 
 
 def _was_last_called_before_its_end(ref: ProbeRef, at: float) -> bool:

@@ -123,6 +123,7 @@ class Logged(Struct, gc=False):
     result_at: float = 0
     success_streak: int = 0
     foreseen_at: float = 0  # A failure's verdict was announced from the results alone, and its line may still come.
+    initial_value_at: float = 0  # A line that was no verdict may have been this probe's initial value.
 
 
 class Claim(Struct, frozen=True, gc=False):

@@ -27,6 +27,8 @@ def logged_failure_verdict(node: Node, pod: Pod, kind: ProbeKind, at: float) -> 
         if foreseen := failure_attribution.awaiting_its_line(node, pod, kind, at):
             foreseen.probe.logged.foreseen_at = 0
             return
+        for ref in node.probes_of(pod, kind):
+            ref.probe.logged.initial_value_at = at
         if not failure_attribution.is_initial_value(node, pod, kind):
             source_health.doubt_log_about(node, pod)
         if not (node.log_shows_all_of(pod) or node.status_is_current):

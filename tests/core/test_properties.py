@@ -57,6 +57,7 @@ HARD_STRIKING_SEEDS += (2801285,)  # A run of failures has begun by the time tha
 HARD_STRIKING_SEEDS += (3200481, 3200554)  # The kubelet ends before a start is believed, or a kill is logged.
 HARD_STRIKING_SEEDS += (3200745,)  # Only status shows that lines are being lost, and the pod goes before a scrape.
 HARD_STRIKING_SEEDS += (3203171, 3203813)  # Around a kubelet restart, a verdict is logged late or not at all.
+HARD_STRIKING_SEEDS += (3210154, 3210413)  # A line gets its owner after the counters have shown its pass.
 PLAIN_FAULTS = ["crash", "replace", "kubelet", "wipe", "repeat", *OUTAGES, "log_up"]
 LOG_FAULTS = ["late log", "lost lines", "suppressed lines"]
 POD_FAULTS = ["crash", "restart all", "roll out"]

@@ -47,6 +47,8 @@ def give_line(node: Node, pod: Pod, owned: Owned, *, is_sure: bool = True) -> No
         basis = basis._replace(presumed=True)  # This instance's pass may have been announced as the last one's.
     if 0 <= line.logged_at - ref.probe.logged.foreseen_at <= USUAL_VERDICT_DELAY:
         basis = basis._replace(presumed=True)  # It may be of a pass before the failure whose own line has yet to come.
+    if line.logged_at - USUAL_VERDICT_DELAY <= ref.probe.verdict.passed_by:
+        basis = basis._replace(presumed=True)  # Another source may have shown this very pass first.
     if owned.owner.is_past:
         if not owned.owner.is_silent:
             probe_table.announce_pass_of_stopped_instance(ref, basis)
